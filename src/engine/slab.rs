@@ -1,0 +1,63 @@
+//! Storage for short-lived records that are known by index, with no allocation once it has grown.
+
+use std::ops::{Index, IndexMut};
+
+/// A freed record stays readable until its slot is reused, so a late event can see that it is stale.
+#[derive(Clone, Debug)]
+pub struct Slab<T> {
+    records: Vec<T>,
+    free: Vec<u32>,
+}
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Self { records: Vec::new(), free: Vec::new() }
+    }
+}
+
+impl<T> Slab<T> {
+    #[inline(always)]
+    pub fn insert(&mut self, record: T) -> u32 {
+        match self.free.pop() {
+            Some(index) => {
+                self.records[index as usize] = record;
+                index
+            }
+            None => {
+                self.records.push(record);
+                self.records.len() as u32 - 1
+            }
+        }
+    }
+
+    #[inline]
+    pub fn free(&mut self, index: u32) {
+        self.free.push(index);
+    }
+
+    /// The number of records in use.
+    pub fn live(&self) -> usize {
+        self.records.len() - self.free.len()
+    }
+
+    /// Every index that was ever handed out, freed ones too.
+    pub fn slots(&self) -> std::ops::Range<u32> {
+        0..self.records.len() as u32
+    }
+}
+
+impl<T> Index<u32> for Slab<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, index: u32) -> &T {
+        &self.records[index as usize]
+    }
+}
+
+impl<T> IndexMut<u32> for Slab<T> {
+    #[inline]
+    fn index_mut(&mut self, index: u32) -> &mut T {
+        &mut self.records[index as usize]
+    }
+}

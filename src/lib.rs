@@ -1,0 +1,4 @@
+//! A deterministic discrete-event simulator of Kubernetes API Priority and Fairness, and of Go programs under a
+//! CFS CPU quota.
+
+pub mod engine;
