@@ -1,4 +1,5 @@
 //! A deterministic discrete-event simulator of Kubernetes API Priority and Fairness, and of Go programs under a
 //! CFS CPU quota.
 
+pub mod cpu;
 pub mod engine;
