@@ -3,3 +3,4 @@
 
 pub mod cpu;
 pub mod engine;
+pub mod measure;

@@ -1,0 +1,86 @@
+//! What a run can record beside its figures, for plots and exports. Each part costs time, so each is asked for.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
+use crate::engine::{Nanos, Time};
+
+/// Which parts of [`Detail`] to record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Recording {
+    /// `timelines`, `distributions`, `lanes` and `flows`.
+    pub plots: bool,
+    /// `dump`, at this time.
+    pub dump_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Detail {
+    pub timelines: Timelines,
+    /// By task: (quantile, latency in ms) of the `ok` operations, ascending, denser towards the tail.
+    pub distributions: IndexMap<String, Vec<(f64, f64)>>,
+    /// By workload, and `apiserver`: what its first replica's CPUs did over a few periods. Only those with a limit.
+    pub lanes: IndexMap<String, Lanes>,
+    /// The flows that were seen, and their queues.
+    pub flows: Vec<Flow>,
+}
+
+/// The window in at most a few hundred equal bins.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Timelines {
+    /// Bin `k` spans `k × step` to `(k + 1) × step`.
+    pub step: Nanos,
+    pub levels: BTreeMap<String, Vec<LevelPoint>>,
+    pub tasks: IndexMap<String, Vec<TaskPoint>>,
+}
+
+/// One bin of a level, summed over instances.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LevelPoint {
+    pub nominal_seats: f64,
+    pub limit_seats: f64,
+    /// The next three are means over the bin.
+    pub seats_in_use: f64,
+    pub demand_seats: f64,
+    pub waiting: f64,
+    pub rejected: super::Rejections,
+}
+
+/// The operations of a task that arrived in one bin.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TaskPoint {
+    pub ok: u64,
+    pub failed: u64,
+    pub p50_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Lanes {
+    pub from: Time,
+    pub to: Time,
+    /// The period boundaries between them.
+    pub boundaries: Vec<Time>,
+    pub spans: Vec<Lane>,
+}
+
+/// A stretch in which one CPU ran the container, or would have but for the quota. Gaps are idle.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lane {
+    pub cpu: u32,
+    pub from: Time,
+    pub to: Time,
+    pub throttled: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Flow {
+    pub level: String,
+    pub schema: String,
+    pub distinguisher: String,
+    /// How many queues the level has.
+    pub queues: u32,
+    pub hand: Vec<u32>,
+    pub attempts: u64,
+}

@@ -1,0 +1,7 @@
+//! What a run measures, and the one value that every report is made from.
+
+mod detail;
+mod outcome;
+
+pub use detail::*;
+pub use outcome::*;

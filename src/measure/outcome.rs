@@ -1,0 +1,402 @@
+//! The result of a run: the value behind `-o json` and every other format.
+//!
+//! Every figure is a float or a [`Count`], so that the mean over several runs has the same shape.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::Detail;
+
+/// The version of the JSON layout.
+pub const FORMAT: u32 = 1;
+
+/// A number of things. It has a fraction only as a mean over runs, and is written as an integer otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Deserialize)]
+pub struct Count(pub f64);
+
+impl From<u64> for Count {
+    fn from(count: u64) -> Self {
+        Self(count as f64)
+    }
+}
+
+impl Serialize for Count {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.fract() == 0.0 { serializer.serialize_i64(self.0 as i64) } else { serializer.serialize_f64(self.0) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    #[default]
+    Met,
+    Missed,
+}
+
+/// What one run showed, or the mean of several.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub format: u32,
+    pub title: Option<String>,
+    pub seed: u64,
+    pub duration_s: f64,
+    pub verdict: Verdict,
+    /// Why the verdict is `missed`.
+    pub misses: Vec<Miss>,
+    /// By `WORKLOAD.TASK`.
+    pub tasks: IndexMap<String, TaskOutcome>,
+    pub workloads: IndexMap<String, WorkloadOutcome>,
+    pub apiserver: ApiserverOutcome,
+    pub levels: BTreeMap<String, LevelOutcome>,
+    pub sli: Vec<SliRow>,
+    /// The defaults and weak spots of the model that shaped this result.
+    pub assumptions: Vec<String>,
+    /// Doubts about the result, each with its remedy.
+    pub warnings: Vec<String>,
+    /// What was recorded beside the figures, for plots and exports.
+    #[serde(skip)]
+    pub detail: Detail,
+}
+
+/// An objective that was not met.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Miss {
+    pub objective: Objective,
+    /// A task's name; for `slo`, the call, such as `LIST pods (cluster)`; or `apiserver`.
+    pub subject: String,
+    /// In the objective's unit. Null where it is infinite or has no size.
+    pub observed: Option<f64>,
+    pub limit: Option<f64>,
+    /// What happened, as a sentence without the subject.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Objective {
+    /// The run hit a limit of the simulator and stopped early.
+    Stopped,
+    /// Leases lost by leaders, or nodes that turned NotReady.
+    Lease,
+    /// The task had work and finished none.
+    Starved,
+    /// The share of operations that failed.
+    MaxFailed,
+    /// The share of attempts answered 429.
+    MaxThrottled,
+    /// Operations still in progress at the end of the window, and rising.
+    Backlog,
+    /// The share of one API call's uses that the client saw fail or exceed the SLO's threshold.
+    CallLatency,
+    /// A percentile of the task's latency, in ms.
+    P50,
+    P90,
+    P99,
+    P999,
+    /// The share of calls over the threshold in the worst five minutes.
+    Slo,
+    /// Bytes of LIST answers in flight on one instance.
+    MaxListBytes,
+}
+
+/// Operations that arrived in the window, over all replicas.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskOutcome {
+    /// The sum of the next six.
+    pub started: Count,
+    pub ok: Count,
+    /// Joined an operation that was already waiting. Not a failure.
+    pub merged: Count,
+    pub rejected: Count,
+    pub timed_out: Count,
+    pub errored: Count,
+    pub unfinished: Count,
+    /// HTTP exchanges, retries included.
+    pub attempts: Count,
+    /// Attempts answered 429.
+    pub throttled: Count,
+    /// Of the `ok` operations, from arrival.
+    pub latency_ms: Latency,
+    /// Means over the `ok` operations. They add up to the mean latency.
+    pub breakdown_ms: Breakdown,
+    /// Splits `breakdown_ms.server`.
+    pub server_ms: ServerBreakdown,
+    /// Means over roughly the slowest 1% of the `ok` operations.
+    pub slowest_ms: Causes,
+    /// Means over the operations that failed, up to their failure.
+    pub failed_ms: Causes,
+    /// The priority levels that its attempts went to, busiest first.
+    pub levels: Vec<String>,
+    /// False if the task has `objective = "none"`.
+    pub has_objective: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub informer: Option<InformerOutcome>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseOutcome>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache: Option<CacheOutcome>,
+}
+
+impl TaskOutcome {
+    pub fn failed(&self) -> f64 {
+        self.rejected.0 + self.timed_out.0 + self.errored.0 + self.unfinished.0
+    }
+
+    /// The share of operations that failed.
+    pub fn failed_share(&self) -> f64 {
+        share(self.failed(), self.started.0)
+    }
+
+    /// The share of attempts answered 429.
+    pub fn throttled_share(&self) -> f64 {
+        share(self.throttled.0, self.attempts.0)
+    }
+}
+
+/// Zero of nothing is 0.
+pub fn share(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}
+
+/// Null without samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub mean: Option<f64>,
+    pub p50: Option<f64>,
+    pub p90: Option<f64>,
+    pub p99: Option<f64>,
+    pub p999: Option<f64>,
+    pub max: Option<f64>,
+}
+
+/// Where an operation's time went, as its client sees it. Null without samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Breakdown {
+    pub worker_queue: Option<f64>,
+    pub cpu: Option<f64>,
+    pub run_queue: Option<f64>,
+    pub cfs_throttled: Option<f64>,
+    pub wait: Option<f64>,
+    pub client_limiter: Option<f64>,
+    pub apf_queue: Option<f64>,
+    pub retry_backoff: Option<f64>,
+    pub server: Option<f64>,
+}
+
+/// Where the time inside the apiserver went, its APF queue aside. Null without samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ServerBreakdown {
+    pub cpu: Option<f64>,
+    pub run_queue: Option<f64>,
+    pub cfs_throttled: Option<f64>,
+    pub wait: Option<f64>,
+    pub webhook: Option<f64>,
+}
+
+/// One cause of latency. Every nanosecond of an operation belongs to exactly one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    WorkerQueue,
+    Cpu,
+    RunQueue,
+    CfsThrottled,
+    Wait,
+    ClientLimiter,
+    ApfQueue,
+    RetryBackoff,
+    ServerCpu,
+    ServerRunQueue,
+    ServerCfsThrottled,
+    ServerWait,
+    ServerWebhook,
+}
+
+impl Cause {
+    pub const ALL: [Self; 13] = [
+        Self::WorkerQueue,
+        Self::Cpu,
+        Self::RunQueue,
+        Self::CfsThrottled,
+        Self::Wait,
+        Self::ClientLimiter,
+        Self::ApfQueue,
+        Self::RetryBackoff,
+        Self::ServerCpu,
+        Self::ServerRunQueue,
+        Self::ServerCfsThrottled,
+        Self::ServerWait,
+        Self::ServerWebhook,
+    ];
+}
+
+/// Milliseconds by cause. Causes that took no time are left out.
+pub type Causes = BTreeMap<Cause, f64>;
+
+impl TaskOutcome {
+    /// `breakdown_ms` and `server_ms` as one list.
+    pub fn causes(&self) -> Causes {
+        let (client, server) = (self.breakdown_ms, self.server_ms);
+        let means = [
+            client.worker_queue,
+            client.cpu,
+            client.run_queue,
+            client.cfs_throttled,
+            client.wait,
+            client.client_limiter,
+            client.apf_queue,
+            client.retry_backoff,
+            server.cpu,
+            server.run_queue,
+            server.cfs_throttled,
+            server.wait,
+            server.webhook,
+        ];
+        Cause::ALL.into_iter().zip(means).filter_map(|(cause, ms)| Some((cause, ms.filter(|&ms| ms > 0.0)?))).collect()
+    }
+}
+
+/// The cause that took the most time, and its share of the whole.
+pub fn main_cause(causes: &Causes) -> Option<(Cause, f64)> {
+    let (&cause, &ms) = causes.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
+    Some((cause, share(ms, causes.values().sum())))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InformerOutcome {
+    /// Caches filled by a list or a streaming list, first lists and relists alike.
+    pub syncs: Count,
+    /// The longest stretch during which some replica had no current cache. Null if one was still without at the end.
+    pub all_synced_after_s: Option<f64>,
+    /// Informers without a current cache at the end.
+    pub unsynced: Count,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LeaseOutcome {
+    /// Times that a leader lost its lease, or that a node would have turned NotReady.
+    pub lost: Count,
+    pub first_lost_at_s: Option<f64>,
+    /// The longest time between two renewals.
+    pub longest_gap_s: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CacheOutcome {
+    pub hits: Count,
+    pub misses: Count,
+}
+
+/// CPU use in the window, summed over replicas.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CpuOutcome {
+    /// Null for a workload without a CPU table.
+    pub gomaxprocs: Option<Count>,
+    /// Of one replica.
+    pub limit_cores: Option<f64>,
+    pub cpu_cores_used: f64,
+    pub nr_periods: Count,
+    pub nr_throttled: Count,
+    /// Summed over CPUs, as the kernel does.
+    pub throttled_s: f64,
+}
+
+impl CpuOutcome {
+    /// The usual dashboard figure: the share of periods with any throttling.
+    pub fn throttled_share(&self) -> f64 {
+        share(self.nr_throttled.0, self.nr_periods.0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadOutcome {
+    /// At the end of the window.
+    pub replicas: Count,
+    pub restarts: Count,
+    #[serde(flatten)]
+    pub cpu: CpuOutcome,
+}
+
+/// All instances together, and each alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ApiserverOutcome {
+    #[serde(flatten)]
+    pub cpu: CpuOutcome,
+    /// On the instance where it was highest.
+    pub peak_list_bytes: Count,
+    pub instances: Vec<InstanceOutcome>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InstanceOutcome {
+    #[serde(flatten)]
+    pub cpu: CpuOutcome,
+    pub attempts: Count,
+    pub rejected: Count,
+    /// Stored bytes of the LIST answers being built at one time.
+    pub peak_list_bytes: Count,
+}
+
+/// Attempts of the window's operations, over all instances.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LevelOutcome {
+    /// Of one instance, when the level last existed.
+    pub nominal_seats: Count,
+    /// The limit in force on one instance during the window, after borrowing. Null for the exempt level.
+    pub limit_seats: Option<Range>,
+    /// The mean over the window and the instances.
+    pub seats_in_use: f64,
+    pub dispatched: Count,
+    pub rejected: Rejections,
+    /// Of the dispatched.
+    pub wait_ms: Wait,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Range {
+    pub min: Count,
+    pub max: Count,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Rejections {
+    pub queue_full: Count,
+    pub time_out: Count,
+    pub concurrency_limit: Count,
+}
+
+impl Rejections {
+    pub fn total(&self) -> f64 {
+        self.queue_full.0 + self.time_out.0 + self.concurrency_limit.0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    pub mean: Option<f64>,
+    pub p99: Option<f64>,
+}
+
+/// The API call latency SLI of one kind of call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SliRow {
+    pub resource: String,
+    pub subresource: String,
+    pub verb: String,
+    pub scope: String,
+    /// Exact, unlike Prometheus' own.
+    pub count: Count,
+    /// The three queries, as Prometheus computes them. Null where it has no answer.
+    pub p99_s: Option<f64>,
+    pub windowed_p99_s: Option<f64>,
+    pub five_minute_p99_s: Option<f64>,
+    /// With queue wait and webhooks.
+    pub server_p99_s: Option<f64>,
+    pub threshold_s: f64,
+    /// By exact counts: in no five minutes did over 1% of the calls exceed the threshold.
+    pub met: bool,
+}
