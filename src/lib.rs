@@ -3,4 +3,6 @@
 
 pub mod cpu;
 pub mod engine;
+pub mod kube;
 pub mod measure;
+pub mod source;

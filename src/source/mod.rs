@@ -1,0 +1,11 @@
+//! Users' files: reading and writing them, and pointing at a place in one when something is wrong.
+
+mod diagnostic;
+mod input;
+mod output;
+mod text;
+
+pub use diagnostic::{Diagnostic, Result, Severity, did_you_mean, nearest, printable};
+pub use input::{MAX_FILE_BYTES, display_name, open};
+pub use output::{Existing, write_atomically};
+pub use text::{Position, Source};
