@@ -1,6 +1,7 @@
 //! A deterministic discrete-event simulator of Kubernetes API Priority and Fairness, and of Go programs under a
 //! CFS CPU quota.
 
+pub mod apf;
 pub mod cpu;
 pub mod engine;
 pub mod kube;
