@@ -2,7 +2,10 @@
 
 mod defaults;
 mod level;
+mod manifest;
 mod objects;
+mod origin;
+mod pod;
 mod request;
 mod resources;
 mod schema;
@@ -11,7 +14,10 @@ mod user;
 mod version;
 
 pub use level::{LevelKind, PriorityLevel, Queuing};
-pub use objects::{CATCH_ALL, EXEMPT, Objects, Origin};
+pub use manifest::{AUTOUPDATE_ANNOTATION, Manifests};
+pub use objects::{CATCH_ALL, EXEMPT, Objects};
+pub use origin::Origin;
+pub use pod::{Container, CpuField, GomaxprocsVariable, PodTemplate, Probe};
 pub use request::{ListOptions, RequestInfo};
 pub use resources::{Call, Resource, WELL_KNOWN};
 pub use schema::{ANY, Distinguisher, FlowSchema, NonResourceRule, ResourceRule, Rule, Subject, VERBS};

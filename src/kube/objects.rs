@@ -9,18 +9,6 @@ pub const EXEMPT: &str = "exempt";
 /// The name of the mandatory level, and of its schema, that takes what nothing else matches.
 pub const CATCH_ALL: &str = "catch-all";
 
-/// Where an object was written, if it came from a file. It plays no part in comparing objects.
-#[derive(Clone, Debug, Default)]
-pub struct Origin(());
-
-impl PartialEq for Origin {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Eq for Origin {}
-
 /// FlowSchemas and priority levels, each kind in order of name. The default is empty: see [`Objects::defaults`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Objects {

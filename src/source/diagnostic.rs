@@ -73,6 +73,11 @@ impl Diagnostic {
         self
     }
 
+    /// Forgets every position, for text that the user never saw.
+    pub fn without_positions(self) -> Self {
+        Self { position: None, others: self.others.into_iter().map(Self::without_positions).collect(), ..self }
+    }
+
     /// Succeeds if there are no problems, and otherwise fails with all of them.
     pub fn all(problems: impl IntoIterator<Item = Self>) -> Result<()> {
         let mut problems = problems.into_iter().flat_map(Self::into_parts);

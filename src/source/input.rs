@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -48,6 +48,22 @@ pub fn open(path: impl AsRef<Path>) -> Result<Box<dyn BufRead + Send>> {
     Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, text)))
 }
 
+/// A file itself, or a folder's files with one of these extensions (before any `.gz`), in order of name.
+pub fn files_in(path: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let listed = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = listed.map_err(|error| cannot_read(path, &error))?;
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension = name.trim_end_matches(".gz").rsplit_once('.').map(|(_, extension)| extension);
+        !name.starts_with('.') && extension.is_some_and(|found| extensions.contains(&found)) && !file.is_dir()
+    });
+    files.sort();
+    Ok(files)
+}
+
 /// What messages call a path.
 pub fn display_name(path: &Path) -> String {
     if path == Path::new(STANDARD_INPUT) { "<stdin>".into() } else { path.display().to_string() }
@@ -63,7 +79,7 @@ fn decompressed(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     Ok(if gzipped { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) })
 }
 
-pub(super) fn cannot_read(path: &Path, error: &io::Error) -> Diagnostic {
+fn cannot_read(path: &Path, error: &io::Error) -> Diagnostic {
     Diagnostic::error(format!("cannot read {}: {error}", display_name(path)))
 }
 
