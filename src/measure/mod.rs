@@ -2,6 +2,7 @@
 
 mod detail;
 mod outcome;
+pub mod sli;
 
 pub use detail::*;
 pub use outcome::*;
