@@ -2,8 +2,10 @@
 //! CFS CPU quota.
 
 pub mod apf;
+pub mod cli;
 pub mod cpu;
 pub mod engine;
 pub mod kube;
 pub mod measure;
+pub mod report;
 pub mod source;

@@ -1,0 +1,110 @@
+//! Groups of flags that several commands share, for `#[command(flatten)]`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use super::{Status, terminal};
+use crate::kube::Version;
+use crate::report::Report;
+use crate::source::Result;
+
+/// The formats that every [`Report`] with a result value has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+/// `-o`. A command with other formats names its own enum, which must have `text`.
+#[derive(Args)]
+pub struct Output<F: ValueEnum + Clone + Send + Sync + 'static = Format> {
+    /// Format of the result
+    #[arg(short = 'o', long = "output", value_enum, default_value = "text", ignore_case = true)]
+    pub format: F,
+}
+
+impl Output {
+    /// Prints `value` as JSON, or else the report.
+    pub fn print(&self, value: &impl Serialize, report: impl FnOnce() -> Report) -> Result<()> {
+        match self.format {
+            Format::Text => terminal::print_report(&report()),
+            Format::Json => terminal::print_json(value),
+            Format::Markdown => terminal::print(report().markdown()),
+        }
+    }
+}
+
+/// `-f`.
+#[derive(Args)]
+pub struct Manifests {
+    /// Apply these manifests last: a file, a folder, or - for standard input (repeatable)
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-")]
+    pub paths: Vec<PathBuf>,
+}
+
+/// The apiserver's version and flags, for commands that have no scenario.
+#[derive(Args)]
+pub struct Server {
+    /// Kubernetes version, from 1.29 to 1.37 [default: 1.37]
+    #[arg(long, value_name = "VERSION")]
+    pub kube_version: Option<Version>,
+    /// The apiserver's flag of this name [default: 400]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=Self::MAX_INFLIGHT))]
+    pub max_requests_inflight: Option<u32>,
+    /// The apiserver's flag of this name. The sum of the two is its seats [default: 200]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=Self::MAX_INFLIGHT))]
+    pub max_mutating_requests_inflight: Option<u32>,
+}
+
+impl Server {
+    const MAX_INFLIGHT: i64 = 1_000_000;
+
+    pub fn version(&self) -> Version {
+        self.kube_version.unwrap_or_default()
+    }
+
+    /// The seats of one instance.
+    pub fn seats(&self) -> u32 {
+        self.max_requests_inflight.unwrap_or(400) + self.max_mutating_requests_inflight.unwrap_or(200)
+    }
+}
+
+/// What changes a scenario from the command line.
+#[derive(Args)]
+pub struct Overrides {
+    #[command(flatten)]
+    pub manifests: Manifests,
+    /// Override a scenario key by its dotted path, such as level.workload-low.shares=50 (repeatable)
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Seed of the first run [default: the scenario's]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+/// `--runs`, with the command's own default.
+#[derive(Args)]
+pub struct Runs<const DEFAULT: u32> {
+    /// Repeat with this many seeds, on all cores, for confidence intervals
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    #[arg(default_value = DEFAULT.to_string().leak() as &str)]
+    pub runs: u32,
+}
+
+/// `--check`.
+#[derive(Args)]
+pub struct Check {
+    /// Exit with status 1 if an objective is missed
+    #[arg(long)]
+    pub check: bool,
+}
+
+impl Check {
+    pub fn status(&self, missed: bool) -> Status {
+        if self.check && missed { Status::Failed } else { Status::Done }
+    }
+}

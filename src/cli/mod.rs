@@ -1,0 +1,79 @@
+//! The command line. Each command is one file, with its arguments as `Args` and its work as `Args::run`.
+
+mod completions;
+pub mod files;
+pub mod flags;
+pub mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::source::Result;
+
+/// Simulates Kubernetes API Priority and Fairness, and Go programs under a CPU limit
+///
+/// It answers: if I apply this config or set this limit, what will my clients see, and why?
+#[derive(Parser)]
+#[command(name = "throttlesim", version, max_term_width = 100, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "Examples:
+  throttlesim run list-flood
+  throttlesim run my-scenario.toml -f new-levels.yaml --check
+
+Exit status: 0 done; 1 an objective missed under --check, or lint errors; 2 bad input.";
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> Result<Status> {
+        match self {
+            Self::Completions(args) => args.run(),
+        }
+    }
+}
+
+/// How a command that could do its work ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    /// An objective was missed under `--check`, or `lint` found errors.
+    Failed = 1,
+}
+
+/// The same status as clap gives to bad arguments.
+const BAD_INPUT: u8 = 2;
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(status) => ExitCode::from(status as u8),
+        Err(problem) => {
+            terminal::diagnose(&problem);
+            ExitCode::from(BAD_INPUT)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_in_its_help() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains(&format!("throttlesim {}", command.get_name())), "{}", command.get_name());
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Results on standard output; problems and progress on standard error.
+
+use std::io::{self, ErrorKind, Write};
+use std::sync::Once;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+
+use crate::report::Report;
+use crate::source::{Diagnostic, Result};
+
+/// Writes these exact bytes. A closed pipe is no error, and leaves the exit status as it would have been.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    print_part(text).map(drop)
+}
+
+/// Like [`print`], but says whether anyone is still reading, so that long work can stop.
+pub fn print_part(text: impl AsRef<[u8]>) -> Result<bool> {
+    write(io::stdout().lock(), text.as_ref())
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value).expect("results have string keys") + "\n")
+}
+
+/// In colour, if standard output is a terminal that wants it.
+pub fn print_report(report: &Report) -> Result<()> {
+    print_styled(&report.text())
+}
+
+/// Writes text that holds colour codes, dropping them where they are not wanted.
+pub fn print_styled(text: &str) -> Result<()> {
+    write(anstream::stdout().lock(), text.as_bytes()).map(drop)
+}
+
+fn write(mut stdout: impl Write, bytes: &[u8]) -> Result<bool> {
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Diagnostic::error(format!("cannot write the result: {error}"))),
+    }
+}
+
+/// Shows an error or a warning.
+pub fn diagnose(problem: &Diagnostic) {
+    note(&problem.render(true));
+}
+
+/// A line on standard error.
+pub fn note(line: &str) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(anstream::stderr(), "{line}");
+}
+
+/// A bar on standard error, if that is a terminal and the work takes long enough to wonder. Dropping it clears it.
+pub struct Progress {
+    bar: ProgressBar,
+    shown: Once,
+}
+
+impl Progress {
+    const DELAY: Duration = Duration::from_millis(400);
+
+    /// For `steps` equal pieces of work.
+    pub fn new(label: &'static str, steps: u64) -> Self {
+        let style = ProgressStyle::with_template("{msg} {bar:40} {percent}%, {eta} left").expect("a valid template");
+        let bar = ProgressBar::with_draw_target(Some(steps), ProgressDrawTarget::hidden());
+        Self { bar: bar.with_style(style).with_message(label), shown: Once::new() }
+    }
+
+    pub fn advance(&self, steps: u64) {
+        if self.bar.elapsed() > Self::DELAY {
+            self.shown.call_once(|| self.bar.set_draw_target(ProgressDrawTarget::stderr()));
+        }
+        self.bar.inc(steps);
+    }
+
+    /// For a search that finds more to do as it goes.
+    pub fn extend(&self, steps: u64) {
+        self.bar.inc_length(steps);
+    }
+
+    /// Hides the bar while `print` writes to the same terminal.
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.bar.suspend(print)
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
