@@ -68,6 +68,7 @@ type Stream struct {
 	Resource  string   `json:"resource"`
 	Namespace string   `json:"namespace"`
 	Query     string   `json:"query"`
+	Protobuf  bool     `json:"protobuf"`
 	Arrival   struct {
 		Type    string  `json:"type"`
 		Rate    float64 `json:"rate"`

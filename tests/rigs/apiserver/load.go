@@ -98,6 +98,10 @@ func (s *runner) compose(replica int, imposed time.Duration) (method, path, body
 // request sends one logical request.
 func (s *runner) request(ctx context.Context, c *client, replica int, w work) record {
 	method, path, body := s.compose(replica, w.Imposed)
+	accept := "application/json"
+	if s.Protobuf {
+		accept = protobuf
+	}
 	reqCtx := ctx
 	if s.TimeoutS > 0 {
 		var cancel func()
@@ -108,7 +112,7 @@ func (s *runner) request(ctx context.Context, c *client, replica int, w work) re
 	rec := record{replica: replica, work: w, start: time.Now()}
 	for rec.Outcome == "" {
 		rec.Attempts++
-		resp, err := c.send(reqCtx, method, path, body, "application/json")
+		resp, err := c.send(reqCtx, method, path, body, accept)
 		if err == nil {
 			rec.SchemaID, rec.LevelID = resp.Header.Get("X-Kubernetes-Pf-Flowschema-Uid"), resp.Header.Get("X-Kubernetes-Pf-Prioritylevel-Uid")
 			rec.Bytes, err = io.Copy(io.Discard, resp.Body)
