@@ -1,0 +1,44 @@
+//! What the tests share: paths, and the check that generated files are fresh.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::{env, fs};
+
+/// A path from the repository's root.
+pub fn project(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Fails unless the file holds `text`. With `UPDATE=1`, writes it instead.
+pub fn assert_fresh(path: &str, text: &str) {
+    assert_unchanged_by(path, |_| text.to_owned());
+}
+
+/// As [`assert_fresh`], for exactly what stands between `<!-- MARKER -->` and `<!-- /MARKER -->`.
+pub fn assert_section_fresh(path: &str, marker: &str, text: &str) {
+    assert_unchanged_by(path, |page| {
+        let (open, close) = (format!("<!-- {marker} -->"), format!("<!-- /{marker} -->"));
+        let (before, rest) = page.split_once(&open).unwrap_or_else(|| panic!("{path} lacks {open}"));
+        let (_, after) = rest.split_once(&close).unwrap_or_else(|| panic!("{path} lacks {close}"));
+        [before, &open, text, &close, after].concat()
+    });
+}
+
+fn assert_unchanged_by(path: &str, generate: impl FnOnce(&str) -> String) {
+    // Tests run in parallel, and several may own sections of one page.
+    static EDITING: Mutex<()> = Mutex::new(());
+    let _editing = EDITING.lock().unwrap_or_else(PoisonError::into_inner);
+    let file = project(path);
+    let old = fs::read_to_string(&file).unwrap_or_default();
+    let new = generate(&old);
+    if old == new {
+        return;
+    }
+    if env::var_os("UPDATE").is_some() {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, new).unwrap();
+    } else {
+        let (has, wants) = old.lines().zip(new.lines()).find(|(old, new)| old != new).unwrap_or_default();
+        panic!("{path} is stale: run `UPDATE=1 cargo test`\n  it has: {has:.200}\n  now:    {wants:.200}");
+    }
+}
