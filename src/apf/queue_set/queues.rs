@@ -56,7 +56,7 @@ pub struct Queues {
     slots: Vec<u32>,
     records: Slab<Queue>,
     links: Slab<Link>,
-    /// Keyed by the virtual time at which each queue's oldest request would finish.
+    /// The place of each queue's oldest request, keyed by the virtual time at which it would finish.
     order: Tournament,
 }
 
@@ -132,16 +132,17 @@ impl Queues {
     #[inline(always)]
     pub fn reschedule(&mut self, slot: u32) {
         let queue = &mut self.records[slot];
-        let oldest = &self.links[self.links[queue.anchor].next].entry;
+        let place = self.links[queue.anchor].next;
+        let oldest = &self.links[place].entry;
         // A queue earns no credit for the time before its request arrived.
         queue.virtual_start = queue.virtual_start.max(oldest.arrival);
-        self.order.set(queue.index, queue.virtual_start.saturating_add(oldest.cost));
+        self.order.set(queue.index, queue.virtual_start.saturating_add(oldest.cost), place);
     }
 
     /// The place and work of the request that would finish first in virtual time. Somebody must be waiting.
     #[inline(always)]
     pub fn next_to_serve(&self, robin: u32) -> (u32, Work) {
-        let place = self.links[self.at(self.order.least(robin)).anchor].next;
+        let place = self.order.least(robin);
         (place, self.links[place].entry.work)
     }
 
@@ -172,7 +173,7 @@ impl Queues {
         for &moved in &later {
             let queue = &mut self.records[moved];
             self.slots[queue.index as usize] = NO_QUEUE;
-            self.order.set(queue.index, ABSENT);
+            self.order.set(queue.index, ABSENT, 0);
             queue.index -= 1;
         }
         self.slots[index as usize] = NO_QUEUE;
