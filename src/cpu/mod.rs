@@ -1,5 +1,29 @@
 //! A Go program in a container: the kernel's CFS bandwidth control and, over it, Go's scheduler and collector.
+//!
+//! [`Process`] runs a workload's goroutines; [`SharedCpu`] runs the apiserver's requests, which yield so often that
+//! they share the CPU evenly. Both are state machines that are handed the time and draw nothing at random. Ticks,
+//! period boundaries and sysmon's visits are caught up with inside each call, so `next_deadline` names only the
+//! instants at which a job can end. `docs/cpu-model.md` describes the model.
 
+mod bits;
+mod collector;
+mod earliest;
+mod kernel;
+mod lanes;
+mod overhead;
+mod pool;
+mod process;
+mod run_queues;
+mod shared;
 mod spec;
+mod stats;
+mod sysmon;
+#[cfg(test)]
+mod tests;
 
+pub use lanes::{LaneSpan, LaneState};
+pub use pool::Phases;
+pub use process::{Done, Goroutine, Job, Process, Wake};
+pub use shared::{SharedCpu, SharedDone, Ticket};
 pub use spec::{CpuSpec, GcSpec, Gomaxprocs};
+pub use stats::CpuStats;

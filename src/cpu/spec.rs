@@ -23,7 +23,7 @@ pub struct CpuSpec {
     pub tick_phase: Option<Nanos>,
     /// Whether the runtime's own CPU is added to the work.
     pub overhead: bool,
-    /// CPU wasted each time a goroutine wakes a thread that the limit cannot pay for. It is part of the overhead.
+    /// CPU that each thread above the limit wastes whenever a goroutine wakes. It is part of the overhead.
     pub surplus_thread_cpu: Nanos,
     pub gc: Option<GcSpec>,
 }
@@ -40,7 +40,7 @@ impl Default for CpuSpec {
             tick: Nanos::millis(4),
             tick_phase: None,
             overhead: true,
-            surplus_thread_cpu: Nanos::micros(45),
+            surplus_thread_cpu: Nanos::micros(2),
             gc: None,
         }
     }

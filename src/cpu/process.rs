@@ -1,0 +1,514 @@
+//! A Go process: goroutines on Ps, each busy P a thread of the [`Kernel`].
+
+use super::collector::{Collector, Worker};
+use super::kernel::Kernel;
+use super::lanes::Lanes;
+use super::overhead::Overhead;
+use super::run_queues::RunQueues;
+use super::sysmon::{POLL_AFTER, Sysmon};
+use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases};
+use crate::engine::{Nanos, Slab, Time};
+
+/// CPU work for a goroutine. With none, the goroutine still has to get an unthrottled P.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Job {
+    pub work: Nanos,
+    /// Bytes that the job allocates as it starts.
+    pub alloc: u64,
+}
+
+/// What made a goroutine runnable, which decides where it waits for a P.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wake {
+    /// A new operation. It goes through the network poller and a reader, and pays the overhead of a request.
+    Request,
+    /// An answer came.
+    Network,
+    Timer,
+    /// The goroutine that `poll` last returned did, if it still holds its P. Otherwise this is a `Timer`.
+    Spawn,
+}
+
+/// A runnable or running goroutine. The handle is void after `exit`, `cancel` or `restart`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Goroutine(u32);
+
+/// A finished job. Of the time since it was handed in, what is neither `cpu` nor `throttled` was spent waiting for a
+/// P or a core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Done {
+    pub owner: u32,
+    pub goroutine: Goroutine,
+    /// The work, its overhead, and any marking that it had to assist with.
+    pub cpu: Nanos,
+    /// Stalls while it was queued count too.
+    pub throttled: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Place {
+    /// Queued, and has not run since it woke.
+    Woken,
+    Preempted,
+    On(u32),
+    /// Still in some queue, to be dropped when it is picked.
+    Cancelled,
+}
+
+#[derive(Clone, Debug)]
+struct Record {
+    owner: u32,
+    place: Place,
+    cpu: Nanos,
+    left: Nanos,
+    alloc: u64,
+    /// While it is queued, less the kernel's stall clock as it joined the queue.
+    throttled: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Task {
+    /// Idle Ps form a stack.
+    Idle {
+        below: Option<u32>,
+    },
+    /// About to pick, as soon as its thread is not throttled.
+    Search,
+    Run(u32),
+    Mark(Worker),
+}
+
+#[derive(Clone, Debug)]
+struct P {
+    task: Task,
+    slice_began: Time,
+}
+
+/// A Go program in a container.
+///
+/// Hand in jobs with [`wake`](Self::wake). At [`next_deadline`](Self::next_deadline), call [`poll`](Self::poll) until
+/// it returns `None`. A goroutine that `poll` returns still holds its P: call [`carry_on`](Self::carry_on) or
+/// [`exit`](Self::exit) for it before polling again. Time must not run backwards, nor pass the deadline unpolled.
+#[derive(Clone, Debug)]
+pub struct Process {
+    kernel: Kernel,
+    queues: RunQueues,
+    goroutines: Slab<Record>,
+    /// A P has the number of its thread. Both come into being when first needed.
+    ps: Vec<P>,
+    procs: u32,
+    busy: u32,
+    searching: u32,
+    top_idle: Option<u32>,
+    /// The P of the goroutine that `poll` last returned, until that carries on or exits.
+    held: Option<u32>,
+    sysmon: Sysmon,
+    /// When the process left idle, less the stall clock then, if sysmon's fast polling has yet to be charged.
+    unpaid_spell: Option<Time>,
+    collector: Option<Box<Collector>>,
+    overhead: Overhead,
+    surplus_cpu: Nanos,
+    /// The time of the latest call.
+    now: Time,
+    setup: Box<Setup>,
+}
+
+/// What only a change or a restart needs.
+#[derive(Clone, Debug)]
+struct Setup {
+    spec: CpuSpec,
+    phases: Phases,
+    before_restart: CpuStats,
+}
+
+impl Process {
+    /// An idle process with a full quota.
+    pub fn new(spec: &CpuSpec, phases: Phases, now: Time) -> Self {
+        Self {
+            kernel: Kernel::new(spec, phases),
+            queues: RunQueues::default(),
+            goroutines: Slab::default(),
+            ps: Vec::new(),
+            procs: spec.procs(),
+            busy: 0,
+            searching: 0,
+            top_idle: None,
+            held: None,
+            sysmon: Sysmon::ASLEEP,
+            unpaid_spell: None,
+            collector: spec.gc.map(|gc| Box::new(Collector::new(gc))),
+            overhead: Overhead::new(spec, spec.procs()),
+            surplus_cpu: Nanos::ZERO,
+            now,
+            setup: Box::new(Setup { spec: *spec, phases, before_restart: CpuStats::default() }),
+        }
+    }
+
+    /// GOMAXPROCS.
+    pub fn procs(&self) -> u32 {
+        self.procs
+    }
+
+    /// Makes a goroutine runnable. `owner` comes back in its [`Done`].
+    pub fn wake(&mut self, now: Time, owner: u32, job: Job, cause: Wake) -> Goroutine {
+        self.catch_up(now);
+        let cpu = self.overhead.inflate(job.work, cause == Wake::Request);
+        let throttled = Nanos::ZERO - self.kernel.stall_clock(now);
+        let record = Record { owner, place: Place::Woken, cpu, left: cpu, alloc: job.alloc, throttled };
+        let goroutine = self.goroutines.insert(record);
+        if let (Wake::Spawn, Some(p)) = (cause, self.held) {
+            // Other Ps are woken once the parent has shown whether it keeps its own.
+            self.queues.push_next(p, goroutine);
+            return Goroutine(goroutine);
+        }
+        // Most often nothing waits and a P is idle, so the queues can be skipped.
+        if self.queues.is_empty()
+            && self.collector.is_none()
+            && self.can_wake_p()
+            && let Some(p) = self.wake_p(now)
+        {
+            self.queues.polled_at = now;
+            self.ps[p as usize].slice_began = now;
+            self.run(now, p, goroutine);
+            return Goroutine(goroutine);
+        }
+        match cause {
+            Wake::Request => self.queues.push_request(goroutine),
+            Wake::Network => self.queues.push_network(goroutine),
+            Wake::Timer | Wake::Spawn => self.queues.push_timer(goroutine),
+        }
+        self.spread_work(now);
+        Goroutine(goroutine)
+    }
+
+    /// No job ends before this time, unless another call comes first. It is [`Time::NEVER`] for an idle process.
+    #[inline]
+    pub fn next_deadline(&self) -> Time {
+        if self.busy == 0 {
+            return Time::NEVER;
+        }
+        let deadline = self.kernel.next_end().min(self.kernel.next_release());
+        match &self.collector {
+            Some(collector) if collector.wants_stop() => self.now,
+            None if self.queues.is_empty() => deadline,
+            _ => deadline.min(self.sysmon.next_visit()),
+        }
+    }
+
+    /// The next job that has ended by `now`.
+    #[inline]
+    pub fn poll(&mut self, now: Time) -> Option<Done> {
+        self.catch_up(now);
+        loop {
+            if self.collector.as_ref().is_some_and(|collector| collector.wants_stop()) {
+                self.stop_the_world(now);
+            }
+            if self.kernel.next_end() > now {
+                return None;
+            }
+            let p = self.kernel.next_to_end();
+            let Task::Run(goroutine) = self.ps[p as usize].task else {
+                self.end_runtime_task(now, p);
+                continue;
+            };
+            self.held = Some(p);
+            let Record { owner, cpu, throttled, .. } = self.goroutines[goroutine];
+            let throttled = throttled + self.kernel.take_stalled(now, p);
+            return Some(Done { owner, goroutine: Goroutine(goroutine), cpu, throttled });
+        }
+    }
+
+    /// Gives the goroutine that `poll` returned another job, on the same P and in the same time slice.
+    pub fn carry_on(&mut self, now: Time, Goroutine(goroutine): Goroutine, job: Job) {
+        let p = self.held.take().expect("poll has just returned this goroutine");
+        let cpu = self.overhead.inflate(job.work, false);
+        let record = &mut self.goroutines[goroutine];
+        (record.cpu, record.left, record.alloc, record.throttled) = (cpu, cpu, job.alloc, Nanos::ZERO);
+        self.load(now, p, goroutine);
+        self.spread_work(now);
+    }
+
+    /// The goroutine that `poll` returned ends or blocks.
+    pub fn exit(&mut self, now: Time, Goroutine(goroutine): Goroutine) {
+        let p = self.held.take().expect("poll has just returned this goroutine");
+        self.goroutines.free(goroutine);
+        self.schedule(now, p);
+        self.spread_work(now);
+    }
+
+    /// Removes a goroutine, whatever it is doing.
+    pub fn cancel(&mut self, now: Time, Goroutine(goroutine): Goroutine) {
+        self.catch_up(now);
+        let Place::On(p) = std::mem::replace(&mut self.goroutines[goroutine].place, Place::Cancelled) else { return };
+        self.held.take_if(|held| *held == p);
+        self.goroutines.free(goroutine);
+        self.search(now, p);
+    }
+
+    /// Resizes the container in place. Only Go 1.25's GOMAXPROCS follows; the other rules wait for a restart.
+    pub fn set_limit(&mut self, now: Time, millicores: Option<u32>) {
+        self.catch_up(now);
+        let spec = &mut self.setup.spec;
+        spec.limit_millicores = millicores;
+        if spec.gomaxprocs == Gomaxprocs::Go125 {
+            self.procs = spec.procs();
+        }
+        self.overhead = Overhead::new(spec, self.procs);
+        self.kernel.set_limit(now, spec);
+        self.spread_work(now);
+    }
+
+    /// Drops every goroutine and starts afresh. The counters go on.
+    pub fn restart(&mut self, now: Time) {
+        let mut fresh = Self::new(&self.setup.spec, self.setup.phases, now);
+        fresh.setup.before_restart = self.stats(now);
+        fresh.kernel.lanes = self.kernel.lanes.take();
+        *self = fresh;
+    }
+
+    /// The counters, from the start until `now`.
+    pub fn stats(&mut self, now: Time) -> CpuStats {
+        self.catch_up(now);
+        let gc_cycles = self.collector.as_ref().map_or(0, |collector| collector.cycles);
+        self.setup.before_restart + CpuStats { gc_cycles, surplus_cpu: self.surplus_cpu, ..self.kernel.stats(now) }
+    }
+
+    /// Records what each CPU does between two times to come.
+    pub fn record_lanes(&mut self, from: Time, to: Time) {
+        self.kernel.lanes = Some(Lanes::new(from, to));
+    }
+
+    /// The recording, up to the latest call.
+    pub fn take_lanes(&mut self) -> Vec<LaneSpan> {
+        self.stats(self.now);
+        Lanes::take(&mut self.kernel.lanes)
+    }
+
+    /// Passes the ticks, boundaries and visits up to `now`. None of them can make a job end before the deadline.
+    #[inline(always)]
+    fn catch_up(&mut self, now: Time) {
+        self.now = now;
+        while self.kernel.next_timer().min(self.sysmon.next_visit()) <= now {
+            self.fire_timer();
+        }
+    }
+
+    #[inline(never)]
+    fn fire_timer(&mut self) {
+        let (timer, visit) = (self.kernel.next_timer(), self.sysmon.next_visit());
+        if timer <= visit {
+            self.kernel.fire_timer(timer);
+        } else if self.kernel.is_stalled() {
+            self.sysmon.postpone(self.kernel.next_release());
+        } else {
+            self.visit(visit);
+        }
+    }
+
+    /// Sysmon polls a neglected network, and preempts what it saw running on its last visit.
+    fn visit(&mut self, now: Time) {
+        let last_visit = self.sysmon.visit();
+        if now - self.queues.polled_at > POLL_AFTER {
+            self.queues.poll_network(now);
+        }
+        let mut from = 0;
+        while let Some(p) = self.kernel.first_running_from(from) {
+            from = p + 1;
+            self.pay_for_fast_polling(now, p);
+            let P { task, slice_began } = self.ps[p as usize];
+            if let Task::Run(goroutine) = task
+                && Some(slice_began) <= last_visit
+            {
+                self.unload(now, p, goroutine);
+                self.queues.push_global(goroutine);
+                self.schedule(now, p);
+            }
+        }
+        self.spread_work(now);
+    }
+
+    #[inline]
+    fn pay_for_fast_polling(&mut self, now: Time, p: u32) {
+        if let Some(began) = self.unpaid_spell.take() {
+            self.kernel.charge(p, self.overhead.fast_polling(now - self.kernel.stall_clock(now) - began));
+        }
+    }
+
+    /// Every P must run to a stop before any goes on, so one throttled thread holds up all.
+    #[cold]
+    fn stop_the_world(&mut self, now: Time) {
+        self.collector.iter_mut().for_each(|collector| collector.announce_stop());
+        for p in 0..self.ps.len() as u32 {
+            if let Task::Run(goroutine) = self.ps[p as usize].task {
+                self.unload(now, p, goroutine);
+                self.queues.push_next(p, goroutine);
+                self.search(now, p);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn end_runtime_task(&mut self, now: Time, p: u32) {
+        match (self.ps[p as usize].task, &mut self.collector) {
+            (Task::Mark(worker), Some(collector)) => collector.finish_chunk(worker),
+            _ => self.searching -= 1,
+        }
+        self.schedule(now, p);
+        self.spread_work(now);
+    }
+
+    /// Go wakes one P at a time, so one that is throttled on its way keeps the others asleep.
+    #[inline]
+    fn can_wake_p(&self) -> bool {
+        self.busy < self.procs && self.searching == 0
+    }
+
+    /// Wakes idle Ps for as long as there is work for them.
+    #[inline(always)]
+    fn spread_work(&mut self, now: Time) {
+        while self.has_work() && self.can_wake_p() {
+            self.wake_p_to_schedule(now);
+        }
+    }
+
+    #[inline(always)]
+    fn has_work(&self) -> bool {
+        match &self.collector {
+            Some(collector) => !collector.is_stopping() && (collector.has_work() || !self.queues.is_empty()),
+            None => !self.queues.is_empty(),
+        }
+    }
+
+    #[inline(never)]
+    fn wake_p_to_schedule(&mut self, now: Time) {
+        if let Some(p) = self.wake_p(now) {
+            self.ps[p as usize].slice_began = now;
+            self.schedule(now, p);
+        }
+    }
+
+    /// Starts an idle P's thread. If that is throttled at once, the P is left searching and is not returned.
+    #[inline(always)]
+    fn wake_p(&mut self, now: Time) -> Option<u32> {
+        let p = self.top_idle.unwrap_or_else(|| self.add_p());
+        if let Task::Idle { below } = self.ps[p as usize].task {
+            self.top_idle = below;
+        }
+        if self.busy == 0 {
+            self.sysmon = Sysmon::woken(now);
+            self.unpaid_spell = Some(now - self.kernel.stall_clock(now));
+        }
+        self.busy += 1;
+        self.kernel.start(now, p);
+        if self.kernel.is_throttled(p) {
+            self.search(now, p);
+            return None;
+        }
+        Some(p)
+    }
+
+    #[cold]
+    fn add_p(&mut self) -> u32 {
+        self.kernel.add_thread();
+        self.ps.push(P { task: Task::Idle { below: None }, slice_began: self.now });
+        self.ps.len() as u32 - 1
+    }
+
+    fn search(&mut self, now: Time, p: u32) {
+        self.ps[p as usize].task = Task::Search;
+        self.searching += 1;
+        self.kernel.assign(now, p, Nanos::ZERO);
+    }
+
+    /// Finds a P its next task, or puts it to sleep.
+    #[inline]
+    fn schedule(&mut self, now: Time, p: u32) {
+        if let Some(collector) = &mut self.collector
+            && collector.is_stopping()
+        {
+            if self.busy > 1 {
+                return self.park(now, p);
+            }
+            collector.world_stopped(now);
+        }
+        let employed = self.busy <= self.procs
+            && (self.mark(now, p, Worker::Reserved) || self.run_next(now, p) || self.mark(now, p, Worker::Idle));
+        if !employed {
+            self.park(now, p);
+        }
+    }
+
+    #[inline]
+    fn mark(&mut self, now: Time, p: u32, worker: Worker) -> bool {
+        let Some(chunk) = self.collector.as_mut().and_then(|collector| collector.claim(now, worker, self.procs)) else {
+            return false;
+        };
+        self.ps[p as usize] = P { task: Task::Mark(worker), slice_began: now };
+        self.kernel.assign(now, p, chunk);
+        true
+    }
+
+    #[inline]
+    fn run_next(&mut self, now: Time, p: u32) -> bool {
+        while let Some(pick) = self.queues.pick(now, p, self.procs) {
+            if self.goroutines[pick.goroutine].place == Place::Cancelled {
+                self.goroutines.free(pick.goroutine);
+                continue;
+            }
+            if !pick.inherits_slice {
+                self.ps[p as usize].slice_began = now;
+            }
+            self.run(now, p, pick.goroutine);
+            return true;
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn park(&mut self, now: Time, p: u32) {
+        self.busy -= 1;
+        if self.busy == 0 {
+            self.sysmon = Sysmon::ASLEEP;
+            self.pay_for_fast_polling(now, p);
+        }
+        self.ps[p as usize].task = Task::Idle { below: self.top_idle.replace(p) };
+        self.kernel.stop(now, p);
+    }
+
+    /// Moves a goroutine from the queues to a P.
+    #[inline(always)]
+    fn run(&mut self, now: Time, p: u32, goroutine: u32) {
+        let record = &mut self.goroutines[goroutine];
+        record.throttled += self.kernel.stall_clock(now);
+        if std::mem::replace(&mut record.place, Place::On(p)) == Place::Woken {
+            self.kernel.charge(p, self.overhead.surplus_per_wake);
+            self.surplus_cpu += self.overhead.surplus_per_wake;
+        }
+        self.ps[p as usize].task = Task::Run(goroutine);
+        // What the thread stalled before is not this goroutine's.
+        self.kernel.take_stalled(now, p);
+        self.load(now, p, goroutine);
+    }
+
+    /// Gives a P's thread the rest of its goroutine's job.
+    #[inline(always)]
+    fn load(&mut self, now: Time, p: u32, goroutine: u32) {
+        let record = &mut self.goroutines[goroutine];
+        if let Some(collector) = &mut self.collector
+            && record.alloc > 0
+        {
+            let assist = collector.allocate(std::mem::take(&mut record.alloc));
+            record.cpu += assist;
+            record.left += assist;
+        }
+        self.kernel.assign(now, p, record.left);
+    }
+
+    /// Takes a goroutine off its P, on its way to a queue.
+    fn unload(&mut self, now: Time, p: u32, goroutine: u32) {
+        let record = &mut self.goroutines[goroutine];
+        record.place = Place::Preempted;
+        record.left = self.kernel.assign(now, p, Nanos::ZERO);
+        record.throttled += self.kernel.take_stalled(now, p) - self.kernel.stall_clock(now);
+    }
+}

@@ -1,0 +1,381 @@
+//! The apiserver's CPU. Its requests yield so often that they share the CPU evenly, and the quota is one pool.
+//!
+//! A busy server is slow to notice network input, since its Ps never run dry. So each return from the network is a
+//! *hand-off*, which ends when a P falls free or after a random time.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use super::lanes::Lanes;
+use super::overhead::Overhead;
+use super::pool::{Metronome, Pool};
+use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases};
+use crate::engine::{Nanos, Slab, Time};
+
+/// The mean time that a hand-off takes while no P is free.
+const HAND_OFF: Nanos = Nanos::millis(25);
+
+/// Work or a hand-off in progress. The handle is void after its [`SharedDone`], `cancel` or `restart`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(u32);
+
+/// Finished work or a finished hand-off. The rest of its time was spent waiting for a share of the CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SharedDone {
+    pub owner: u32,
+    pub cpu: Nanos,
+    pub throttled: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Work,
+    Background,
+    HandOff,
+    /// Still in some queue, to be dropped when it comes up.
+    Cancelled,
+}
+
+#[derive(Clone, Debug)]
+struct Record {
+    owner: u32,
+    kind: Kind,
+    cpu: Nanos,
+    /// `SharedCpu::stalled` as it began.
+    stalled_before: Nanos,
+}
+
+/// Tickets by the reading of some clock at which they end.
+type Agenda = BinaryHeap<Reverse<(Nanos, u32)>>;
+
+/// A Go server in a container. At [`next_deadline`](Self::next_deadline), call [`poll`](Self::poll) until it returns
+/// `None`. Time must not run backwards, nor pass the deadline unpolled.
+#[derive(Clone, Debug)]
+pub struct SharedCpu {
+    spec: CpuSpec,
+    procs: u32,
+    overhead: Overhead,
+    records: Slab<Record>,
+    /// By `service`.
+    working: Agenda,
+    /// Those in `working` that are not cancelled.
+    sharers: u32,
+    /// By `awake`.
+    handing_off: Agenda,
+    /// Hand-offs that a free P has ended.
+    noticed: VecDeque<u32>,
+    /// The clocks below are correct as of this time.
+    now: Time,
+    /// CPU time given to each sharer.
+    service: Nanos,
+    /// Time not throttled, and time throttled.
+    awake: Nanos,
+    stalled: Nanos,
+    /// `awake` as the server left idle, if sysmon's fast polling has yet to be charged.
+    unpaid_spell: Option<Nanos>,
+    pool: Pool,
+    tick: Metronome,
+    throttled: bool,
+    stats: CpuStats,
+    hand_offs_delayed: u64,
+    lanes: Option<Box<Lanes>>,
+}
+
+impl SharedCpu {
+    /// An idle server with a full quota.
+    pub fn new(spec: &CpuSpec, phases: Phases, now: Time) -> Self {
+        Self {
+            spec: *spec,
+            procs: spec.procs(),
+            overhead: Overhead::new(spec, spec.procs()),
+            records: Slab::default(),
+            working: Agenda::new(),
+            sharers: 0,
+            handing_off: Agenda::new(),
+            noticed: VecDeque::new(),
+            now,
+            service: Nanos::ZERO,
+            awake: Nanos::ZERO,
+            stalled: Nanos::ZERO,
+            unpaid_spell: None,
+            pool: Pool::new(spec, phases),
+            tick: Metronome::ticks(spec, phases),
+            throttled: false,
+            stats: CpuStats::default(),
+            hand_offs_delayed: 0,
+            lanes: None,
+        }
+    }
+
+    /// GOMAXPROCS.
+    pub fn procs(&self) -> u32 {
+        self.procs
+    }
+
+    /// How many hand-offs found no P free, or the server throttled.
+    pub fn hand_offs_delayed(&self) -> u64 {
+        self.hand_offs_delayed
+    }
+
+    /// Starts a request's CPU work. `owner` comes back in its [`SharedDone`].
+    pub fn run(&mut self, now: Time, owner: u32, work: Nanos) -> Ticket {
+        self.share(now, owner, Kind::Work, self.overhead.inflate(work, true))
+    }
+
+    /// Starts CPU work that nobody waits for.
+    pub fn background(&mut self, now: Time, work: Nanos) {
+        self.share(now, 0, Kind::Background, self.overhead.inflate(work, false));
+    }
+
+    /// Starts a hand-off, unless it is over at once. Only then is a draw of mean 1 asked for.
+    #[inline]
+    pub fn hand_off(&mut self, now: Time, owner: u32, unit_exponential: impl FnOnce() -> f64) -> Option<Ticket> {
+        if self.pool.is_limited() {
+            self.catch_up(now);
+        }
+        if self.has_free_p() {
+            return None;
+        }
+        self.catch_up(now);
+        self.hand_offs_delayed += 1;
+        let ticket = self.issue(owner, Kind::HandOff, Nanos::ZERO);
+        self.handing_off.push(Reverse((self.awake + HAND_OFF.scaled(unit_exponential()), ticket)));
+        Some(Ticket(ticket))
+    }
+
+    /// Abandons work or a hand-off.
+    pub fn cancel(&mut self, now: Time, Ticket(ticket): Ticket) {
+        self.catch_up(now);
+        if std::mem::replace(&mut self.records[ticket].kind, Kind::Cancelled) == Kind::Work {
+            self.drop_sharer();
+        }
+    }
+
+    /// Nothing ends before this time, unless another call comes first. It is [`Time::NEVER`] for an idle server.
+    #[inline]
+    pub fn next_deadline(&self) -> Time {
+        if !self.noticed.is_empty() {
+            return self.now;
+        }
+        if self.throttled {
+            return self.pool.next_boundary();
+        }
+        let work = self.working.peek().map(|&Reverse((end, _))| self.time_to_serve(end - self.service));
+        let hand_off = self.handing_off.peek().map(|&Reverse((end, _))| end - self.awake);
+        let after = |wait: Option<Nanos>| wait.map_or(Time::NEVER, |wait| self.now + wait.max(Nanos::ZERO));
+        after(work).min(after(hand_off))
+    }
+
+    /// The next work or hand-off that has ended by `now`.
+    #[inline]
+    pub fn poll(&mut self, now: Time) -> Option<SharedDone> {
+        self.catch_up(now);
+        loop {
+            let ticket = self.next_ended()?;
+            let Record { owner, kind, cpu, stalled_before } = self.records[ticket];
+            self.records.free(ticket);
+            if matches!(kind, Kind::Work | Kind::Background) {
+                self.drop_sharer();
+            }
+            if matches!(kind, Kind::Work | Kind::HandOff) {
+                return Some(SharedDone { owner, cpu, throttled: self.stalled - stalled_before });
+            }
+        }
+    }
+
+    /// Resizes the container in place. Only Go 1.25's GOMAXPROCS follows; the other rules wait for a restart.
+    pub fn set_limit(&mut self, now: Time, millicores: Option<u32>) {
+        self.catch_up(now);
+        self.spec.limit_millicores = millicores;
+        self.reset_quota(self.spec.gomaxprocs == Gomaxprocs::Go125);
+    }
+
+    /// Drops all work and hand-offs and starts afresh. The counters go on.
+    pub fn restart(&mut self, now: Time) {
+        self.catch_up(now);
+        (self.records, self.working, self.handing_off, self.noticed) = Default::default();
+        (self.sharers, self.unpaid_spell) = (0, None);
+        self.reset_quota(true);
+    }
+
+    /// The counters, from the start until `now`.
+    pub fn stats(&mut self, now: Time) -> CpuStats {
+        self.catch_up(now);
+        CpuStats { nr_periods: self.pool.nr_periods, nr_throttled: self.pool.nr_throttled, ..self.stats }
+    }
+
+    /// Records how many CPUs are running or throttled between two times to come.
+    pub fn record_lanes(&mut self, from: Time, to: Time) {
+        self.lanes = Some(Lanes::new(from, to));
+    }
+
+    /// The recording, up to the latest call.
+    pub fn take_lanes(&mut self) -> Vec<LaneSpan> {
+        Lanes::take(&mut self.lanes)
+    }
+
+    fn reset_quota(&mut self, rereads_limit: bool) {
+        if rereads_limit {
+            self.procs = self.spec.procs();
+        }
+        self.overhead = Overhead::new(&self.spec, self.procs);
+        self.pool.reset(&self.spec);
+        self.tick.fire(false);
+        self.resume();
+    }
+
+    #[inline]
+    fn has_free_p(&self) -> bool {
+        self.sharers < self.procs && !self.throttled
+    }
+
+    #[inline]
+    fn busy_cores(&self) -> u32 {
+        self.sharers.min(self.procs).min(self.spec.node_cores)
+    }
+
+    /// The time in which each sharer gets `service`, rounded up.
+    #[inline]
+    fn time_to_serve(&self, service: Nanos) -> Nanos {
+        match (self.sharers, self.busy_cores()) {
+            (sharers, cores) if sharers == cores => service,
+            (sharers, cores) => Nanos(
+                (service.0.max(0) as u64).saturating_mul(sharers.into()).div_ceil(cores.into()).min(Nanos::MAX.0 as u64)
+                    as i64,
+            ),
+        }
+    }
+
+    #[inline]
+    fn issue(&mut self, owner: u32, kind: Kind, cpu: Nanos) -> u32 {
+        self.records.insert(Record { owner, kind, cpu, stalled_before: self.stalled })
+    }
+
+    #[inline]
+    fn share(&mut self, now: Time, owner: u32, kind: Kind, cpu: Nanos) -> Ticket {
+        self.catch_up(now);
+        if self.sharers == 0 {
+            self.unpaid_spell = Some(self.awake);
+            self.start_ticking();
+        }
+        self.sharers += 1;
+        let ticket = self.issue(owner, kind, cpu);
+        self.working.push(Reverse((self.service + cpu, ticket)));
+        Ticket(ticket)
+    }
+
+    #[inline]
+    fn next_ended(&mut self) -> Option<u32> {
+        let due = |agenda: &mut Agenda, clock: Nanos| {
+            let &Reverse((end, ticket)) = agenda.peek()?;
+            (end <= clock).then(|| agenda.pop()).map(|_| ticket)
+        };
+        if self.throttled || !self.noticed.is_empty() {
+            return self.noticed.pop_front();
+        }
+        due(&mut self.working, self.service).or_else(|| due(&mut self.handing_off, self.awake))
+    }
+
+    #[inline]
+    fn drop_sharer(&mut self) {
+        self.sharers -= 1;
+        if !self.throttled {
+            self.stats.surplus_cpu += self.overhead.surplus_per_wake;
+            self.charge(self.overhead.surplus_per_wake);
+        }
+        if self.sharers == 0 {
+            // What is left was cancelled, and the clock that would bring it up has stopped.
+            self.working.drain().for_each(|Reverse((_, ticket))| self.records.free(ticket));
+            self.enforce();
+        }
+        self.notice_hand_offs();
+    }
+
+    #[inline]
+    fn notice_hand_offs(&mut self) {
+        while self.has_free_p()
+            && let Some(Reverse((_, ticket))) = self.handing_off.pop()
+        {
+            self.noticed.push_back(ticket);
+        }
+    }
+
+    #[inline]
+    fn charge(&mut self, amount: Nanos) {
+        self.stats.used += amount;
+        if self.pool.is_limited() && amount > Nanos::ZERO {
+            self.pool.overdraw(self.now, amount);
+        }
+    }
+
+    /// Throttles the server if the pool is spent. That happens only at a tick, or as the server goes idle.
+    #[inline]
+    fn enforce(&mut self) {
+        if let Some(began) = self.unpaid_spell
+            && (self.sharers == 0 || self.awake - began >= self.spec.tick)
+        {
+            self.unpaid_spell = None;
+            self.charge(self.overhead.fast_polling(self.awake - began));
+        }
+        self.throttled = self.pool.is_limited() && self.pool.left() <= Nanos::ZERO;
+    }
+
+    #[inline]
+    fn start_ticking(&mut self) {
+        if self.pool.is_limited() {
+            self.tick.ensure_started(self.now);
+            self.pool.overdraw(self.now, Nanos::ZERO);
+        }
+    }
+
+    fn resume(&mut self) {
+        self.throttled = false;
+        if self.sharers > 0 {
+            self.start_ticking();
+        }
+        self.notice_hand_offs();
+    }
+
+    /// Passes the ticks and boundaries up to `now`. None of them can make anything end before the deadline.
+    #[inline]
+    fn catch_up(&mut self, now: Time) {
+        while self.pool.next_boundary().min(self.tick.next()) <= now {
+            self.fire_timer();
+        }
+        self.advance(now);
+    }
+
+    #[inline(never)]
+    fn fire_timer(&mut self) {
+        self.advance(self.pool.next_boundary().min(self.tick.next()));
+        if self.now == self.pool.next_boundary() {
+            self.pool.refill(self.throttled);
+            if self.pool.left() > Nanos::ZERO {
+                self.resume();
+            }
+        } else {
+            self.enforce();
+            self.tick.fire(self.sharers > 0 && !self.throttled);
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self, now: Time) {
+        let (since, cores) = (self.now, self.busy_cores());
+        let (elapsed, core_time) = (now - since, (now - since) * cores.into());
+        if let Some(lanes) = &mut self.lanes {
+            (0..cores).for_each(|cpu| lanes.record(cpu, since, now, self.throttled));
+        }
+        if self.throttled {
+            self.stalled += elapsed;
+            self.stats.throttled_time += core_time;
+        } else {
+            self.awake += elapsed;
+            if cores > 0 {
+                self.service += if cores == self.sharers { elapsed } else { core_time / self.sharers.into() };
+                self.charge(core_time);
+            }
+        }
+        self.now = now;
+    }
+}
