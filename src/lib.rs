@@ -9,3 +9,4 @@ pub mod kube;
 pub mod measure;
 pub mod report;
 pub mod source;
+pub mod study;

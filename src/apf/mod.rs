@@ -15,6 +15,7 @@ mod limits;
 pub mod matching;
 pub mod queue_set;
 mod rejection;
+mod seat_table;
 mod watches;
 mod work;
 
@@ -27,5 +28,6 @@ pub use hand::{deal, flow_hash};
 pub use limits::{Limits, seat_limits};
 pub use queue_set::{Admission, LevelId, QueueSet, QueueState, Seats, Waiter};
 pub use rejection::{Reason, RetryAfter, wait_limit};
+pub use seat_table::{HEAVY_FLOWS, LevelSeats, QueueOutlook, SeatGain, SeatTable};
 pub use watches::{Interest, WatchCounts, WatchIndex, WatchSlot};
 pub use work::{UNITS_PER_SEAT_SECOND, Work};

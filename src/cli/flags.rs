@@ -6,9 +6,9 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::{Status, terminal};
-use crate::kube::Version;
+use crate::kube::{Objects, Version};
 use crate::report::Report;
-use crate::source::Result;
+use crate::source::{Diagnostic, Result};
 
 /// The formats that every [`Report`] with a result value has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -46,6 +46,23 @@ pub struct Manifests {
     pub paths: Vec<PathBuf>,
 }
 
+/// `--base`.
+#[derive(Args)]
+pub struct Base {
+    /// The cluster's present APF objects, which -f is applied to and compared with (repeatable)
+    #[arg(long = "base", value_name = "FILE|DIR|-")]
+    pub files: Vec<PathBuf>,
+}
+
+impl Base {
+    /// The default objects, with these applied.
+    pub fn objects(&self, version: Version) -> Result<Objects> {
+        let mut objects = Objects::defaults(version);
+        objects.apply(Objects::read(&self.files, version)?);
+        Ok(objects)
+    }
+}
+
 /// The apiserver's version and flags, for commands that have no scenario.
 #[derive(Args)]
 pub struct Server {
@@ -68,8 +85,11 @@ impl Server {
     }
 
     /// The seats of one instance.
-    pub fn seats(&self) -> u32 {
-        self.max_requests_inflight.unwrap_or(400) + self.max_mutating_requests_inflight.unwrap_or(200)
+    pub fn seats(&self) -> Result<u32> {
+        match self.max_requests_inflight.unwrap_or(400) + self.max_mutating_requests_inflight.unwrap_or(200) {
+            0 => Err(Diagnostic::error("the two in-flight flags add up to 0, and the apiserver would not start")),
+            seats => Ok(seats),
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! The command line. Each command is one file, with its arguments as `Args` and its work as `Args::run`.
 
+mod classify;
 mod completions;
 pub mod files;
 pub mod flags;
+mod seats;
 pub mod terminal;
 
 use std::process::ExitCode;
@@ -29,12 +31,16 @@ Exit status: 0 done; 1 an objective missed under --check, or lint errors; 2 bad 
 
 #[derive(Subcommand)]
 enum Command {
+    Seats(seats::Args),
+    Classify(classify::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     fn run(self) -> Result<Status> {
         match self {
+            Self::Seats(args) => args.run(),
+            Self::Classify(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
     }

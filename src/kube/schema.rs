@@ -1,5 +1,7 @@
 //! FlowSchema, after defaulting.
 
+use std::fmt;
+
 use super::Origin;
 
 /// The wildcard of rules. In a list it stands alone.
@@ -80,6 +82,16 @@ impl Rule {
 impl Subject {
     pub fn service_account(namespace: &str, name: &str) -> Self {
         Self::ServiceAccount { namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::User(name) => write!(f, "user `{name}`"),
+            Self::Group(name) => write!(f, "group `{name}`"),
+            Self::ServiceAccount { namespace, name } => write!(f, "service account `{namespace}/{name}`"),
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Results for people. A command describes its result once, as a [`Report`], which renders to terminal text, Markdown
 //! and HTML.
 
+pub mod classify;
 pub mod format;
 mod model;
 mod render;
+pub mod seats;
 
 pub use model::{Block, Plot, Report, Table, Tone};

@@ -155,7 +155,7 @@ impl Builder<'_> {
                 self.values += 1;
                 self.check_limits(0)
             }
-            Event::SequenceEnd { .. } => self.close(|items| Value::List(items.into())),
+            Event::SequenceEnd { .. } => self.close(|items| Ok(Value::List(items.into()))),
             Event::MappingEnd { .. } => self.close(map),
             Event::Alias { anchor_id, .. } => {
                 let copy = self.anchors.get(&anchor_id).cloned();
@@ -169,10 +169,10 @@ impl Builder<'_> {
         }
     }
 
-    fn close(&mut self, build: fn(Vec<Node>) -> Value) -> Result<()> {
+    fn close(&mut self, build: fn(Vec<Node>) -> Result<Value>) -> Result<()> {
         let Collection { span, anchor, children, values_before, depth } =
             self.open.pop().expect("the parser pairs ends with starts");
-        let node = Node { value: build(children), span };
+        let node = Node { value: build(children)?, span };
         self.add(Measured { node, values: self.values - values_before, depth: depth + 1 }, anchor)
     }
 
@@ -210,7 +210,10 @@ impl Builder<'_> {
 }
 
 /// Pairs keys with values. Entries merged in through `<<` yield to the map's own, and to earlier merged ones.
-fn map(children: Vec<Node>) -> Value {
+fn map(children: Vec<Node>) -> Result<Value> {
+    if children.iter().step_by(2).any(|key| matches!(key.value, Value::List(_) | Value::Map(_))) {
+        return Err(Diagnostic::error("the map that ends here has a list or a map for a key"));
+    }
     let mut children = children.into_iter();
     let pairs = std::iter::from_fn(|| children.next().zip(children.next()));
     let (merges, mut entries): (Vec<_>, Vec<_>) = pairs.partition(|(key, _)| key.text() == Some("<<"));
@@ -221,7 +224,7 @@ fn map(children: Vec<Node>) -> Value {
             maps.flat_map(Node::entries).filter(|(key, _)| taken.insert(key.text())).cloned().collect();
         entries.extend(merged);
     }
-    Value::Map(entries.into())
+    Ok(Value::Map(entries.into()))
 }
 
 fn plain(text: &str) -> Value {

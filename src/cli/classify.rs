@@ -1,0 +1,144 @@
+//! `classify`.
+
+use std::path::{Path, PathBuf};
+
+use clap::ArgGroup;
+use serde::Deserialize;
+
+use super::flags::{Format, Manifests, Output, Server};
+use super::{Status, terminal};
+use crate::apf::{Config, classify};
+use crate::engine::Nanos;
+use crate::kube::{Call, Objects, RequestInfo, User, parse_bytes, parse_duration};
+use crate::report::{self, Report, Table};
+use crate::source::{Diagnostic, Result, Source};
+use crate::study::explain::{self, Placement, Pricing};
+
+/// Explain which FlowSchema and priority level a request gets, and what it is charged
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("who").required(true).args(["user", "service_account", "requests"]))]
+#[command(after_help = "Examples:
+  throttlesim classify --service-account default/my-app list pods --count 3000 -f apf.yaml
+  throttlesim classify --as system:node:n1 --as-group system:nodes patch nodes/status
+  throttlesim classify --as alice GET '/api/v1/namespaces/ci/pods?limit=500'
+  throttlesim classify --requests requests.jsonl -o json")]
+pub struct Args {
+    /// A Kubernetes verb, or an HTTP method before a URL
+    #[arg(value_name = "VERB|METHOD", required_unless_present = "requests", conflicts_with = "requests")]
+    verb: Option<String>,
+    /// Such as pods, pods/status, widgets.example.com, or a path with its query
+    #[arg(value_name = "RESOURCE|URL", required_unless_present = "requests")]
+    target: Option<String>,
+    /// The object's name
+    name: Option<String>,
+    /// The user who sends it
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// The service account that sends it
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    service_account: Option<String>,
+    /// A group of the user, beside those that authentication adds (repeatable)
+    #[arg(long = "as-group", value_name = "GROUP", conflicts_with = "requests")]
+    groups: Vec<String>,
+    /// The request's namespace [default: all for a list or watch, else default]
+    #[arg(short, long, conflicts_with = "requests")]
+    namespace: Option<String>,
+    /// List or watch across all namespaces, as without --namespace
+    #[arg(short = 'A', long, conflicts_with_all = ["namespace", "requests"])]
+    all_namespaces: bool,
+    /// The URL's query, such as limit=500&resourceVersion=0
+    #[arg(long, conflicts_with = "requests")]
+    query: Option<String>,
+    /// Classify each line of a file: JSON with user, groups, method and url
+    #[arg(long, value_name = "FILE|-")]
+    requests: Option<PathBuf>,
+    /// Objects of the resource in all namespaces, to price a list
+    #[arg(long, value_name = "N", conflicts_with = "requests")]
+    count: Option<u64>,
+    /// Their mean stored size [default: a typical one, where known]
+    #[arg(long, value_parser = |text: &str| parse_bytes(text).map_err(|error| error.message), conflicts_with = "requests")]
+    size: Option<u64>,
+    /// Watches that see the object, to price a write
+    #[arg(long, value_name = "N", conflicts_with = "requests")]
+    watchers: Option<u32>,
+    /// etcd is older than 3.4.31 or 3.5.13, so that lists with no resource version are read from it
+    #[arg(long)]
+    old_etcd: bool,
+    /// The apiserver's flag of this name
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = |text: &str| parse_duration(text).map_err(|error| error.message))]
+    request_timeout: Nanos,
+    #[command(flatten)]
+    manifests: Manifests,
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// A line of `--requests`.
+#[derive(Deserialize)]
+#[serde(expecting = "an object")]
+struct Request {
+    user: String,
+    groups: Option<Vec<String>>,
+    method: String,
+    url: String,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        let version = self.server.version();
+        let mut objects = Objects::defaults(version);
+        objects.apply(Objects::read(&self.manifests.paths, version)?);
+        match &self.requests {
+            Some(path) => self.classify_each(path, &Config::new(&objects))?,
+            None => self.explain_one(&objects)?,
+        }
+        Ok(Status::Done)
+    }
+
+    fn explain_one(&self, objects: &Objects) -> Result<()> {
+        let text = |argument: &Option<String>| argument.clone().unwrap_or_default();
+        let name = match &self.service_account {
+            Some(account) => User::parse_service_account(account)?.name,
+            None => text(&self.user),
+        };
+        let words = format!("{} {}", text(&self.verb), text(&self.target));
+        let call = Call::from_words(&words, &text(&self.namespace), &text(&self.name), &text(&self.query))?;
+        let (version, seats) = (self.server.version(), self.server.seats()?);
+        let server = explain::Server { version, seats, request_timeout: self.request_timeout, objects };
+        let pricing =
+            Pricing { count: self.count, mean_bytes: self.size, watchers: self.watchers, old_etcd: self.old_etcd };
+        let explanation = server.explain(User::authenticated(name, &self.groups), call, &pricing);
+        self.output.print(&explanation, || report::classify::report(&explanation))
+    }
+
+    fn classify_each(&self, path: &Path, config: &Config) -> Result<()> {
+        let source = Source::read(path)?;
+        let (mut lines, mut table) = (String::new(), Table::new(["user", "request", "schema", "level"]));
+        for (index, line) in source.text().lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+            let Request { user, groups, method, url } = serde_json::from_str(line).map_err(|error| {
+                let cause = error.to_string();
+                Diagnostic::error(format!("not a request: {}", cause.rsplit_once(" at line").map_or(&*cause, |parts| parts.0)))
+                    .at(source.line(index + 1))
+                    .help(r#"write one a line, like {"user": "alice", "groups": ["system:authenticated"], "method": "GET", "url": "/api/v1/pods"}"#)
+            })?;
+            let (user, request) =
+                (User { name: user, groups: groups.unwrap_or_default() }, RequestInfo::parse(&method, &url));
+            let placement = Placement::new(classify(config, &user, &request).as_ref());
+            if self.output.format == Format::Json {
+                lines += &(serde_json::to_string(&placement).expect("a placement has string keys") + "\n");
+            } else {
+                let [schema, level] =
+                    [placement.flow_schema, placement.priority_level].map(|name| name.unwrap_or("(bypass)".into()));
+                table.row([user.name, format!("{method} {url}"), schema, level]);
+            }
+        }
+        if self.output.format == Format::Json {
+            return terminal::print(lines);
+        }
+        let mut report = Report::new("Classification");
+        report.table(table);
+        self.output.print(&(), || report)
+    }
+}

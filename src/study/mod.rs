@@ -1,0 +1,3 @@
+//! Questions asked of a configuration, or of many runs.
+
+pub mod explain;
