@@ -110,7 +110,7 @@ pub struct Overrides {
 #[derive(Args)]
 pub struct Runs<const DEFAULT: u32> {
     /// Repeat with this many seeds, on all cores, for confidence intervals
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     #[arg(default_value = DEFAULT.to_string().leak() as &str)]
     pub runs: u32,
 }

@@ -1,0 +1,253 @@
+//! One scenario over several seeds, as one result.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Estimate;
+use crate::measure::{Cause, Miss, Outcome, SliRow, TaskOutcome, Verdict};
+
+/// Runs of one scenario that differ only in their seed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    /// Each figure is its mean over the runs that have it. An objective is missed if any run missed it. The seed and
+    /// the detail are the first run's.
+    #[serde(flatten)]
+    pub mean: Outcome,
+    pub runs: usize,
+    pub runs_missed: usize,
+    /// Laid out like `mean`, with a 95% confidence interval `[low, high]` for each figure. Null for one run.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub intervals: Value,
+}
+
+impl Summary {
+    /// Panics if there are no runs.
+    pub fn of(runs: &[Outcome]) -> Self {
+        let runs_missed = runs.iter().filter(|run| run.verdict == Verdict::Missed).count();
+        if let [only] = runs {
+            return Self { mean: only.clone(), runs: 1, runs_missed, intervals: Value::Null };
+        }
+        let calls = calls_of_any(runs);
+        let mut tally = Tally::default();
+        runs.iter().for_each(|run| tally.add(json!(aligned(run, &calls))));
+        let mut mean = Outcome {
+            format: runs[0].format,
+            seed: runs[0].seed,
+            verdict: if runs_missed > 0 { Verdict::Missed } else { Verdict::Met },
+            misses: misses_of_any(runs),
+            assumptions: notes_of_any(runs.iter().map(|run| &run.assumptions)),
+            warnings: notes_of_any(runs.iter().map(|run| &run.warnings)),
+            detail: runs[0].detail.clone(),
+            ..serde_json::from_value(tally.mean()).expect("a mean has the shape of its runs")
+        };
+        for (name, task) in &mut mean.tasks {
+            finish_task(task, runs.iter().filter_map(|run| run.tasks.get(name)));
+        }
+        let mut intervals = tally.intervals();
+        let parts = intervals.as_object_mut().expect("an outcome is an object");
+        parts.retain(|part, _| ["tasks", "workloads", "apiserver", "levels", "sli"].contains(&part.as_str()));
+        Self { mean, runs: runs.len(), runs_missed, intervals }
+    }
+
+    /// Half the width of the interval of the figure at this path of the JSON, such as `["tasks", NAME, "latency_ms", "p99"]`.
+    pub fn margin(&self, path: &[&str]) -> Option<f64> {
+        let interval = path.iter().fold(&self.intervals, |value, key| &value[key]);
+        Some((interval[1].as_f64()? - interval[0].as_f64()?) / 2.0)
+    }
+}
+
+/// An SLI row without calls for each call that some run made.
+fn calls_of_any(runs: &[Outcome]) -> IndexMap<String, SliRow> {
+    let unused = |row: &SliRow| SliRow {
+        count: 0.into(),
+        p99_s: None,
+        windowed_p99_s: None,
+        five_minute_p99_s: None,
+        server_p99_s: None,
+        met: true,
+        ..row.clone()
+    };
+    runs.iter().flat_map(|run| &run.sli).map(|row| (row.call(), unused(row))).collect()
+}
+
+/// A run's figures in the same places as every other's, with a zero where it left one out.
+fn aligned(run: &Outcome, calls: &IndexMap<String, SliRow>) -> Outcome {
+    let mut sli = calls.clone();
+    sli.extend(run.sli.iter().map(|row| (row.call(), row.clone())));
+    let mut run = Outcome { seed: 0, format: 0, misses: Vec::new(), sli: sli.into_values().collect(), ..run.clone() };
+    let breakdowns = run.tasks.values_mut().flat_map(|task| [&mut task.slowest_ms, &mut task.failed_ms]);
+    for causes in breakdowns.filter(|causes| !causes.is_empty()) {
+        *causes = Cause::ALL.into_iter().map(|cause| (cause, causes.get(&cause).copied().unwrap_or(0.0))).collect();
+    }
+    run
+}
+
+/// Sets what is not a plain mean.
+fn finish_task<'a>(mean: &mut TaskOutcome, runs: impl Iterator<Item = &'a TaskOutcome> + Clone) {
+    mean.slowest_ms.retain(|_, ms| *ms > 0.0);
+    mean.failed_ms.retain(|_, ms| *ms > 0.0);
+    mean.levels = runs
+        .clone()
+        .flat_map(|run| run.levels.iter().cloned())
+        .collect::<indexmap::IndexSet<_>>()
+        .into_iter()
+        .collect();
+    // Here null means never, so the other runs' mean would flatter.
+    let never_synced = runs.filter_map(|run| run.informer).any(|informer| informer.all_synced_after_s.is_none());
+    if let Some(informer) = mean.informer.as_mut().filter(|_| never_synced) {
+        informer.all_synced_after_s = None;
+    }
+}
+
+/// Each objective that some run missed, as the first such run put it.
+fn misses_of_any(runs: &[Outcome]) -> Vec<Miss> {
+    let mut found = BTreeMap::new();
+    for (order, (run, miss)) in runs.iter().flat_map(|run| run.misses.iter().map(move |miss| (run, miss))).enumerate() {
+        let (.., seeds) = found.entry((miss.objective, &miss.subject)).or_insert((order, miss, Vec::new()));
+        seeds.push(run.seed);
+        seeds.dedup();
+    }
+    let mut found: Vec<_> = found.into_values().collect();
+    found.sort_by_key(|&(order, miss, _)| (miss.objective, order));
+    let described = |(_, miss, seeds): (usize, &Miss, Vec<u64>)| {
+        let message = format!("{} (seed {}; missed in {} of {} runs)", miss.message, seeds[0], seeds.len(), runs.len());
+        Miss { message, ..miss.clone() }
+    };
+    found.into_iter().map(described).collect()
+}
+
+/// A later run's note is left out if an earlier run has one that differs only in its figures.
+fn notes_of_any<'a>(runs: impl Iterator<Item = &'a Vec<String>>) -> Vec<String> {
+    let wording = |note: &str| -> String {
+        note.split(' ').filter(|word| !word.trim_start_matches('(').starts_with(|c: char| c.is_ascii_digit())).collect()
+    };
+    let (mut notes, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
+    for run in runs {
+        notes.extend(run.iter().filter(|note| !seen.contains(&wording(note))).cloned());
+        seen.extend(run.iter().map(|note| wording(note)));
+    }
+    notes
+}
+
+/// The same place in the JSON of several runs.
+#[derive(Default)]
+enum Tally {
+    #[default]
+    Null,
+    Figure(Estimate),
+    /// True if it was in every run.
+    Flag(bool),
+    Text(String),
+    List(Vec<Tally>),
+    Map(IndexMap<String, Tally>),
+}
+
+impl Tally {
+    fn add(&mut self, value: Value) {
+        if let Self::Null = self {
+            *self = match &value {
+                Value::Null => Self::Null,
+                Value::Number(_) => Self::Figure(Estimate::default()),
+                Value::Bool(_) => Self::Flag(true),
+                Value::String(text) => Self::Text(text.clone()),
+                Value::Array(_) => Self::List(Vec::new()),
+                Value::Object(_) => Self::Map(IndexMap::new()),
+            };
+        }
+        match (self, value) {
+            (Self::Figure(estimate), Value::Number(number)) => {
+                number.as_f64().into_iter().for_each(|n| estimate.add(n))
+            }
+            (Self::Flag(always), Value::Bool(flag)) => *always &= flag,
+            (Self::List(tallies), Value::Array(values)) => {
+                tallies.resize_with(tallies.len().max(values.len()), Self::default);
+                tallies.iter_mut().zip(values).for_each(|(tally, value)| tally.add(value));
+            }
+            (Self::Map(tallies), Value::Object(values)) => {
+                values.into_iter().for_each(|(key, value)| tallies.entry(key).or_default().add(value));
+            }
+            _ => {}
+        }
+    }
+
+    fn mean(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Figure(estimate) => json!(estimate.mean().map(crate::measure::Count)),
+            Self::Flag(always) => json!(always),
+            Self::Text(text) => json!(text),
+            Self::List(tallies) => tallies.iter().map(Self::mean).collect(),
+            Self::Map(tallies) => tallies.iter().map(|(key, tally)| (key, tally.mean())).collect(),
+        }
+    }
+
+    /// Text stays, since it names the rows of a list.
+    fn intervals(&self) -> Value {
+        match self {
+            Self::Null | Self::Flag(_) => Value::Null,
+            Self::Figure(estimate) => json!(estimate.interval()),
+            Self::Text(text) => json!(text),
+            Self::List(tallies) => tallies.iter().map(Self::intervals).collect(),
+            Self::Map(tallies) => {
+                let figures = tallies.iter().filter(|(_, tally)| !matches!(tally, Self::Flag(_)));
+                figures.map(|(key, tally)| (key, tally.intervals())).collect()
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::{Latency, Objective};
+
+    fn run(seed: u64, p99: Option<f64>, cause: Cause, resource: &str) -> Outcome {
+        let task = TaskOutcome {
+            ok: seed.into(),
+            latency_ms: Latency { p99, ..Latency::default() },
+            slowest_ms: [(cause, 6.0)].into(),
+            ..TaskOutcome::default()
+        };
+        let row = SliRow { resource: resource.into(), count: 3.into(), met: p99.is_some(), ..SliRow::default() };
+        let warnings = vec![format!("app-1 has only {seed} samples"), format!("{resource} is guessed")];
+        Outcome { seed, tasks: [("app".into(), task)].into(), sli: vec![row], warnings, ..Outcome::default() }
+    }
+
+    fn three_runs() -> Summary {
+        let miss = Miss {
+            objective: Objective::Starved,
+            subject: "app".into(),
+            observed: None,
+            limit: None,
+            message: "starved".into(),
+        };
+        let starved = Outcome { verdict: Verdict::Missed, misses: vec![miss], ..run(7, None, Cause::Cpu, "nodes") };
+        Summary::of(&[run(4, Some(10.0), Cause::Cpu, "pods"), run(4, Some(12.0), Cause::Wait, "pods"), starved])
+    }
+
+    #[test]
+    fn figures_are_means_over_the_runs_that_have_them() {
+        let summary = three_runs();
+        let task = &summary.mean.tasks["app"];
+        assert_eq!((task.ok.0, task.latency_ms.p99, task.latency_ms.p50), (5.0, Some(11.0), None));
+        assert_eq!(task.slowest_ms, [(Cause::Cpu, 4.0), (Cause::Wait, 2.0)].into());
+        assert!((summary.margin(&["tasks", "app", "latency_ms", "p99"]).unwrap() - 12.706).abs() < 1e-3);
+    }
+
+    #[test]
+    fn a_call_that_only_some_runs_made_keeps_its_own_row() {
+        let rows: Vec<_> = three_runs().mean.sli.into_iter().map(|row| (row.resource, row.count.0, row.met)).collect();
+        assert_eq!(rows, [("pods".into(), 2.0, true), ("nodes".into(), 1.0, false)]);
+    }
+
+    #[test]
+    fn one_missed_run_misses_the_verdict_and_notes_are_not_repeated() {
+        let Summary { mean, runs, runs_missed, .. } = three_runs();
+        assert_eq!((mean.verdict, mean.seed, runs, runs_missed), (Verdict::Missed, 4, 3, 1));
+        assert_eq!(mean.misses[0].message, "starved (seed 7; missed in 1 of 3 runs)");
+        assert_eq!(mean.warnings, ["app-1 has only 4 samples", "pods is guessed", "nodes is guessed"]);
+    }
+}
