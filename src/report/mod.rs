@@ -4,6 +4,7 @@
 pub mod classify;
 pub mod format;
 mod model;
+pub mod plot;
 mod render;
 pub mod seats;
 

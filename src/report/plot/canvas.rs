@@ -1,0 +1,189 @@
+//! What every plot shares: the page, its title and legend, and shapes and text placed in pixels.
+
+use plotters::coord::Shift;
+use plotters::element::{DashedPathElement, Drawable, PointCollection};
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+use textwrap::core::display_width;
+
+use crate::report::Plot;
+use crate::source::printable;
+
+pub type Colour = RGBColor;
+
+/// The palette of Okabe and Ito, which stays distinct under each kind of colour blindness, and greys.
+pub mod colour {
+    use plotters::style::RGBColor;
+
+    use super::Colour;
+
+    pub const BLUE: Colour = RGBColor(0x00, 0x72, 0xb2);
+    pub const RED: Colour = RGBColor(0xd5, 0x5e, 0x00);
+    pub const GREEN: Colour = RGBColor(0x00, 0x9e, 0x73);
+    pub const ORANGE: Colour = RGBColor(0xe6, 0x9f, 0x00);
+    pub const PINK: Colour = RGBColor(0xcc, 0x79, 0xa7);
+    pub const SKY: Colour = RGBColor(0x56, 0xb4, 0xe9);
+    pub const YELLOW: Colour = RGBColor(0xf0, 0xe4, 0x42);
+    pub const INK: Colour = RGBColor(0x1f, 0x23, 0x28);
+    pub const GREY: Colour = RGBColor(0x59, 0x63, 0x6e);
+    pub const GRID: Colour = RGBColor(0xe4, 0xe8, 0xec);
+    pub const WHITE: Colour = RGBColor(0xff, 0xff, 0xff);
+
+    /// The colours of lines, in the order of their use. Yellow is too faint for one.
+    pub const LINES: [Colour; 7] = [BLUE, RED, GREEN, ORANGE, PINK, SKY, INK];
+
+    /// From `from` at 0 to `to` at 1.
+    pub fn blend(from: Colour, to: Colour, share: f64) -> Colour {
+        let channel = |from: u8, to: u8| (f64::from(from) * (1.0 - share) + f64::from(to) * share).round() as u8;
+        RGBColor(channel(from.0, to.0), channel(from.1, to.1), channel(from.2, to.2))
+    }
+
+    /// The colour of text that can be read on `background`.
+    pub fn on(RGBColor(red, green, blue): Colour) -> Colour {
+        if 3 * u32::from(red) + 6 * u32::from(green) + u32::from(blue) < 1250 { WHITE } else { INK }
+    }
+}
+
+pub const WIDTH: i32 = 680;
+pub const MARGIN: i32 = 12;
+/// The height of a line of text.
+pub const LINE: i32 = 19;
+const FONT_PX: f64 = 13.0;
+
+pub type Point = (i32, i32);
+
+/// How a legend shows an entry.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Swatch {
+    Box,
+    Outline,
+    Line,
+    Dashes,
+}
+
+pub type Legend = Vec<(String, Colour, Swatch)>;
+
+/// The reader's browser picks the font, so this is an estimate, on the wide side.
+pub fn text_width(text: &str) -> i32 {
+    (display_width(text) as f64 * FONT_PX * 0.56).ceil() as i32
+}
+
+/// `text`, with its middle left out if it is wider than `width`. Similar names differ at either end.
+pub fn fit(text: &str, width: i32) -> String {
+    if text_width(text) <= width {
+        return text.into();
+    }
+    let chars: Vec<_> = text.chars().collect();
+    let shortened = |kept: usize| chars[..kept].iter().chain(&['…']).chain(&chars[chars.len() - kept..]).collect();
+    let mut candidates = (0..(chars.len() / 2).min(WIDTH as usize)).rev().map(shortened);
+    candidates.find(|text: &String| text_width(text) <= width).unwrap_or_default()
+}
+
+/// The width of a column of row labels.
+pub fn label_width<'a>(labels: impl Iterator<Item = &'a String>) -> i32 {
+    labels.map(|label| text_width(label)).max().unwrap_or(0).min(WIDTH / 3)
+}
+
+/// Draws a title and a legend, and below them whatever `body` draws in `height` pixels.
+pub fn figure(name: &str, title: &str, legend: &Legend, height: i32, body: impl FnOnce(&Canvas)) -> Plot {
+    let title: Vec<_> = textwrap::wrap(title, 78).into_iter().take(2).collect();
+    let legend_top = MARGIN + LINE / 2 + LINE * title.len() as i32 + 4;
+    let places = legend_places(legend, legend_top);
+    let top = places.last().map_or(legend_top - LINE / 2, |(_, y)| y + LINE / 2 + 4);
+    let mut svg = String::new();
+    let size = (WIDTH as u32, (top + height + MARGIN) as u32);
+    let page = Canvas(SVGBackend::with_string(&mut svg, size).into_drawing_area());
+    page.rectangle((0, 0), (WIDTH, size.1 as i32), colour::WHITE);
+    for (row, line) in (0..).zip(title) {
+        page.write(&line, (MARGIN, MARGIN + LINE / 2 + LINE * row), HPos::Left, colour::INK, FontStyle::Bold);
+    }
+    legend.iter().zip(places).for_each(|(entry, place)| page.legend_entry(entry, place));
+    body(&Canvas(page.0.margin(top, 0, 0, 0)));
+    drop(page);
+    Plot { name: name.into(), svg }
+}
+
+const SWATCH_WIDTH: i32 = 26;
+const MAX_LEGEND_LABEL: i32 = WIDTH / 2;
+
+/// Entries flow like words, so a legend always fits.
+fn legend_places(legend: &Legend, top: i32) -> Vec<Point> {
+    let (mut x, mut y) = (MARGIN, top);
+    let place = |(label, ..): &(String, Colour, Swatch)| {
+        let width = SWATCH_WIDTH + text_width(label).min(MAX_LEGEND_LABEL);
+        if x + width > WIDTH - MARGIN {
+            (x, y) = (MARGIN, y + LINE);
+        }
+        let place = (x, y);
+        x += width + 14;
+        place
+    };
+    legend.iter().map(place).collect()
+}
+
+/// A place to draw. Text is centred on its `y`.
+pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
+
+impl<'a> Canvas<'a> {
+    pub fn rectangle(&self, from: Point, to: Point, fill: Colour) {
+        self.draw(Rectangle::new([from, to], fill.filled()));
+    }
+
+    pub fn outline(&self, from: Point, to: Point, colour: Colour) {
+        self.line(&[from, (to.0, from.1), to, (from.0, to.1), from, (to.0, from.1)], colour, 2);
+    }
+
+    pub fn line(&self, points: &[Point], colour: Colour, width: u32) {
+        self.draw(PathElement::new(points, colour.stroke_width(width)));
+    }
+
+    pub fn dashes(&self, points: &[Point], colour: Colour, width: u32) {
+        self.draw(DashedPathElement::new(points.to_vec(), 6, 4, colour.stroke_width(width)));
+    }
+
+    pub fn shade(&self, outline: Vec<Point>, colour: Colour) {
+        self.draw(Polygon::new(outline, colour.mix(0.22)));
+    }
+
+    pub fn dot(&self, at: Point, radius: u32, colour: Colour) {
+        self.draw(Circle::new(at, radius, colour.filled()));
+    }
+
+    pub fn text(&self, text: &str, at: Point, align: HPos, colour: Colour) {
+        self.write(text, at, align, colour, FontStyle::Normal);
+    }
+
+    /// Says that the box has nothing to show.
+    pub fn nothing(&self, from: Point, to: Point) {
+        self.text("nothing to show", ((from.0 + to.0) / 2, (from.1 + to.1) / 2), HPos::Center, colour::GREY);
+    }
+
+    pub fn write(&self, text: &str, at: Point, align: HPos, colour: Colour, weight: FontStyle) {
+        if text.is_empty() {
+            return;
+        }
+        // plotters divides a font's size by 1.24.
+        let font = FontDesc::new(FontFamily::Name("Helvetica, Arial, sans-serif"), FONT_PX * 1.24, weight);
+        // XML has no way to write these two.
+        let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+        self.draw(Text::new(text, at, font.color(&colour).pos(Pos::new(align, VPos::Center))));
+    }
+
+    fn legend_entry(&self, (label, colour, swatch): &(String, Colour, Swatch), (x, y): Point) {
+        let end = x + SWATCH_WIDTH - 6;
+        match swatch {
+            Swatch::Box => self.rectangle((x, y - 6), (end, y + 6), *colour),
+            Swatch::Outline => self.outline((x, y - 6), (end, y + 6), *colour),
+            Swatch::Line => self.line(&[(x, y), (end, y)], *colour, 3),
+            Swatch::Dashes => self.dashes(&[(x, y), (end, y)], *colour, 2),
+        }
+        self.text(&fit(label, MAX_LEGEND_LABEL), (x + SWATCH_WIDTH, y), HPos::Left, colour::INK);
+    }
+
+    fn draw<E: Drawable<SVGBackend<'a>>>(&self, element: E)
+    where
+        for<'b> &'b E: PointCollection<'b, Point>,
+    {
+        self.0.draw(&element).expect("drawing into a string cannot fail");
+    }
+}

@@ -1,0 +1,75 @@
+//! Kinds of plot, drawn as SVG. Each is a plain struct: fill it in, then call `draw`.
+//!
+//! They know nothing of simulations. All have one width, and grow downwards with their content.
+
+mod axis;
+mod bars;
+mod canvas;
+mod heat_map;
+mod lines;
+mod tracks;
+
+pub use axis::{Axis, Unit};
+pub use bars::{Bar, Bars};
+pub use canvas::{Colour, colour};
+pub use heat_map::{Cell, HeatMap};
+pub use lines::{Lines, Mark, Panel, Series, Stroke};
+pub use tracks::{Span, Track, Tracks};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One plot of each kind, with `text` wherever text goes and `values` wherever figures go.
+    fn every_kind(text: &str, values: &[f64], axis: Axis) -> [String; 4] {
+        let legend = vec![(text.to_string(), colour::BLUE)];
+        let series = Series::new(text, values.iter().map(|&v| (v, v))).band(values.iter().map(|&v| (v, -v, v)));
+        let panel = Panel { title: text.into(), series: vec![series], marks: vec![Mark::Y(1.0, text.into())] };
+        let bar =
+            |&v: &f64| Bar { label: text.into(), parts: vec![(0, v)], interval: Some((-v, v)), note: text.into() };
+        let cell = |&value: &f64| Some(Cell { value, text: text.into(), marked: true });
+        let spans = values.iter().map(|&to| Span { from: 0.0, to, kind: 0 }).collect();
+        let tracks = vec![Track { label: text.into(), spans }];
+        let heat_map = HeatMap {
+            title: text.into(),
+            columns: values.iter().map(|_| text.into()).collect(),
+            rows: vec![(text.into(), values.iter().map(cell).collect())],
+            marked: text.into(),
+            ..HeatMap::default()
+        };
+        [
+            Lines { title: text.into(), x: axis.clone(), y: axis.clone(), panels: vec![panel] }.draw(""),
+            Bars {
+                title: text.into(),
+                axis: axis.clone(),
+                legend: legend.clone(),
+                bars: values.iter().map(bar).collect(),
+            }
+            .draw(""),
+            Tracks { title: text.into(), axis, range: (0.0, 1.0), legend, tracks, rules: values.into() }.draw(""),
+            heat_map.draw(""),
+        ]
+        .map(|plot| plot.svg)
+    }
+
+    #[test]
+    fn names_stay_text() {
+        for svg in every_kind("<script>\"&\x07\u{ffff}", &[1.0, 2.0], Axis::new("<script>", Unit::Number)) {
+            assert!(svg.contains("&lt;script&gt;&quot;&amp;") && !svg.contains("<script"), "{svg}");
+            assert!(!svg.contains(['\x07', '\u{ffff}']));
+        }
+    }
+
+    #[test]
+    fn no_figures_put_anything_outside_the_picture() {
+        let odd = [&[][..], &[0.0], &[5.0, 5.0], &[-3.0, 1e-300, 1e300], &[f64::NAN, f64::INFINITY, 2.0]];
+        let axes = [Axis::new("", Unit::Seconds), Axis::new("", Unit::Millis).log(), Axis::categories("", ["a"])];
+        for (values, axis) in odd.into_iter().flat_map(|values| axes.clone().map(|axis| (values, axis))) {
+            for svg in every_kind(&"long ".repeat(99), values, axis) {
+                let is_inside = |word: &str| word.parse().is_ok_and(|pixel: i32| (0..2000).contains(&pixel));
+                let mut whole_numbers = svg.split(['"', ',', ' ']).filter(|word| word.parse::<i64>().is_ok());
+                assert!(whole_numbers.all(|word| is_inside(word) || word == "000") && !svg.contains("NaN"), "{svg}");
+            }
+        }
+    }
+}
