@@ -1,7 +1,7 @@
 //! The container's threads on the node's CPUs, under CFS bandwidth control.
 //!
 //! Each CPU spends a balance that it draws from the pool in slices. The balance is looked at only at a tick and when
-//! a thread starts or stops there, so it can go into debt. Threads on one CPU share it equally.
+//! a thread starts or stops there, so it can go into debt. Threads on one CPU take turns, which end at ticks.
 
 use std::collections::VecDeque;
 
@@ -20,14 +20,18 @@ const KEPT_BALANCE: Nanos = Nanos::millis(1);
 const SLACK_DELAY: Nanos = Nanos::millis(5);
 const SLACK_HORIZON: Nanos = Nanos::millis(7);
 
+/// A thread's turn on a shared CPU ends at the first tick after this: `base_slice_ns` on two CPUs.
+const TURN: Nanos = Nanos::micros(1_400);
+
 #[derive(Clone, Debug, Default)]
 struct Cpu {
     balance: Nanos,
     /// The balance, and the work and stall of the threads here, are correct as of this time.
     settled_at: Time,
     threads: u32,
-    /// The thread with the least work left, which heads the list of those here.
+    /// The thread whose turn it is. The others follow it in a ring.
     first: u32,
+    turn_began: Time,
     throttled: bool,
 }
 
@@ -142,7 +146,7 @@ impl Kernel {
         let cpu = self.threads[thread as usize].cpu;
         self.started.remove(thread);
         self.leave(now, thread, cpu);
-        if self.threads.len() > self.cpus.len() {
+        if self.is_crowded() {
             self.pull(now, cpu);
         }
         if self.pool.is_limited() && self.cpus[cpu as usize].threads == 0 {
@@ -167,6 +171,13 @@ impl Kernel {
     #[inline]
     pub fn is_throttled(&self, thread: u32) -> bool {
         self.cpus[self.threads[thread as usize].cpu as usize].throttled
+    }
+
+    /// Whether a started thread is on its CPU, neither throttled nor waiting for its turn.
+    #[inline]
+    pub fn is_running(&self, thread: u32) -> bool {
+        let cpu = &self.cpus[self.threads[thread as usize].cpu as usize];
+        !cpu.throttled && cpu.first == thread
     }
 
     /// The first thread, counting from `from`, that is started and not throttled.
@@ -198,6 +209,12 @@ impl Kernel {
         self.cpus[self.ends.first().1 as usize].first
     }
 
+    /// When a thread that waits for its CPU may next get it.
+    #[inline]
+    pub fn next_chance(&self) -> Time {
+        if self.is_crowded() { self.next_release().min(self.tick.next()) } else { self.next_release() }
+    }
+
     /// When a throttled CPU may next be released.
     #[inline]
     pub fn next_release(&self) -> Time {
@@ -224,6 +241,9 @@ impl Kernel {
                 kernel.settle(now, cpu);
                 kernel.enforce(now, cpu);
             });
+            if self.is_crowded() {
+                self.take_turns(now);
+            }
             self.tick.fire(self.stall.stalled < self.stall.occupied);
         }
     }
@@ -234,7 +254,7 @@ impl Kernel {
         self.cpus.iter_mut().for_each(|cpu| cpu.balance = Nanos::ZERO);
         self.pool.reset(spec);
         self.slack_at = Time::NEVER;
-        self.tick.fire(false);
+        self.tick.ensure_started(now);
         for cpu in std::mem::take(&mut self.throttled) {
             self.set_throttled(now, cpu, false);
         }
@@ -289,10 +309,10 @@ impl Kernel {
         cpu.balance -= ran;
         self.used += ran;
         self.throttled_time += stalled;
-        let (share, mut next) = (ran / cpu.threads.into(), cpu.first);
+        self.threads[cpu.first as usize].work -= ran;
+        let mut next = cpu.first;
         for _ in 0..cpu.threads {
             let thread = &mut self.threads[next as usize];
-            thread.work -= share;
             thread.stalled += stalled;
             next = thread.next;
         }
@@ -304,30 +324,34 @@ impl Kernel {
     /// Works out when a settled CPU's next thread ends.
     #[inline(always)]
     fn plan(&mut self, index: u32) {
-        if self.cpus[index as usize].threads > 1 {
-            self.turn_to_least_work(index);
-        }
         let cpu = &self.cpus[index as usize];
-        let end = match cpu.throttled || cpu.threads == 0 {
-            true => Time::NEVER,
-            false => {
-                let work = self.threads[cpu.first as usize].work.0.max(0);
-                cpu.settled_at + Nanos(work.saturating_mul(cpu.threads.into())).min(Nanos::MAX)
+        let runs = cpu.threads > 0 && !cpu.throttled;
+        self.ends.set(index, if runs { cpu.settled_at + self.threads[cpu.first as usize].work } else { Time::NEVER });
+    }
+
+    /// The thread whose turn comes before that of `thread`.
+    fn before(&self, thread: u32) -> u32 {
+        let mut before = thread;
+        while self.threads[before as usize].next != thread {
+            before = self.threads[before as usize].next;
+        }
+        before
+    }
+
+    fn take_turns(&mut self, now: Time) {
+        for index in 0..self.cpus.len() as u32 {
+            let cpu = &mut self.cpus[index as usize];
+            if cpu.threads > 1 && !cpu.throttled && now - cpu.turn_began >= TURN {
+                (cpu.first, cpu.turn_began) = (self.threads[cpu.first as usize].next, now);
+                self.plan(index);
             }
-        };
-        self.ends.set(index, end);
+        }
     }
 
-    /// The threads on a CPU form a ring, so any of them can be first.
-    fn ring(&self, cpu: u32) -> impl Iterator<Item = u32> {
-        let Cpu { first, threads, .. } = self.cpus[cpu as usize];
-        std::iter::successors(Some(first), |&thread| Some(self.threads[thread as usize].next)).take(threads as usize)
-    }
-
-    #[inline(never)]
-    fn turn_to_least_work(&mut self, cpu: u32) {
-        let least = self.ring(cpu).min_by_key(|&thread| self.threads[thread as usize].work);
-        self.cpus[cpu as usize].first = least.expect("the CPU has threads");
+    /// Whether threads outnumber CPUs, so that some may have to share one.
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        self.threads.len() > self.cpus.len()
     }
 
     #[inline(always)]
@@ -336,9 +360,10 @@ impl Kernel {
         let cpu = &mut self.cpus[index as usize];
         let next = if cpu.threads == 0 {
             self.stall.change(now, 1, cpu.throttled.into());
-            cpu.first = thread;
+            (cpu.first, cpu.turn_began) = (thread, now);
             thread
         } else {
+            self.tick.ensure_started(now);
             std::mem::replace(&mut self.threads[cpu.first as usize].next, thread)
         };
         cpu.threads += 1;
@@ -354,10 +379,12 @@ impl Kernel {
         if cpu.threads == 1 {
             self.stall.change(now, -1, -i32::from(cpu.throttled));
         } else {
-            let before = self.ring(index).find(|&other| self.threads[other as usize].next == thread);
-            let before = before.expect("the thread is on this CPU");
-            self.threads[before as usize].next = self.threads[thread as usize].next;
-            self.cpus[index as usize].first = before;
+            let next = self.threads[thread as usize].next;
+            if cpu.first == thread {
+                (cpu.first, cpu.turn_began) = (next, now);
+            }
+            let before = self.before(thread);
+            self.threads[before as usize].next = next;
         }
         self.cpus[index as usize].threads -= 1;
         self.plan(index);
@@ -387,7 +414,7 @@ impl Kernel {
     }
 
     fn rebalance(&mut self, now: Time) {
-        if self.threads.len() > self.cpus.len() {
+        if self.is_crowded() {
             (0..self.cpus.len() as u32).for_each(|cpu| self.pull(now, cpu));
         }
     }

@@ -187,7 +187,7 @@ impl Process {
         if self.busy == 0 {
             return Time::NEVER;
         }
-        let deadline = self.kernel.next_end().min(self.kernel.next_release());
+        let deadline = self.kernel.next_end().min(self.kernel.next_chance());
         match &self.collector {
             Some(collector) if collector.wants_stop() => self.now,
             None if self.queues.is_empty() => deadline,
@@ -400,7 +400,7 @@ impl Process {
         }
         self.busy += 1;
         self.kernel.start(now, p);
-        if self.kernel.is_throttled(p) {
+        if !self.kernel.is_running(p) {
             self.search(now, p);
             return None;
         }

@@ -55,6 +55,7 @@ pub struct SharedCpu {
     spec: CpuSpec,
     procs: u32,
     overhead: Overhead,
+    idle_cores: f64,
     records: Slab<Record>,
     /// By `service`.
     working: Agenda,
@@ -88,6 +89,7 @@ impl SharedCpu {
             spec: *spec,
             procs: spec.procs(),
             overhead: Overhead::new(spec, spec.procs()),
+            idle_cores: 0.0,
             records: Slab::default(),
             working: Agenda::new(),
             sharers: 0,
@@ -105,6 +107,13 @@ impl SharedCpu {
             hand_offs_delayed: 0,
             lanes: None,
         }
+    }
+
+    /// Adds the server's own steady work. It takes quota and a free core, and delays no request by itself.
+    pub fn with_idle_cores(mut self, cores: f64) -> Self {
+        self.idle_cores = cores;
+        self.reset_quota(false);
+        self
     }
 
     /// GOMAXPROCS.
@@ -221,6 +230,9 @@ impl SharedCpu {
         self.overhead = Overhead::new(&self.spec, self.procs);
         self.pool.reset(&self.spec);
         self.tick.fire(false);
+        if self.idle_cores > 0.0 {
+            self.start_ticking();
+        }
         self.resume();
     }
 
@@ -374,6 +386,14 @@ impl SharedCpu {
             if cores > 0 {
                 self.service += if cores == self.sharers { elapsed } else { core_time / self.sharers.into() };
                 self.charge(core_time);
+            }
+            if cores < self.spec.node_cores {
+                let wanted = elapsed.scaled(self.idle_cores);
+                self.charge(if self.pool.is_limited() {
+                    wanted.min(self.pool.left()).max(Nanos::ZERO)
+                } else {
+                    wanted
+                });
             }
         }
         self.now = now;

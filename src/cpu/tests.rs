@@ -144,11 +144,11 @@ fn sysmon_lets_a_request_past_a_long_goroutine() {
 }
 
 #[test]
-fn threads_beyond_the_cores_share_them() {
+fn a_thread_beyond_the_cores_waits_for_a_tick() {
     let mut process = process(exact(2, 8, None));
-    (0..4).for_each(|owner| _ = process.wake(at(0), owner, job(if owner % 2 == 0 { 10 } else { 30 }), Wake::Request));
-    let ends: Vec<_> = finish(&mut process).iter().map(|&(_, end)| end).collect();
-    assert_eq!(ends, [20, 20, 40, 40]);
+    (0..2).for_each(|owner| _ = process.wake(at(0), owner, job(30), Wake::Request));
+    process.wake(at(1), 2, job(1), Wake::Request);
+    assert_eq!(finish(&mut process).iter().map(|&(_, end)| end).collect::<Vec<_>>(), [5, 30, 31]);
 }
 
 #[test]
@@ -206,6 +206,14 @@ fn the_server_shares_its_cores_evenly() {
     }
     let ends: Vec<_> = serve_until(&mut server, Time::NEVER).iter().map(|&(end, _)| end).collect();
     assert_eq!(ends, [20, 50, 50, 50].map(at));
+}
+
+#[test]
+fn the_idle_server_uses_quota_but_no_more_than_there_is() {
+    for (limit, used) in [(None, 250), (Some(500), 250), (Some(10), 100)] {
+        let mut server = server(exact(2, 2, limit)).with_idle_cores(0.025);
+        assert_eq!((server.next_deadline(), millis(server.stats(at(10_000)).used)), (Time::NEVER, used));
+    }
 }
 
 #[test]
