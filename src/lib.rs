@@ -8,5 +8,6 @@ pub mod engine;
 pub mod kube;
 pub mod measure;
 pub mod report;
+pub mod scenario;
 pub mod source;
 pub mod study;

@@ -1,0 +1,329 @@
+//! The scenario file as typed structs. Their doc comments are the descriptions in the JSON Schema.
+
+mod values;
+mod workload;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use values::*;
+pub use workload::*;
+
+use super::limits::{MAX_APISERVERS, MAX_INFLIGHT, MAX_REPLICAS};
+use super::tree::{At, OrNone};
+use crate::cpu::{CpuSpec, Gomaxprocs};
+use crate::engine::Nanos;
+
+/// Tables under names that the user chooses.
+pub type Named<T> = IndexMap<String, At<T>>;
+
+/// A throttlesim scenario: an apiserver, its clients, and what happens to them.
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scenario {
+    /// One line, shown in reports.
+    pub title: Option<String>,
+    /// A longer description, shown in reports.
+    pub about: Option<String>,
+    /// Another scenario to start from: a file, or a built-in one by name.
+    pub extends: Option<String>,
+    /// The measured window, from time 0.
+    pub duration: At<Duration<MS>>,
+    /// Simulated before time 0, and not counted.
+    pub warmup: Duration,
+    /// How long the window's operations may go on after it. The rest are unfinished.
+    pub drain: Duration,
+    /// Picks the random numbers.
+    pub seed: Seed,
+    /// The control plane.
+    pub apiserver: At<Apiserver>,
+    /// Expands into kubelets, kube-proxy, the scheduler, the controller manager and their resources.
+    pub cluster: Option<At<Cluster>>,
+    /// Edits to priority levels, by name.
+    pub level: Named<Level>,
+    /// The API latency SLO's thresholds, by scope.
+    pub slo: Slo,
+    /// What is stored, by resource: `pods`, or `"widgets.example.com"`.
+    pub resource: Named<Resource>,
+    /// Sets of identical Go programs, by name.
+    pub workload: Named<Workload>,
+    /// Admission webhooks that workloads serve, by name.
+    pub webhook: Named<Webhook>,
+    /// What happens during the run.
+    pub change: Vec<At<Change>>,
+}
+
+impl Default for Scenario {
+    fn default() -> Self {
+        Self {
+            title: None,
+            about: None,
+            extends: None,
+            duration: At { value: Duration(Nanos::secs(600)), ..At::default() },
+            warmup: Duration(Nanos::secs(60)),
+            drain: Duration(Nanos::secs(120)),
+            seed: Seed(1),
+            apiserver: At::default(),
+            cluster: None,
+            level: Named::new(),
+            slo: Slo::default(),
+            resource: Named::new(),
+            workload: Named::new(),
+            webhook: Named::new(),
+            change: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Apiserver {
+    /// The Kubernetes release: its default objects, work estimates and borrowing.
+    pub version: Release,
+    /// Independent instances. A client stays on its instance.
+    pub replicas: Count<1, MAX_APISERVERS>,
+    /// Each instance's share of the clients. Even by default.
+    pub weights: Option<At<Vec<Positive>>>,
+    /// The flag of that name. Each instance's seats are the sum of the two flags.
+    pub max_requests_inflight: Count<0, MAX_INFLIGHT>,
+    /// The flag of that name.
+    pub max_mutating_requests_inflight: Count<0, MAX_INFLIGHT>,
+    /// The server's deadline for a request.
+    pub request_timeout: Duration<MS>,
+    /// YAML or JSON applied over the default objects: files, folders, or text of several lines.
+    pub manifests: Vec<At<String>>,
+    /// Whether lists without a resource version come from the watch cache. By default it follows the version.
+    pub consistent_list_from_cache: Option<bool>,
+    /// The time of the first borrowing adjustment after time 0. Drawn by default.
+    pub first_adjustment: Option<Duration<0, { 10 * SECOND }>>,
+    /// Each instance's CPU.
+    pub cpu: At<Cpu>,
+    /// How much faster the hardware is than that of the built-in costs.
+    pub speed: Positive,
+    /// The chance that a request makes its client connect afresh, to any instance.
+    pub goaway_chance: At<Share>,
+    /// An objective: the most bytes of LIST answers in flight on one instance.
+    pub max_list_bytes: OrNone<Size>,
+}
+
+impl Default for Apiserver {
+    fn default() -> Self {
+        Self {
+            version: Release::default(),
+            replicas: Count(1),
+            weights: None,
+            max_requests_inflight: Count(400),
+            max_mutating_requests_inflight: Count(200),
+            request_timeout: Duration(Nanos::secs(60)),
+            manifests: Vec::new(),
+            consistent_list_from_cache: None,
+            first_adjustment: None,
+            cpu: At::default(),
+            speed: Number(1.0),
+            goaway_chance: At::default(),
+            max_list_bytes: OrNone(None),
+        }
+    }
+}
+
+/// A container's CPU, and the Go runtime in it.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cpu {
+    /// The node's logical CPUs.
+    pub node_cores: Count<1, { Gomaxprocs::MAX }>,
+    /// The CPU limit: "500m", "4", 1.5 or "none".
+    pub limit: Limit,
+    /// A number or a rule. The default is "go1.25"; the apiserver's follows its version.
+    pub gomaxprocs: Option<Procs>,
+    /// The CFS period.
+    pub period: Duration<MS, SECOND>,
+    /// Unused quota that may be saved up: at most one period's.
+    pub burst: At<Duration>,
+    /// The first period boundary at or after time 0. Drawn by default.
+    pub period_phase: Option<Duration>,
+    /// The kernel's scheduler tick.
+    pub tick: Duration<MS, { 10 * MS }>,
+    /// The first tick at or after time 0. Drawn by default.
+    pub tick_phase: Option<Duration>,
+    /// Whether the runtime's own CPU is added. Turn it off where costs were read from container metrics.
+    pub overhead: bool,
+    /// CPU wasted each time a goroutine wakes a thread that the limit cannot pay for.
+    pub surplus_thread_cpu: Duration<0, { 10 * MS }>,
+    /// The garbage collector, which steps feed with `alloc`.
+    pub gc: OrNone<Gc>,
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        let spec = CpuSpec::default();
+        Self {
+            node_cores: Count(spec.node_cores),
+            limit: Limit(spec.limit_millicores),
+            gomaxprocs: None,
+            period: Duration(spec.period),
+            burst: At::default(),
+            period_phase: None,
+            tick: Duration(spec.tick),
+            tick_phase: None,
+            overhead: spec.overhead,
+            surplus_thread_cpu: Duration(spec.surplus_thread_cpu),
+            gc: OrNone(None),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Gc {
+    /// Bytes that survive a collection.
+    pub live_heap: Size,
+    /// GOGC.
+    #[serde(default = "count::<100, 1, 100_000>")]
+    pub gogc: Count<1, 100_000>,
+    /// One collection's CPU time. By default it follows from `live_heap`.
+    pub cycle_cpu: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cluster {
+    /// Each runs a kubelet and kube-proxy.
+    pub nodes: Count<1, MAX_REPLICAS>,
+    /// Running pods on each node.
+    #[serde(default = "count::<30, 0, 1_000>")]
+    pub pods_per_node: Count<0, 1_000>,
+    /// Pods started each second in the whole cluster. The default is one for each 100 nodes.
+    pub pod_churn: Option<Rate>,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Level {
+    /// `nominalConcurrencyShares`.
+    pub shares: Option<At<Count>>,
+    /// `lendablePercent`.
+    pub lendable_percent: Option<At<Count<0, 100>>>,
+    /// `borrowingLimitPercent`, or "none" to borrow without limit.
+    pub borrowing_limit_percent: Option<At<OrNone<Count>>>,
+    /// What happens to a request that finds no free seat.
+    pub limit_response: Option<At<LimitResponse>>,
+    /// The number of queues.
+    pub queues: Option<At<Count<1>>>,
+    /// How many of the queues each flow may use.
+    pub hand_size: Option<At<Count<1>>>,
+    /// The most requests that wait in one queue.
+    pub queue_length_limit: Option<At<Count<1>>>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+pub enum LimitResponse {
+    Queue,
+    Reject,
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Slo {
+    /// For calls on one object.
+    pub resource: Interval,
+    /// For lists in one namespace.
+    pub namespace: Interval,
+    /// For lists across the cluster.
+    pub cluster: Interval,
+}
+
+impl Default for Slo {
+    fn default() -> Self {
+        let [resource, namespace, cluster] = [1, 30, 30].map(|seconds| Duration(Nanos::secs(seconds)));
+        Self { resource, namespace, cluster }
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resource {
+    /// Objects, over all namespaces.
+    pub count: Option<Count>,
+    /// Their mean stored size.
+    pub size: Option<At<Size>>,
+    /// How many namespaces they are spread over, evenly.
+    pub namespaces: Count<1>,
+    /// Watches open on all namespaces, beside those of informers.
+    pub watchers: Count<0, MAX_REPLICAS>,
+    /// Watches open on single namespaces, by name, beside those of informers.
+    pub namespace_watchers: IndexMap<String, Count<0, MAX_REPLICAS>>,
+}
+
+impl Default for Resource {
+    fn default() -> Self {
+        Self { count: None, size: None, namespaces: Count(1), watchers: Count(0), namespace_watchers: IndexMap::new() }
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    /// The task that serves it: "WORKLOAD.TASK".
+    pub call: At<String>,
+    /// The writes that it admits, such as "create pods".
+    pub writes: At<Vec<At<String>>>,
+    /// `timeoutSeconds`.
+    #[serde(default = "seconds::<10, MS, { 30 * SECOND }>")]
+    pub timeout: Duration<MS, { 30 * SECOND }>,
+    /// What happens to the write when the call fails.
+    #[serde(default)]
+    pub failure_policy: FailurePolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+/// A time and one action.
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Change {
+    /// When it happens.
+    pub at: Duration,
+    /// Applies manifests: files, folders, or text of several lines.
+    pub apply: Option<At<Vec<At<String>>>>,
+    /// Deletes "flowschema/NAME", "prioritylevelconfiguration/NAME", or the objects of a manifest.
+    pub delete: Option<At<Vec<At<String>>>>,
+    /// Stops this instance, counted from 0, and starts it afresh after `down`.
+    pub restart_apiserver: Option<At<Count>>,
+    /// With `restart_apiserver`: how long the instance is away. The default is 30s.
+    pub down: Option<At<Duration>>,
+    /// Stops this instance for good.
+    pub lose_apiserver: Option<At<Count>>,
+    /// Restarts all replicas of this workload at once.
+    pub restart: Option<At<String>>,
+    /// Restarts the replicas of this workload one by one, evenly over `over`.
+    pub roll: Option<At<String>>,
+    /// Gives this workload a new number of `replicas`.
+    pub scale: Option<At<String>>,
+    /// With `scale`: the new number.
+    pub replicas: Option<At<Count<0, MAX_REPLICAS>>>,
+    /// Gives this workload, or "apiserver", a new CPU `limit`.
+    pub cpu_limit: Option<At<String>>,
+    /// With `cpu_limit`: the new limit.
+    pub limit: Option<At<Limit>>,
+    /// Moves the Poisson rate of this task, "WORKLOAD.TASK", in a straight line.
+    pub ramp: Option<At<String>>,
+    /// With `ramp`: the new rate, per second and replica.
+    pub to: Option<At<Rate>>,
+    /// With `roll`, `scale` or `ramp`: how long it takes. `roll` needs it; the others act at once by default.
+    pub over: Option<At<Duration>>,
+}
+
+fn count<const N: u32, const MIN: u32, const MAX: u32>() -> Count<MIN, MAX> {
+    Count(N)
+}
+
+fn seconds<const N: i64, const MIN: i64, const MAX: i64>() -> Duration<MIN, MAX> {
+    Duration(Nanos::secs(N))
+}

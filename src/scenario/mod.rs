@@ -1,0 +1,40 @@
+//! Scenarios: the [`Document`] that users write and commands edit, and the [`Model`] that it resolves to.
+//!
+//! Text becomes a `tree` of values that remember their places. Files that it extends, `--set` and the expansion of
+//! `cluster` are merged into that tree. It is then read into the typed structs of `format`, which `resolve` checks and
+//! turns into the model.
+
+mod cluster;
+mod document;
+mod examples;
+mod format;
+mod inputs;
+mod limits;
+mod model;
+mod resolve;
+mod trace;
+mod tree;
+
+pub use document::Document;
+pub use examples::{EXAMPLES, Example};
+pub use model::*;
+
+/// The JSON Schema of a scenario file, for editors.
+pub fn schema() -> serde_json::Value {
+    use schemars::transform::RecursiveTransform;
+    use serde_json::Value;
+
+    // TOML has no null: an optional key is simply left out.
+    let without_null = |schema: &mut schemars::Schema| {
+        for key in ["type", "anyOf", "enum"] {
+            if let Some(Value::Array(choices)) = schema.get_mut(key) {
+                choices.retain(|choice| !choice.is_null() && choice != "null" && choice["type"] != "null");
+            }
+        }
+        if schema.get("default").is_some_and(|value| value.is_null() || value.is_object()) {
+            schema.remove("default");
+        }
+    };
+    let settings = schemars::generate::SchemaSettings::draft07().with_transform(RecursiveTransform(without_null));
+    settings.into_generator().into_root_schema_for::<format::Scenario>().to_value()
+}

@@ -1,0 +1,399 @@
+//! The validated scenario, with defaults filled in and names turned into indexes. This is what a run takes.
+
+use std::sync::Arc;
+
+use crate::cpu::CpuSpec;
+use crate::engine::{Dist, Nanos, Time};
+use crate::kube::{Objects, User, Version};
+
+/// An index into [`Model::workloads`].
+pub type WorkloadId = usize;
+/// An index into [`Model::tasks`].
+pub type TaskId = usize;
+/// An index into [`Model::resources`].
+pub type ResourceId = usize;
+
+/// Stands for the replica's index in a user, group, path or query.
+pub const REPLICA: &str = "{i}";
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub title: Option<String>,
+    pub about: Option<String>,
+    pub duration: Nanos,
+    pub warmup: Nanos,
+    pub drain: Nanos,
+    pub seed: u64,
+    pub apiserver: Apiserver,
+    pub slo: Slo,
+    /// Every resource that a table or a request names.
+    pub resources: Vec<Resource>,
+    pub workloads: Vec<Workload>,
+    /// The tasks of all workloads, informers and leases included.
+    pub tasks: Vec<Task>,
+    pub webhooks: Vec<Webhook>,
+    /// In order of time.
+    pub changes: Vec<Change>,
+    /// The defaults that stood in for what the scenario left out, as sentences.
+    pub assumptions: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Apiserver {
+    pub version: Version,
+    /// One for each instance: its share of the clients. Positive; they need not add up to 1.
+    pub weights: Vec<f64>,
+    /// Of each instance: the sum of the two in-flight flags.
+    pub seats: u32,
+    pub request_timeout: Nanos,
+    /// The APF objects at the start, every override applied.
+    pub objects: Arc<Objects>,
+    pub consistent_list_from_cache: bool,
+    pub first_adjustment: Option<Nanos>,
+    pub cpu: CpuSpec,
+    /// How much faster the hardware is than that of the built-in costs.
+    pub speed: f64,
+    /// The chance that a request makes its client connect afresh.
+    pub goaway_chance: f64,
+    /// An objective: the most bytes of LIST answers in flight on one instance.
+    pub max_list_bytes: Option<u64>,
+}
+
+/// The SLO's thresholds by scope.
+#[derive(Clone, Copy, Debug)]
+pub struct Slo {
+    pub resource: Nanos,
+    pub namespace: Nanos,
+    pub cluster: Nanos,
+}
+
+#[derive(Clone, Debug)]
+pub struct Resource {
+    /// Empty for the core group.
+    pub group: String,
+    /// The plural, as in a URL.
+    pub name: String,
+    pub count: u64,
+    /// The mean stored size in bytes.
+    pub size: u64,
+    /// At least 1.
+    pub namespaces: u64,
+    /// Watches open on all namespaces, and on one, beside those of informers. Spread over the instances.
+    pub watchers: u32,
+    pub namespace_watchers: Vec<(String, u32)>,
+    /// A custom resource is always sent as JSON.
+    pub custom: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub name: String,
+    /// May be 0.
+    pub replicas: u32,
+    pub cpu: Option<CpuSpec>,
+    /// Without it the workload is already running; with it, replicas start cold, evenly over `spread`.
+    pub start: Option<Time>,
+    pub spread: Nanos,
+    /// From a process's exit to the start of the next.
+    pub restart_delay: Nanos,
+    /// Each is one token bucket in every replica.
+    pub clients: Vec<Client>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Client {
+    pub limiter: Option<Bucket>,
+    pub retries: u32,
+    pub timeout: Option<Nanos>,
+    pub protobuf: bool,
+    /// Whether it asks for compressed answers.
+    pub gzip: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bucket {
+    /// Positive.
+    pub qps: f64,
+    /// At least 1.
+    pub burst: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// `WORKLOAD.TASK`.
+    pub name: String,
+    pub workload: WorkloadId,
+    /// With the groups that authentication adds.
+    pub user: User,
+    /// An index into the workload's `clients`.
+    pub client: usize,
+    pub objective: Option<Objective>,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug)]
+pub enum Role {
+    Steps(Job),
+    Informer(Informer),
+    /// At most one in a workload. Its informers and arrivals then run on the leader alone.
+    LeaderElection(LeaderElection),
+    NodeLease(NodeLease),
+}
+
+/// A task that runs the user's steps.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub arrival: Option<Arrival>,
+    pub start: Option<Time>,
+    pub stop: Option<Time>,
+    /// At least 1.
+    pub workers: Option<u32>,
+    pub timeout: Option<Nanos>,
+    /// A task has at most one of `queue` and `batch`, and then nothing waits for it: no `call`, no webhook, no
+    /// closed loop.
+    pub queue: Option<WorkQueue>,
+    pub batch: Option<Batch>,
+    pub shed: Option<Shed>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Arrival {
+    /// Zero is allowed.
+    Poisson {
+        per_second: f64,
+    },
+    Every {
+        interval: Nanos,
+        batch: u32,
+    },
+    Once {
+        count: u32,
+    },
+    Closed {
+        clients: u32,
+        think: Dist,
+    },
+    /// In order of time, and none before the warm-up. A [`Dist::Column`] of the task's own steps has one value for each row.
+    Trace(Arc<[TraceRow]>),
+    /// Each write by another workload that this informer of the task's workload sees.
+    Watch {
+        informer: TaskId,
+        writes: Vec<WriteFilter>,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TraceRow {
+    pub at: Time,
+    pub replica: u32,
+}
+
+/// `"create pods/binding"`. No filters at all let every write pass.
+#[derive(Clone, Debug)]
+pub struct WriteFilter {
+    pub verb: String,
+    pub subresource: String,
+}
+
+/// A work queue: an arrival picks one of `keys` at random, and merges with an operation that waits on that key.
+#[derive(Clone, Copy, Debug)]
+pub struct WorkQueue {
+    pub keys: u32,
+    /// Whether a failed key comes back after its back-off.
+    pub requeue: bool,
+}
+
+/// Arrivals merge into one operation, which starts when the first of these holds. At least one time is set.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch {
+    pub quiet: Option<Nanos>,
+    pub max_age: Option<Nanos>,
+    pub max_items: Option<u32>,
+}
+
+/// Arrivals that are refused at once.
+#[derive(Clone, Copy, Debug)]
+pub enum Shed {
+    /// While the exponentially weighted mean latency is at least `above`, all but `always_admit` a second.
+    Latency { above: Nanos, half_life: Nanos, always_admit: Option<Bucket> },
+    /// Those that would wait longer than `max_wait` for a token.
+    Rate { bucket: Bucket, max_wait: Nanos },
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub action: Action,
+    /// For `Parallel`, this many copies of its elements at once. May be 0.
+    pub times: u32,
+    /// Drawn once, for all `times` together.
+    pub chance: f64,
+    /// On a hit the step is skipped.
+    pub cache: Option<Cache>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// `per_item` is paid for each item of the batch, or of the last list.
+    Cpu {
+        work: Dist,
+        per_item: Nanos,
+        alloc: u64,
+    },
+    Wait(Dist),
+    Api(Request),
+    /// Calls, sends, enqueues and webhooks form no cycle.
+    Call {
+        task: TaskId,
+        timeout: Option<Nanos>,
+        balance: Balance,
+    },
+    Send {
+        task: TaskId,
+        timeout: Option<Nanos>,
+        balance: Balance,
+    },
+    /// Adds work to a task of the same replica, which keeps this operation's cause. `keys = N` adds each of the keys
+    /// `0..N`, to a task with a `queue` of at least N keys; otherwise it is one arrival.
+    Enqueue {
+        task: TaskId,
+        keys: Option<u32>,
+    },
+    Sequence(Vec<Step>),
+    Parallel {
+        branches: Vec<Step>,
+        max_concurrent: Option<u32>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Balance {
+    Random,
+    Sticky,
+}
+
+/// A cache in each replica.
+#[derive(Clone, Copy, Debug)]
+pub enum Cache {
+    HitRatio(f64),
+    /// A lookup picks one of `keys` at random. An entry is made when the step succeeds.
+    Keyed {
+        keys: u32,
+        ttl: Nanos,
+        uses: Option<u32>,
+    },
+}
+
+/// A client-go call. `path` and `query` may hold [`REPLICA`], and always parse.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub method: &'static str,
+    pub path: String,
+    /// Without the `?`.
+    pub query: String,
+    /// None for a non-resource URL.
+    pub resource: Option<ResourceId>,
+    pub returns: Option<u64>,
+    pub cost: Cost,
+}
+
+/// What the server does while a request holds its seats.
+#[derive(Clone, Debug)]
+pub struct Cost {
+    /// None for the built-in cost model.
+    pub given: Option<GivenCost>,
+    pub webhook: Dist,
+    pub alloc: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct GivenCost {
+    pub cpu: Dist,
+    pub wait: Dist,
+}
+
+#[derive(Clone, Debug)]
+pub struct Informer {
+    /// A list of the collection, with the selectors as its query. The options that a reflector sends are added to it.
+    pub list: Request,
+    /// This many alike in each replica, such as a kubelet's watches on single ConfigMaps.
+    pub copies: u32,
+    /// Whether the client asks for a streaming list. The server's version decides whether it gets one.
+    pub watch_list: bool,
+    /// Whether it lists page by page, with no resource version.
+    pub paged: bool,
+    /// The client's CPU for each object of a list.
+    pub per_item: Nanos,
+}
+
+/// The two calls on a Lease.
+#[derive(Clone, Debug)]
+pub struct LeaseCalls {
+    pub get: Request,
+    pub update: Request,
+}
+
+/// The task's client is its own, with a time-out of max(1 s, `renew_deadline` / 2).
+#[derive(Clone, Debug)]
+pub struct LeaderElection {
+    pub calls: LeaseCalls,
+    pub lease_duration: Nanos,
+    pub renew_deadline: Nanos,
+    pub retry_period: Nanos,
+}
+
+/// The task's client is its own, with no limiter and a time-out of 10 s.
+#[derive(Clone, Debug)]
+pub struct NodeLease {
+    pub calls: LeaseCalls,
+    pub interval: Nanos,
+    /// How long after its last renewal a node turns NotReady.
+    pub grace: Nanos,
+}
+
+/// An admission webhook that a task serves.
+#[derive(Clone, Debug)]
+pub struct Webhook {
+    pub task: TaskId,
+    pub resource: ResourceId,
+    /// Not empty.
+    pub writes: Vec<WriteFilter>,
+    pub timeout: Nanos,
+    /// `failurePolicy: Ignore`.
+    pub fail_open: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Objective {
+    pub p50: Option<Nanos>,
+    pub p90: Option<Nanos>,
+    pub p99: Option<Nanos>,
+    pub p999: Option<Nanos>,
+    /// Shares from 0 to 1.
+    pub max_failed: f64,
+    pub max_throttled: f64,
+    /// Leases lost, or nodes turned NotReady.
+    pub max_lost: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub at: Time,
+    pub action: ChangeAction,
+}
+
+#[derive(Clone, Debug)]
+pub enum ChangeAction {
+    /// All APF objects after an apply or a delete.
+    Reload(Arc<Objects>),
+    /// Stops an instance, and starts it afresh after `down`; without that it is lost.
+    StopApiserver { instance: usize, down: Option<Nanos> },
+    /// Restarts the replicas, evenly over this time: zero is all at once.
+    Restart { workload: WorkloadId, over: Nanos },
+    /// New replicas start cold, evenly over this time.
+    Scale { workload: WorkloadId, replicas: u32, over: Nanos },
+    /// Of a workload with a CPU table, or else of the apiserver.
+    CpuLimit { workload: Option<WorkloadId>, millicores: Option<u32> },
+    /// Moves a Poisson rate in a straight line from its present value.
+    Ramp { task: TaskId, per_second: f64, over: Nanos },
+}

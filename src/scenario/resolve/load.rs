@@ -1,0 +1,218 @@
+//! Refuses a model that would never finish or not fit in memory: cycles, loops that take no time, and sheer size.
+
+use crate::engine::{Nanos, Time};
+use crate::scenario::limits::{MAX_ACTIVITIES, MAX_CELLS, MAX_DEPTH, MAX_STEPS, MAX_STEPS_PER_OPERATION};
+use crate::scenario::tree::{Result, Span};
+use crate::scenario::{Action, Arrival, Cache, ChangeAction, Job, Model, Request, Role, Step, TaskId};
+
+/// No request is cheaper under the built-in costs, in seconds.
+const CHEAPEST_REQUEST: f64 = 2e-4;
+/// A loop that is faster than this, in seconds, takes no time.
+const SHORTEST_LOOP: f64 = 1e-6;
+/// An informer renews its watch this often, in seconds.
+const WATCH_SECONDS: f64 = 450.0;
+
+/// What one operation amounts to, with all that it starts.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    most_steps: f64,
+    mean_steps: f64,
+    /// A low estimate of its mean latency, in seconds.
+    seconds: f64,
+    /// The longest chain of tasks below it.
+    depth: usize,
+}
+
+impl Extent {
+    fn step(seconds: f64) -> Self {
+        Self { most_steps: 1.0, mean_steps: 1.0, seconds, depth: 0 }
+    }
+
+    fn then(self, next: Self) -> Self {
+        Self {
+            most_steps: self.most_steps + next.most_steps,
+            mean_steps: self.mean_steps + next.mean_steps,
+            seconds: self.seconds + next.seconds,
+            depth: self.depth.max(next.depth),
+        }
+    }
+
+    fn beside(self, other: Self) -> Self {
+        Self { seconds: self.seconds.max(other.seconds), ..self.then(other) }
+    }
+
+    /// `times` times, with a mean of `share` of that.
+    fn repeated(self, times: f64, share: f64) -> Self {
+        let (most_steps, mean_steps) = (self.most_steps * times.max(1.0), self.mean_steps * times * share);
+        Self { most_steps, mean_steps, seconds: self.seconds * times * share, ..self }
+    }
+}
+
+struct Walk<'a> {
+    model: &'a Model,
+    spans: &'a [Span],
+    extents: Vec<Option<Extent>>,
+    /// The tasks that led to the present one.
+    chain: Vec<TaskId>,
+    /// Cache keys in one replica, by task.
+    cached: Vec<f64>,
+}
+
+/// `spans` has the place of each task.
+pub fn check(model: &Model, spans: &[Span]) -> Result<()> {
+    let count = model.tasks.len();
+    let mut walk = Walk { model, spans, extents: vec![None; count], chain: Vec::new(), cached: vec![0.0; count] };
+    let (mut replicas, mut ramps) = (model.workloads.iter().map(|w| w.replicas).collect::<Vec<_>>(), vec![0f64; count]);
+    for change in &model.changes {
+        match change.action {
+            ChangeAction::Scale { workload, replicas: to, .. } => replicas[workload] = replicas[workload].max(to),
+            ChangeAction::Ramp { task, per_second, .. } => ramps[task] = ramps[task].max(per_second),
+            _ => {}
+        }
+    }
+    let mut cores: Vec<_> = model.workloads.iter().map(|workload| workload.cpu.map_or(0, |cpu| cpu.procs())).collect();
+    let mut needs = Vec::new();
+    for (id, task) in model.tasks.iter().enumerate() {
+        let (extent, replicas) = (walk.task(id)?, f64::from(replicas[task.workload]));
+        let (at_once, operations) = walk.arrivals(id, extent, ramps[id], replicas)?;
+        let queued = if let Role::Steps(Job { queue: Some(queue), .. }) = task.role { queue.keys } else { 0 };
+        let cells = walk.cached[id] + f64::from(queued + std::mem::take(&mut cores[task.workload]));
+        needs.push([replicas * at_once.max(1.0), replicas * cells, operations * extent.mean_steps.max(1.0)]);
+    }
+    let limits = [
+        (
+            MAX_ACTIVITIES,
+            "tasks, informers and simultaneous arrivals over all replicas",
+            "use fewer replicas or clients",
+        ),
+        (MAX_CELLS, "keys and cores over all replicas", "use fewer keys, or give a cache's `hit_ratio`"),
+        (MAX_STEPS, "steps to simulate", "rates are per replica: lower one, or shorten `duration`"),
+    ];
+    for (index, (limit, what, help)) in limits.into_iter().enumerate() {
+        let total: f64 = needs.iter().map(|need| need[index]).sum();
+        if let Some(most) =
+            (0..count).max_by(|&a, &b| needs[a][index].total_cmp(&needs[b][index])).filter(|_| total > limit)
+        {
+            let name = &model.tasks[most].name;
+            let message = format!("there are {total:.1e} {what}, most of all in `{name}`; the limit is {limit:.0e}");
+            return Err(spans[most].error(message).help(help));
+        }
+    }
+    Ok(())
+}
+
+impl Walk<'_> {
+    fn task(&mut self, id: TaskId) -> Result<Extent> {
+        let Role::Steps(job) = &self.model.tasks[id].role else { return Ok(Extent::step(CHEAPEST_REQUEST)) };
+        if let Some(first) = self.chain.iter().position(|&earlier| earlier == id) {
+            let names: Vec<_> =
+                self.chain[first..].iter().chain([&id]).map(|&id| &*self.model.tasks[id].name).collect();
+            let message = format!("these tasks start each other for ever: {}", names.join(" → "));
+            return Err(self.spans[id].error(message).help("remove one `call`, `send`, `enqueue` or webhook"));
+        }
+        if self.chain.len() + self.extents[id].map_or(0, |extent| extent.depth) > MAX_DEPTH {
+            let message = format!("more than {MAX_DEPTH} tasks start each other in a chain");
+            return Err(self.spans[self.chain[0]].error(message).help("merge some of them"));
+        }
+        if let Some(extent) = self.extents[id] {
+            return Ok(extent);
+        }
+        self.chain.push(id);
+        let mut extent = self.steps(&job.steps, Extent::then)?;
+        self.chain.pop();
+        if extent.most_steps > MAX_STEPS_PER_OPERATION {
+            let message = format!("one operation of this task has more than {MAX_STEPS_PER_OPERATION} steps");
+            return Err(self.spans[id].error(message).help("lower `times` or `keys`: nested ones multiply"));
+        }
+        extent.seconds = if job.shed.is_some() { 0.0 } else { within(extent.seconds, job.timeout) };
+        self.extents[id] = Some(extent);
+        Ok(extent)
+    }
+
+    fn steps(&mut self, steps: &[Step], join: fn(Extent, Extent) -> Extent) -> Result<Extent> {
+        steps.iter().try_fold(Extent::default(), |so_far, step| Ok(join(so_far, self.step(step)?)))
+    }
+
+    fn step(&mut self, step: &Step) -> Result<Extent> {
+        let misses = match (step.cache, self.chain.last()) {
+            (Some(Cache::HitRatio(hits)), _) => 1.0 - hits,
+            (Some(Cache::Keyed { keys, .. }), Some(&task)) => {
+                self.cached[task] += f64::from(keys);
+                0.0
+            }
+            _ => 1.0,
+        };
+        let once = match &step.action {
+            Action::Cpu { work: time, .. } | Action::Wait(time) => Extent::step(time.mean().as_secs()),
+            Action::Api(request) => self.request(request)?,
+            Action::Call { task, timeout, .. } => {
+                self.started(*task).map(|callee| Extent { seconds: within(callee.seconds, *timeout), ..callee })?
+            }
+            Action::Send { task, .. } | Action::Enqueue { task, keys: None } => {
+                Extent { seconds: 0.0, ..self.started(*task)? }
+            }
+            Action::Enqueue { task, keys: Some(keys) } => {
+                Extent { seconds: 0.0, ..self.started(*task)?.repeated((*keys).into(), 1.0) }
+            }
+            Action::Sequence(steps) => self.steps(steps, Extent::then)?.then(Extent::step(0.0)),
+            Action::Parallel { branches, .. } => self.steps(branches, Extent::beside)?.then(Extent::step(0.0)),
+        };
+        Ok(once.repeated(step.times.into(), step.chance * misses))
+    }
+
+    fn started(&mut self, task: TaskId) -> Result<Extent> {
+        let callee = self.task(task)?;
+        Ok(Extent { depth: callee.depth + 1, ..callee }.then(Extent::step(0.0)))
+    }
+
+    fn request(&mut self, request: &Request) -> Result<Extent> {
+        let given = request.cost.given.as_ref().map(|given| (given.cpu.mean() + given.wait.mean()).as_secs());
+        let mut extent = Extent::step(given.unwrap_or(CHEAPEST_REQUEST) + request.cost.webhook.mean().as_secs());
+        for webhook in self.model.webhooks.iter().filter(|webhook| Some(webhook.resource) == request.resource) {
+            let info = request.info();
+            if webhook.writes.iter().any(|write| write.verb == info.verb && write.subresource == info.subresource) {
+                extent = extent.then(self.started(webhook.task)?);
+            }
+        }
+        Ok(extent)
+    }
+
+    /// The most operations that one replica starts at once, and those that all start in the run.
+    fn arrivals(&self, id: TaskId, extent: Extent, ramp: f64, replicas: f64) -> Result<(f64, f64)> {
+        let (begin, end) = (Time::ZERO - self.model.warmup, Time::ZERO + self.model.duration);
+        let repeating = |interval: f64| replicas * (end - begin).as_secs() / interval;
+        let job = match &self.model.tasks[id].role {
+            Role::Steps(job) => job,
+            Role::Informer(informer) => {
+                return Ok((informer.copies.into(), f64::from(informer.copies) * repeating(WATCH_SECONDS)));
+            }
+            Role::LeaderElection(election) => return Ok((1.0, repeating(election.retry_period.as_secs()))),
+            Role::NodeLease(lease) => return Ok((1.0, repeating(lease.interval.as_secs()))),
+        };
+        let seconds = (job.stop.unwrap_or(end).min(end) - job.start.unwrap_or(begin)).as_secs().max(0.0);
+        Ok(match &job.arrival {
+            None | Some(Arrival::Watch { .. }) => (1.0, 0.0),
+            Some(Arrival::Poisson { per_second }) => (1.0, replicas * seconds * per_second.max(ramp)),
+            Some(Arrival::Every { interval, batch }) => {
+                ((*batch).into(), replicas * f64::from(*batch) * seconds / interval.as_secs())
+            }
+            Some(Arrival::Once { count }) => ((*count).into(), replicas * f64::from(*count)),
+            Some(Arrival::Trace(rows)) => (1.0, rows.len() as f64),
+            Some(Arrival::Closed { clients, think }) => {
+                let cycle = think.mean().as_secs() + extent.seconds;
+                if cycle < SHORTEST_LOOP {
+                    let message = "this closed loop can go round without any simulated time passing";
+                    return Err(self.spans[id]
+                        .error(message)
+                        .help("give it a `think` time, or a step that always takes time"));
+                }
+                // How much the clients slow each other down is what the run will find out, so one of them counts.
+                ((*clients).into(), seconds / cycle)
+            }
+        })
+    }
+}
+
+fn within(seconds: f64, timeout: Option<Nanos>) -> f64 {
+    timeout.map_or(seconds, |timeout| seconds.min(timeout.as_secs()))
+}

@@ -1,0 +1,225 @@
+//! Workloads, and what all of their tasks have: an identity, a client and an objective. Informers and leases too.
+
+use indexmap::IndexMap;
+
+use super::requests::{Words, text};
+use super::steps::Columns;
+use super::{Declared, Resolver, Written, apiserver};
+use crate::cpu::CpuSpec;
+use crate::engine::Nanos;
+use crate::kube::User;
+use crate::scenario::format::{self, Encoding, Goal, Preset, Scenario};
+use crate::scenario::tree::{At, Result, Span};
+use crate::scenario::{
+    Bucket, Client, Informer, LeaderElection, LeaseCalls, NodeLease, Objective, Role, Task, TaskId, Workload,
+};
+
+/// client-go with no limiter.
+const PLAIN_CLIENT: Client = Client { limiter: None, retries: 10, timeout: None, protobuf: false, gzip: true };
+/// What client-go fills in for a rate or a burst that is not set.
+const DEFAULT_BUCKET: Bucket = Bucket { qps: 5.0, burst: 10 };
+/// Leader election stretches each retry period by up to this factor, and refuses a deadline that is shorter.
+const RETRY_JITTER: f64 = 1.2;
+
+/// Numbers the tasks of all workloads, so that they can name each other.
+pub fn declare(scenario: &Scenario) -> Result<IndexMap<String, Declared<'_>>> {
+    if scenario.workload.is_empty() {
+        let help = "add a [workload.NAME.task.NAME] or a [cluster]; `throttlesim examples NAME` prints a scenario";
+        return Err(Span::default().error("the scenario has no workload").help(help));
+    }
+    let mut all = IndexMap::new();
+    for (workload, (owner, table)) in scenario.workload.iter().enumerate() {
+        check_name(owner, table.span)?;
+        let tasks = table.task.iter().map(|(name, at)| (name.as_str(), at.span, Written::Task(at)));
+        let informers = table.informer.iter().map(|(name, at)| (name.as_str(), at.span, Written::Informer(at)));
+        let election =
+            table.leader_election.0.iter().map(|at| ("leader_election", at.span, Written::LeaderElection(at)));
+        let lease = table.node_lease.0.iter().map(|at| ("node_lease", at.span, Written::NodeLease(at)));
+        let before = all.len();
+        for (name, span, role) in tasks.chain(informers).chain(election).chain(lease) {
+            check_name(name, span)?;
+            if all.insert(format!("{owner}.{name}"), Declared { workload, name, span, role }).is_some() {
+                return Err(span
+                    .error(format!("two tasks or informers are named `{owner}.{name}`"))
+                    .help("rename one"));
+            }
+        }
+        if all.len() == before {
+            return Err(table
+                .error(format!("the workload `{owner}` does nothing"))
+                .help(format!("add [workload.{owner}.task.NAME], or check its name"))
+                .suggest(owner, scenario.workload.keys().filter(|other| *other != owner)));
+        }
+    }
+    Ok(all)
+}
+
+fn check_name(name: &str, span: Span) -> Result<()> {
+    const LONGEST: usize = 253;
+    if (1..=LONGEST).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
+        return Ok(());
+    }
+    Err(span
+        .error(format!("`{name}` cannot be a name"))
+        .help(format!("use up to {LONGEST} letters, digits, `-`, `_` and `.`")))
+}
+
+pub fn resolve((name, table): (&String, &At<format::Workload>)) -> Result<Workload> {
+    if table.start.0.is_none() && table.spread.0 > Nanos::ZERO {
+        return Err(table.spread.error("a workload without `start` is already running").help("add start = \"0s\""));
+    }
+    Ok(Workload {
+        name: name.clone(),
+        replicas: table.replicas.0,
+        cpu: table.cpu.0.as_ref().map(|cpu| apiserver::cpu(cpu, CpuSpec::default().gomaxprocs)).transpose()?,
+        start: table.start.0.map(format::Duration::instant),
+        spread: table.spread.0,
+        restart_delay: table.restart_delay.0,
+        clients: vec![client(&table.client, PLAIN_CLIENT)],
+    })
+}
+
+fn client(keys: &format::Client, inherited: Client) -> Client {
+    let base = match keys.preset {
+        None => inherited,
+        Some(Preset::ClientGo) => Client { limiter: Some(DEFAULT_BUCKET), ..PLAIN_CLIENT },
+        Some(Preset::ControllerRuntime) => Client { protobuf: true, ..PLAIN_CLIENT },
+        Some(Preset::Kubelet) => {
+            Client { limiter: Some(Bucket { qps: 50.0, burst: 100 }), protobuf: true, ..PLAIN_CLIENT }
+        }
+    };
+    let bucket = base.limiter.unwrap_or(DEFAULT_BUCKET);
+    let qps = match keys.qps {
+        Some(qps) => qps.0.map(|qps| qps.0),
+        None => (base.limiter.is_some() || keys.burst.is_some()).then_some(bucket.qps),
+    };
+    Client {
+        limiter: qps.map(|qps| Bucket { qps, burst: keys.burst.map_or(bucket.burst, |burst| burst.0) }),
+        retries: keys.retries.map_or(base.retries, |retries| retries.0),
+        timeout: keys.timeout.map_or(base.timeout, |timeout| timeout.0.map(|timeout| timeout.0)),
+        protobuf: keys.encoding.map_or(base.protobuf, |encoding| encoding == Encoding::Protobuf),
+        gzip: keys.compression.unwrap_or(base.gzip),
+    }
+}
+
+/// The name that `service_account` or `user` gives, if either does.
+fn user_name(service_account: &Option<At<String>>, user: &Option<At<String>>) -> Result<Option<String>> {
+    match (service_account, user) {
+        (Some(_), Some(user)) => Err(user.error("there is a `service_account` too").help("give one of the two")),
+        (Some(account), None) => {
+            User::parse_service_account(account).map(|user| Some(user.name)).map_err(|e| account.span.blame(e))
+        }
+        (None, Some(user)) if user.is_empty() => Err(user.error("the user has no name").help("give one, or remove it")),
+        (None, user) => Ok(user.as_ref().map(|user| user.value.clone())),
+    }
+}
+
+fn identity(name: &str, workload: &format::Workload, role: Written) -> Result<User> {
+    let shared = user_name(&workload.service_account, &workload.user)?;
+    let shared = shared.unwrap_or_else(|| User::service_account("default", name).name);
+    let (name, groups) = match role {
+        Written::Task(task) => match user_name(&task.service_account, &task.user)? {
+            Some(own) => (own, task.groups.as_ref()),
+            None => (shared, task.groups.as_ref().or(workload.groups.as_ref())),
+        },
+        _ => (shared, workload.groups.as_ref()),
+    };
+    Ok(User::authenticated(name, groups.into_iter().flatten()))
+}
+
+fn objective(goal: Goal) -> Option<Objective> {
+    goal.0.0.map(|keys| {
+        let [p50, p90, p99, p999] = [keys.p50, keys.p90, keys.p99, keys.p999].map(|most| most.0.map(|most| most.0));
+        let (max_failed, max_throttled, max_lost) = (keys.max_failed.0, keys.max_throttled.0, keys.max_lost.0);
+        Objective { p50, p90, p99, p999, max_failed, max_throttled, max_lost }
+    })
+}
+
+impl Resolver<'_> {
+    /// A task with a client of its own adds it to its workload.
+    pub(super) fn task(&mut self, id: TaskId, workloads: &mut [Workload]) -> Result<Task> {
+        let declared = self.tasks[id];
+        let (owner, table) = self.workload_of(declared);
+        let user = identity(owner, table, declared.role)?;
+        let clients = &mut workloads[declared.workload].clients;
+        let shared = clients[0];
+        let for_leases = |timeout| Some(Client { protobuf: shared.protobuf, timeout: Some(timeout), ..PLAIN_CLIENT });
+        let (role, own_client, goal) = match declared.role {
+            Written::Task(keys) => {
+                (Role::Steps(self.job(declared, keys)?), keys.client.map(|own| client(&own, shared)), keys.objective)
+            }
+            Written::Informer(keys) => (Role::Informer(self.informer(declared, keys)?), None, keys.objective),
+            Written::LeaderElection(keys) => {
+                let timeout = (keys.renew_deadline.0 / 2).max(Nanos::secs(1));
+                (Role::LeaderElection(self.leader_election(owner, &user, keys)?), for_leases(timeout), keys.objective)
+            }
+            Written::NodeLease(keys) => {
+                (Role::NodeLease(self.node_lease(declared.span, keys)?), for_leases(Nanos::secs(10)), keys.objective)
+            }
+        };
+        let client = if own_client.is_some() { clients.len() } else { 0 };
+        clients.extend(own_client);
+        let name = format!("{owner}.{}", declared.name);
+        Ok(Task { name, workload: declared.workload, user, client, objective: objective(goal), role })
+    }
+
+    fn informer(&mut self, declared: Declared, keys: &format::Informer) -> Result<Informer> {
+        let (resource, span) = keys.resource.as_ref().map_or((declared.name, declared.span), |at| (at, at.span));
+        let api = &format!("list {resource}");
+        let words = Words { api, namespace: text(&keys.namespace), name: text(&keys.name), query: text(&keys.query) };
+        let list = self.resources.request(words, span, keys.returns, Columns::NONE.cost(&keys.cost)?)?;
+        let info = list.info();
+        if info.verb != "list" {
+            return Err(span
+                .error("an informer lists a resource")
+                .help("name one such as `pods`; `query` takes selectors"));
+        }
+        Ok(Informer {
+            list,
+            copies: keys.copies.0,
+            watch_list: keys.watch_list.unwrap_or(self.scenario.apiserver.version.0.client_watch_list()),
+            paged: keys.paged.unwrap_or(info.resource == "events"),
+            per_item: keys.per_item.0,
+        })
+    }
+
+    fn leader_election(
+        &mut self,
+        owner: &str,
+        user: &User,
+        keys: &At<format::LeaderElection>,
+    ) -> Result<LeaderElection> {
+        let (lease_duration, renew_deadline, retry_period) =
+            (keys.lease_duration.0, keys.renew_deadline.0, keys.retry_period.0);
+        if lease_duration <= renew_deadline || renew_deadline <= retry_period.scaled(RETRY_JITTER) {
+            let help = format!("it needs lease_duration > renew_deadline > {RETRY_JITTER} × retry_period");
+            return Err(keys.error("client-go refuses these times").help(help));
+        }
+        let home = user.as_service_account().map_or("kube-system", |(namespace, _)| namespace);
+        let namespace = keys.namespace.as_ref().map_or(home, |at| at);
+        let calls = self.lease_calls(namespace, keys.name.as_ref().map_or(owner, |at| at), &keys.cost, keys.span)?;
+        Ok(LeaderElection { calls, lease_duration, renew_deadline, retry_period })
+    }
+
+    fn node_lease(&mut self, span: Span, keys: &format::NodeLease) -> Result<NodeLease> {
+        let name = keys.name.as_ref().map_or("node-{i}", |at| at);
+        Ok(NodeLease {
+            calls: self.lease_calls("kube-node-lease", name, &keys.cost, span)?,
+            interval: keys.interval.0,
+            grace: keys.grace.map_or(self.scenario.apiserver.version.0.node_grace_period(), |grace| grace.0),
+        })
+    }
+
+    fn lease_calls(
+        &mut self,
+        namespace: &str,
+        name: &str,
+        cost: &Option<At<format::Cost>>,
+        span: Span,
+    ) -> Result<LeaseCalls> {
+        let mut call = |api| {
+            self.resources.request(Words { api, namespace, name, query: "" }, span, None, Columns::NONE.cost(cost)?)
+        };
+        Ok(LeaseCalls { get: call("get leases")?, update: call("update leases")? })
+    }
+}

@@ -1,0 +1,94 @@
+//! Dotted keys, as `--set` takes them: `workload.app.task.sync.steps.0.cpu`.
+
+use std::ops::Range;
+
+use super::{Lists, Node, Result, Span, Value};
+
+/// As deep as TOML itself may nest.
+const MAX_PARTS: usize = 80;
+
+/// The names and indexes that lead to a value.
+#[derive(Debug)]
+pub struct Key(Vec<(String, Span)>);
+
+impl Key {
+    /// Reads a key. The name of a resource or level, and any name that `root` has, may hold dots without quotes.
+    pub fn parse(text: &str, root: &Node, place: &dyn Fn(Range<usize>) -> Span) -> Result<Self> {
+        let parts = split(text).filter(|parts| parts.len() <= MAX_PARTS).ok_or_else(|| {
+            place(0..text.len())
+                .error(format!("`{text}` is not a key"))
+                .help("join names and indexes with dots, as in workload.app.task.sync.steps.0.cpu")
+        })?;
+        let (mut key, mut rest, mut node) = (Vec::<(String, Span)>::new(), &parts[..], Some(root));
+        while !rest.is_empty() {
+            let name = |count: usize| rest[..count].iter().map(|part| part.0).collect::<Vec<_>>().join(".");
+            let exists = |&count: &usize| node.is_some_and(|node| node.get(&name(count)).is_some());
+            let count = match (key.len(), parts[0].0) {
+                (1, "resource" | "level") if !rest[0].0.contains('.') && !exists(&rest.len()) => {
+                    rest.iter().position(|part| part.0 == "namespace_watchers").unwrap_or(rest.len() - 1).max(1)
+                }
+                _ => (1..=rest.len()).rfind(exists).unwrap_or(1),
+            };
+            node = node.and_then(|node| node.get(&name(count)));
+            key.push((name(count), place(rest[0].1.start..rest[count - 1].1.end)));
+            rest = &rest[count..];
+        }
+        Ok(Self(key))
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(part, _)| part.as_str())
+    }
+
+    pub fn find<'a>(&self, root: &'a Node) -> Option<&'a Node> {
+        self.parts().try_fold(root, Node::get)
+    }
+
+    /// The tree that sets this key to `value` when it is merged over `root`.
+    pub fn patch(&self, root: &Node, value: Node) -> Result<Node> {
+        patch(&self.0, Some(root), value)
+    }
+}
+
+fn patch(key: &[(String, Span)], present: Option<&Node>, value: Node) -> Result<Node> {
+    let Some(((name, span), rest)) = key.split_first() else { return Ok(value) };
+    let inner = Node { key: *span, ..patch(rest, present.and_then(|node| node.get(name)), value)? };
+    let Some(array @ Node { value: Value::Array(items), .. }) = present else {
+        return Ok(Node::table([(name.clone(), inner)], *span));
+    };
+    // Arrays replace each other whole, so the patch holds an edited copy.
+    let mut array = array.clone();
+    let element = array.get_mut(name).ok_or_else(|| {
+        span.error(format!("this array has no element `{name}`"))
+            .help(format!("it has {}, and they are numbered from 0", items.len()))
+    })?;
+    if rest.is_empty() {
+        *element = inner
+    } else {
+        element.merge(name, inner, Lists::Replace)
+    }
+    Ok(array)
+}
+
+/// Splits `a."b.c"[0].d` into its parts, without their quotes and brackets.
+fn split(text: &str) -> Option<Vec<(&str, Range<usize>)>> {
+    let (mut parts, mut at) = (Vec::new(), 0);
+    loop {
+        let rest = &text[at..];
+        let (part, length) = match rest.chars().next()? {
+            open @ ('"' | '\'' | '[') => {
+                let (part, _) = rest[1..].split_once(if open == '[' { ']' } else { open })?;
+                (part, part.len() + 2)
+            }
+            _ => rest.split(['.', '[']).next().map(|part| (part, part.len()))?,
+        };
+        parts.push((Some(part).filter(|part| !part.is_empty())?, at..at + length));
+        at += length;
+        match text[at..].chars().next() {
+            None => return Some(parts),
+            Some('.') => at += 1,
+            Some('[') => {}
+            Some(_) => return None,
+        }
+    }
+}

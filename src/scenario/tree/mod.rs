@@ -1,0 +1,181 @@
+//! A TOML tree in which every value remembers where it was written, so that positions survive merging and editing.
+
+mod decode;
+mod key;
+mod place;
+mod print;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub use decode::{At, OrNone, refuse};
+pub use key::Key;
+pub use place::{Fault, Origin, Origins, Result, Span};
+
+pub type Table = IndexMap<String, Node>;
+
+/// A value and its place. Clones share their tables and arrays until one is edited.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub value: Value,
+    /// Of the key that names it, or else of the value.
+    pub key: Span,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Text(String),
+    /// Kept as written, since the version `1.30` is not `1.3`.
+    Number(String),
+    Flag(bool),
+    Array(Arc<Vec<Node>>),
+    Table(Arc<Table>),
+}
+
+/// What happens to `manifests` and `[[change]]` when both sides of a merge have them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lists {
+    Append,
+    Replace,
+}
+
+/// Keys whose table is of one kind out of several, with the key that marks each kind.
+const KINDS: [(&[&str], &[&str]); 4] = [
+    (&["arrival"], &["poisson", "every", "once", "closed", "trace", "watch"]),
+    (&["cpu", "wait", "webhook", "think"], &["exponential", "uniform", "lognormal", "empirical", "column"]),
+    (&["cache"], &["hit_ratio", "keys"]),
+    (&["shed"], &["latency", "qps"]),
+];
+
+impl Node {
+    pub fn new(value: Value, span: Span) -> Self {
+        Self { value, key: span, span }
+    }
+
+    pub fn table(entries: impl IntoIterator<Item = (String, Self)>, span: Span) -> Self {
+        Self::new(Value::Table(Arc::new(entries.into_iter().collect())), span)
+    }
+
+    /// Parses a whole file. `place` turns a range of its bytes into a span.
+    pub fn parse(text: &str, place: &dyn Fn(std::ops::Range<usize>) -> Span) -> Result<Self> {
+        let root = DeTable::parse(text).map_err(|error| {
+            let fault = place(error.span().unwrap_or(0..0)).error(format!("invalid TOML: {}", error.message()));
+            match error.message() {
+                message if message.contains("quoted") => fault.help("durations and sizes are strings, such as \"10s\""),
+                _ => fault,
+            }
+        })?;
+        Ok(Self::convert(Spanned::new(0..0, DeValue::Table(root.into_inner())), place))
+    }
+
+    /// Parses one value. What is not TOML is a string.
+    pub fn parse_value(text: &str, place: &dyn Fn(std::ops::Range<usize>) -> Span) -> Self {
+        match DeValue::parse(text) {
+            Ok(value) => Self::convert(value, place),
+            Err(_) => Self::new(Value::Text(text.into()), place(0..text.len())),
+        }
+    }
+
+    fn convert(parsed: Spanned<DeValue>, place: &dyn Fn(std::ops::Range<usize>) -> Span) -> Self {
+        let span = place(parsed.span());
+        let value = match parsed.into_inner() {
+            DeValue::String(text) => Value::Text(text.into()),
+            DeValue::Datetime(time) => Value::Text(time.to_string()),
+            DeValue::Boolean(flag) => Value::Flag(flag),
+            DeValue::Float(number) => Value::Number(number.to_string()),
+            DeValue::Integer(number) => Value::Number(
+                i128::from_str_radix(number.as_str(), number.radix()).map_or(number.to_string(), |n| n.to_string()),
+            ),
+            DeValue::Array(items) => {
+                Value::Array(Arc::new(items.into_iter().map(|item| Self::convert(item, place)).collect()))
+            }
+            DeValue::Table(table) => {
+                let entry = |(key, value): (Spanned<_>, _)| {
+                    let node = Self { key: place(key.span()), ..Self::convert(value, place) };
+                    (String::from(key.into_inner()), node)
+                };
+                return Self::table(table.into_iter().map(entry), span);
+            }
+        };
+        Self::new(value, span)
+    }
+
+    pub fn entries(&self) -> Option<&Table> {
+        if let Value::Table(table) = &self.value { Some(table) } else { None }
+    }
+
+    /// A table's entry, or an array's element by its index.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        match &self.value {
+            Value::Table(table) => table.get(key),
+            Value::Array(items) => items.get(key.parse::<usize>().ok()?),
+            _ => None,
+        }
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        match &mut self.value {
+            Value::Table(table) => Arc::make_mut(table).get_mut(key),
+            Value::Array(items) => Arc::make_mut(items).get_mut(key.parse::<usize>().ok()?),
+            _ => None,
+        }
+    }
+
+    /// All values at a path in which `*` stands for every name or index.
+    pub fn select(&mut self, path: &[&str]) -> Vec<&mut Self> {
+        let Some((&first, rest)) = path.split_first() else { return vec![self] };
+        let children: Vec<_> = match &mut self.value {
+            Value::Table(table) => {
+                let entries = Arc::make_mut(table).iter_mut();
+                entries.filter(|(name, _)| first == "*" || first == *name).map(|(_, node)| node).collect()
+            }
+            Value::Array(items) => Arc::make_mut(items).iter_mut().collect(),
+            _ => Vec::new(),
+        };
+        children.into_iter().flat_map(|child| child.select(rest)).collect()
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Self> {
+        if let Value::Table(table) = &mut self.value { Arc::make_mut(table).shift_remove(key) } else { None }
+    }
+
+    /// Lays `later` over this value, which `name` names. Tables merge key by key; anything else replaces.
+    pub fn merge(&mut self, name: &str, later: Self, lists: Lists) {
+        let appends = lists == Lists::Append && matches!(name, "manifests" | "change");
+        match (&mut self.value, &later.value) {
+            (Value::Array(items), Value::Array(more)) if appends => Arc::make_mut(items).extend(more.iter().cloned()),
+            (Value::Table(table), Value::Table(more)) if !is_another_kind(name, table, more) => {
+                let table = Arc::make_mut(table);
+                drop_replaced_identity(table, more);
+                for (key, node) in more.iter() {
+                    match table.get_mut(key) {
+                        Some(earlier) => earlier.merge(key, node.clone(), lists),
+                        None => _ = table.insert(key.clone(), node.clone()),
+                    }
+                }
+            }
+            _ => *self = later,
+        }
+    }
+}
+
+fn is_another_kind(name: &str, earlier: &Table, later: &Table) -> bool {
+    KINDS.iter().filter(|(names, _)| names.contains(&name)).any(|(_, kinds)| {
+        let kind = |table: &Table| kinds.iter().find(|&&kind| table.contains_key(kind));
+        kind(earlier).zip(kind(later)).is_some_and(|(earlier, later)| earlier != later)
+    })
+}
+
+/// A `service_account` takes the place of a `user` and its `groups`, and the reverse.
+fn drop_replaced_identity(earlier: &mut Table, later: &Table) {
+    let names = |table: &Table, key: &str| table.get(key).is_some_and(|node| matches!(node.value, Value::Text(_)));
+    for (new, old) in [("service_account", "user"), ("user", "service_account")] {
+        if names(later, new) && names(earlier, old) {
+            earlier.retain(|key, _| key != old && key != "groups");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The tree as TOML, laid out as people write scenarios: a header for each thing, and its details inline.
+
+use std::fmt::{self, Write};
+
+use super::{Node, Table, Value};
+
+/// An array that is longer than this is broken into lines.
+const WIDTH: usize = 100;
+
+/// Prints the root of a scenario.
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        if let Some(table) = self.entries() {
+            section(&mut text, &[], table, false)?;
+        }
+        f.write_str(text.trim_start())
+    }
+}
+
+fn has_header(path: &[&str], node: &Node) -> bool {
+    match (path, &node.value) {
+        (["change"], Value::Array(items)) => !items.is_empty() && items.iter().all(|item| item.entries().is_some()),
+        (["workload", _, "task" | "informer" | "leader_election" | "node_lease"], Value::Table(_))
+        | (["workload", _, "task" | "informer", _], Value::Table(_))
+        | ([_] | ["level" | "resource" | "webhook" | "workload", _], Value::Table(_)) => true,
+        _ => false,
+    }
+}
+
+fn section(out: &mut String, path: &[&str], table: &Table, repeated: bool) -> fmt::Result {
+    let entries = table.iter().map(|(key, node)| ([path, &[key.as_str()]].concat(), key, node));
+    let (sections, pairs): (Vec<_>, Vec<_>) = entries.partition(|(path, _, node)| has_header(path, node));
+    let header = path.iter().map(|part| quoted_if_needed(part)).collect::<Vec<_>>().join(".");
+    if repeated {
+        writeln!(out, "\n[[{header}]]")?;
+    } else if !path.is_empty() && (sections.is_empty() || !pairs.is_empty()) {
+        writeln!(out, "\n[{header}]")?;
+    }
+    for (_, key, node) in pairs {
+        writeln!(out, "{} = {}", quoted_if_needed(key), broken_into_lines(node))?;
+    }
+    for (path, _, node) in sections {
+        match &node.value {
+            Value::Array(items) => {
+                items.iter().filter_map(Node::entries).try_for_each(|item| section(out, &path, item, true))?;
+            }
+            _ => node.entries().map_or(Ok(()), |table| section(out, &path, table, false))?,
+        }
+    }
+    Ok(())
+}
+
+fn broken_into_lines(node: &Node) -> String {
+    match (&node.value, node.inline()) {
+        (Value::Array(items), text) if text.len() > WIDTH => {
+            format!("[\n{}]", items.iter().map(|item| format!("  {},\n", item.inline())).collect::<String>())
+        }
+        (_, text) => text,
+    }
+}
+
+impl Node {
+    /// The value as it would follow `KEY =`.
+    pub fn inline(&self) -> String {
+        match &self.value {
+            Value::Text(text) => toml::Value::from(text.as_str()).to_string(),
+            Value::Number(text) => text.clone(),
+            Value::Flag(flag) => flag.to_string(),
+            Value::Array(items) => format!("[{}]", items.iter().map(Self::inline).collect::<Vec<_>>().join(", ")),
+            Value::Table(table) if table.is_empty() => "{}".into(),
+            Value::Table(table) => {
+                let pairs = table.iter().map(|(key, node)| format!("{} = {}", quoted_if_needed(key), node.inline()));
+                format!("{{ {} }}", pairs.collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+}
+
+fn quoted_if_needed(key: &str) -> String {
+    let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    // A JSON string is a TOML key, which may not take the multi-line form.
+    if is_bare { key.into() } else { serde_json::Value::from(key).to_string() }
+}
