@@ -6,6 +6,7 @@ pub mod cli;
 pub mod cpu;
 pub mod engine;
 pub mod kube;
+pub mod lint;
 pub mod measure;
 pub mod report;
 pub mod scenario;

@@ -4,6 +4,7 @@ mod classify;
 mod completions;
 pub mod files;
 pub mod flags;
+mod lint;
 mod seats;
 pub mod terminal;
 
@@ -33,6 +34,7 @@ Exit status: 0 done; 1 an objective missed under --check, or lint errors; 2 bad 
 enum Command {
     Seats(seats::Args),
     Classify(classify::Args),
+    Lint(lint::Args),
     Completions(completions::Args),
 }
 
@@ -40,6 +42,7 @@ impl Command {
     fn run(self) -> Result<Status> {
         match self {
             Self::Seats(args) => args.run(),
+            Self::Lint(args) => args.run(),
             Self::Classify(args) => args.run(),
             Self::Completions(args) => args.run(),
         }

@@ -1,5 +1,7 @@
 //! Where an object was written.
 
+use std::ops::Range;
+
 use crate::source::yaml::Node;
 use crate::source::{Position, Source};
 
@@ -19,17 +21,13 @@ impl Origin {
 
     /// The place of a field such as `spec.rules.0.subjects`, or of the nearest one above it that was written.
     pub fn at(&self, path: &str) -> Option<Position> {
-        let (source, mut node) = self.0.as_ref().map(|(source, node)| (source, node))?;
-        let mut span = node.span();
-        for step in path.split('.') {
-            let item = || step.parse().ok().and_then(|index: usize| node.items().get(index));
-            (span, node) = match (node.entry(step), item()) {
-                (Some((key, value)), _) => (value.span_with(key), value),
-                (_, Some(item)) => (item.span(), item),
-                _ => break,
-            };
-        }
-        Some(source.at(span))
+        let (source, node) = self.0.as_ref()?;
+        Some(source.at(spans_along(node, path).last().unwrap_or(node.span())))
+    }
+
+    /// Whether a field was written.
+    pub fn has(&self, path: &str) -> bool {
+        self.0.as_ref().is_some_and(|(_, node)| spans_along(node, path).count() == path.split('.').count())
     }
 
     /// A field of `metadata`, such as `uid`.
@@ -40,6 +38,17 @@ impl Origin {
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata("annotations")?.get(key)?.text()
     }
+}
+
+/// The bytes of each step of a path, as far as it was written.
+fn spans_along(mut node: &Node, path: &str) -> impl Iterator<Item = Range<usize>> {
+    path.split('.').map_while(move |step| {
+        let field = node.entry(step).map(|(key, value)| (value, value.span_with(key)));
+        let (next, span) =
+            field.or_else(|| node.items().get(step.parse::<usize>().ok()?).map(|item| (item, item.span())))?;
+        node = next;
+        Some(span)
+    })
 }
 
 impl PartialEq for Origin {

@@ -3,6 +3,7 @@
 
 pub mod classify;
 pub mod format;
+pub mod lint;
 mod model;
 pub mod plot;
 mod render;

@@ -26,6 +26,12 @@ pub enum Severity {
     Advice,
 }
 
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// One problem with an input, and any others that were found with it. It prints without colour.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
@@ -65,11 +71,6 @@ impl Diagnostic {
     /// Sets the remedy if there is one, as from [`did_you_mean`].
     pub fn maybe_help(mut self, help: Option<String>) -> Self {
         self.help = help.or(self.help);
-        self
-    }
-
-    pub fn code(mut self, code: &'static str) -> Self {
-        self.code = Some(code);
         self
     }
 

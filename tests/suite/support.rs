@@ -42,3 +42,11 @@ fn assert_unchanged_by(path: &str, generate: impl FnOnce(&str) -> String) {
         panic!("{path} is stale: run `UPDATE=1 cargo test`\n  it has: {has:.200}\n  now:    {wants:.200}");
     }
 }
+
+/// Runs the program from the repository's root, and returns its exit status, standard output and standard error.
+pub fn throttlesim<'a>(args: impl IntoIterator<Item = &'a str>) -> (i32, String, String) {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_throttlesim"));
+    let output = command.args(args).current_dir(project("")).env_remove("CLICOLOR_FORCE").output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().expect("it was not killed"), text(output.stdout), text(output.stderr))
+}

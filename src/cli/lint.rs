@@ -1,0 +1,133 @@
+//! `lint`.
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+
+use super::flags::{self, Base, Output, Server};
+use super::{Status, terminal};
+use crate::cpu::{CpuSpec, Gomaxprocs};
+use crate::kube::Manifests;
+use crate::lint::{self, Input, Rule};
+use crate::report::{self, format};
+use crate::scenario::Document;
+use crate::source::{Diagnostic, Result, Severity};
+
+/// Find mistakes in APF objects and in containers' CPU settings
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  throttlesim lint -f apf.yaml
+  helm template my-chart | throttlesim lint -f - --base cluster.yaml --strict -o github
+  throttlesim lint my-scenario.toml
+  throttlesim lint --explain uncapped-level")]
+pub struct Args {
+    /// Manifests, as with -f, and at most one scenario: a .toml file or a built-in name
+    #[arg(value_name = "FILE|DIR|SCENARIO")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    manifests: flags::Manifests,
+    #[command(flatten)]
+    base: Base,
+    #[command(flatten)]
+    server: Server,
+    /// Cores of the nodes that the manifests' pods run on
+    #[arg(long, value_name = "N", default_value_t = CpuSpec::default().node_cores)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(Gomaxprocs::MAX)))]
+    node_cores: u32,
+    /// Skip these rules (repeatable, or with commas)
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    allow: Vec<String>,
+    /// Exit with status 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Say what a rule finds, why it matters and how to mend it
+    #[arg(long, value_name = "CODE", exclusive = true)]
+    explain: Option<String>,
+    /// List the rules
+    #[arg(long, exclusive = true)]
+    rules: bool,
+    #[command(flatten)]
+    output: Output<Format>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        match &self.explain {
+            Some(code) => terminal::print_report(&report::lint::explanation(Rule::find(code)?))?,
+            None if self.rules => terminal::print_report(&report::lint::rules())?,
+            None => return self.check(),
+        }
+        Ok(Status::Done)
+    }
+
+    fn check(&self) -> Result<Status> {
+        let allowed: Vec<_> = self.allow.iter().map(|code| Rule::find(code)).collect::<Result<_>>()?;
+        let (scenarios, mut paths): (Vec<_>, Vec<_>) = self.inputs.iter().partition(|path| is_scenario(path));
+        paths.extend(&self.manifests.paths);
+        let document = match scenarios[..] {
+            [] => None,
+            [path] => Some(self.load(path)?),
+            _ => return Err(Diagnostic::error("lint takes one scenario at a time")),
+        };
+        let model = document.as_ref().map(Document::resolve).transpose()?;
+        let (version, seats) = match &model {
+            Some(model) => (model.apiserver.version, model.apiserver.seats),
+            None => (self.server.version(), self.server.seats()?),
+        };
+        let (base, manifests) = (self.base.objects(version)?, Manifests::inspect(&paths, version)?);
+        let scenario = document.as_ref().zip(model.as_ref());
+        let input = Input { version, seats, node_cores: self.node_cores, base: &base, manifests: &manifests, scenario };
+        let findings = lint::lint(&input, &allowed)?;
+        match self.output.format {
+            Format::Text => terminal::print_styled(&report::lint::text(&findings, &checked(&input)))?,
+            Format::Json => terminal::print_json(&report::lint::json(&findings))?,
+            Format::Github => terminal::print(report::lint::github(&findings))?,
+        }
+        let threshold = if self.strict { Severity::Warning } else { Severity::Error };
+        Ok(if findings.iter().any(|finding| finding.severity <= threshold) { Status::Failed } else { Status::Done })
+    }
+
+    /// The server's flags win over the scenario's keys.
+    fn load(&self, path: &Path) -> Result<Document> {
+        let mut document = Document::load(path)?;
+        let Server { kube_version, max_requests_inflight, max_mutating_requests_inflight } = self.server;
+        let settings = [
+            kube_version.map(|version| format!("version=\"{version}\"")),
+            max_requests_inflight.map(|seats| format!("max_requests_inflight={seats}")),
+            max_mutating_requests_inflight.map(|seats| format!("max_mutating_requests_inflight={seats}")),
+        ];
+        settings.iter().flatten().try_for_each(|setting| document.set(&format!("apiserver.{setting}")))?;
+        Ok(document)
+    }
+}
+
+fn is_scenario(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    let is_built_in = name != "-" && path.extension().is_none() && !path.exists();
+    name.trim_end_matches(".gz").ends_with(".toml") || is_built_in
+}
+
+/// So that a clean result shows what it covers.
+fn checked(input: &Input) -> String {
+    let Manifests { objects, workloads, .. } = input.manifests;
+    let counts = [
+        (objects.schemas().len(), "FlowSchema"),
+        (objects.levels().len(), "priority level"),
+        (workloads.len(), "pod template"),
+    ];
+    let counted =
+        counts.iter().filter(|(count, _)| *count > 0).map(|&(count, noun)| format::counted(count as f64, noun));
+    let mut parts: Vec<_> = counted.chain(input.scenario.map(|_| "the scenario".into())).collect();
+    if parts.is_empty() {
+        parts.push(if input.manifests.refused.is_empty() { "the default objects" } else { "the manifests" }.into());
+    }
+    format!("{} for Kubernetes {}", parts.join(", "), input.version)
+}

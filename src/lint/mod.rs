@@ -1,0 +1,68 @@
+//! Mistakes that the server accepts, in APF objects and in containers' CPU settings.
+//!
+//! Each [`Rule`] holds its explanation and its check. Only what differs from the base objects is checked, so the
+//! default objects are always clean.
+
+mod context;
+mod overlap;
+mod rules;
+
+use self::context::Context;
+pub use self::rules::RULES;
+use crate::kube::{Manifests, Objects, Version};
+use crate::scenario::{Document, Model};
+use crate::source::{Diagnostic, Position, Result, Severity, did_you_mean};
+
+/// What to check.
+pub struct Input<'a> {
+    pub version: Version,
+    pub seats: u32,
+    /// The cores of the nodes that the manifests' pods run on.
+    pub node_cores: u32,
+    /// The objects that the cluster already has. They are not checked.
+    pub base: &'a Objects,
+    pub manifests: &'a Manifests,
+    pub scenario: Option<(&'a Document, &'a Model)>,
+}
+
+pub struct Rule {
+    /// Stable between releases.
+    pub code: &'static str,
+    pub severity: Severity,
+    pub summary: &'static str,
+    /// Why it matters.
+    pub why: &'static str,
+    pub fix: &'static str,
+    check: fn(&Context) -> Vec<Diagnostic>,
+}
+
+impl Rule {
+    pub fn find(code: &str) -> Result<&'static Self> {
+        RULES.iter().find(|rule| rule.code.eq_ignore_ascii_case(code)).ok_or_else(|| {
+            Diagnostic::error(format!("there is no lint rule `{code}`"))
+                .help("`throttlesim lint --rules` lists them")
+                .maybe_help(did_you_mean(code, RULES.iter().map(|rule| rule.code)))
+        })
+    }
+}
+
+/// The findings of all rules but the allowed ones, by file and line.
+pub fn lint(input: &Input, allowed: &[&Rule]) -> Result<Vec<Diagnostic>> {
+    let context = Context::new(input)?;
+    let mut findings = Vec::new();
+    for rule in RULES.iter().filter(|rule| allowed.iter().all(|other| other.code != rule.code)) {
+        findings.extend((rule.check)(&context).into_iter().map(|mut finding| {
+            (finding.severity, finding.code) = (rule.severity, Some(rule.code));
+            finding
+        }));
+    }
+    findings.sort_by_cached_key(|finding| {
+        finding.position.as_ref().map(|at| (at.source().name().to_string(), at.span().start))
+    });
+    Ok(findings)
+}
+
+/// Its rule gives it a severity and a code.
+fn finding(position: Option<Position>, message: String, fix: impl Into<String>) -> Diagnostic {
+    Diagnostic::warning(message).at(position).help(fix)
+}

@@ -1,0 +1,150 @@
+//! Workloads whose requests crowd each other.
+
+use std::collections::BTreeMap;
+
+use crate::kube::{Call, RequestInfo, User};
+use crate::lint::context::Flow;
+use crate::lint::{Context, Rule, finding};
+use crate::scenario::{Action, Arrival, Model, REPLICA, Request, Role, Step, Task};
+use crate::source::{Diagnostic, Position, Severity};
+
+pub const UNPROTECTED_LEASE: Rule = Rule {
+    code: "unprotected-lease",
+    severity: Severity::Warning,
+    summary: "A controller renews its lease behind its own lists and writes",
+    why: "By default only the scheduler, the controller manager and `kube-system` accounts reach `leader-election`. Any \
+          other controller renews its lease in `workload-low`, in the same queues as the rest of its requests. A \
+          renewal waits only 1.25s for a seat, and after 10s of failures the process exits. Needs a scenario.",
+    fix: "Add a schema that sends its `get`, `create` and `update` of `leases` to `leader-election`.",
+    check: unprotected_lease,
+};
+
+fn unprotected_lease(context: &Context) -> Vec<Diagnostic> {
+    let Some((_, model)) = context.input.scenario else { return Vec::new() };
+    let findings = model.tasks.iter().filter_map(|task| {
+        let renewal =
+            requests(task).into_iter().find(|request| request.method == "PUT" && request.path.contains("/leases/"))?;
+        let flow = flow_of(context, task, renewal, 0).filter(|_| !matches!(task.role, Role::NodeLease(_)))?;
+        let queuing = context.seats.levels[&flow.level].queuing.as_ref()?;
+        let list = Call::from_words("list pods", "", "", "").ok()?;
+        let lists = context.flow(&replica_user(task, 0), &RequestInfo::parse(list.method, &list.url))?;
+        let message = format!(
+            "`{}` renews its lease in {}, in one flow with its other requests: up to {} of them can wait ahead of it",
+            task.name,
+            context.describe(&flow.level),
+            queuing.max_waiting_per_flow
+        );
+        let fix = "add a schema that sends its `get`, `create` and `update` of `leases` to `leader-election`";
+        (lists == flow).then(|| finding(workload_key(context, model, task, "leader_election"), message, fix))
+    });
+    findings.collect()
+}
+
+pub const CROWDED_FLOW: Rule = Rule {
+    code: "crowded-flow",
+    severity: Severity::Warning,
+    summary: "One flow has more clients than its queues hold",
+    why: "All pods of a workload share a service account, so they are one user and one flow, even a DaemonSet's. A flow \
+          can keep only hand size times queue length requests waiting. When its clients call together, as after a \
+          restart, those that find no seat and no room get 429 at once.",
+    fix: "Give the workload a level with longer queues, or spread its clients' calls over time.",
+    check: crowded_flow,
+};
+
+/// Clients that share a flow: how many, and the name and place of their largest workload.
+#[derive(Default)]
+struct Crowd {
+    clients: u64,
+    largest: (u64, String),
+    position: Option<Position>,
+}
+
+fn crowded_flow(context: &Context) -> Vec<Diagnostic> {
+    let mut crowds = BTreeMap::<Flow, Crowd>::new();
+    let mut add = |flow: Flow, clients: u64, name: &str, position: Option<Position>| {
+        let crowd = crowds.entry(flow).or_default();
+        crowd.clients += clients;
+        if clients > crowd.largest.0 {
+            (crowd.largest, crowd.position) = ((clients, name.into()), position);
+        }
+    };
+    if let Some((_, model)) = context.input.scenario {
+        for ((flow, workload), (clients, task)) in scenario_clients(context, model) {
+            add(flow, clients, &model.workloads[workload].name, workload_key(context, model, task, "replicas"));
+        }
+    } else {
+        // Pods under the `default` account seldom call the apiserver at all.
+        let list = RequestInfo::parse("GET", "/api/v1/pods");
+        for pods in context.pods().filter(|pods| pods.service_account != "default" && pods.replicas > Some(1)) {
+            if let Some(flow) = context.flow(&pods.user(), &list) {
+                add(flow, pods.replicas.unwrap_or(0).into(), &pods.name, pods.origin.at("metadata.name"));
+            }
+        }
+    }
+    let findings = crowds.into_iter().filter_map(|(flow, Crowd { clients, largest: (_, name), position })| {
+        let level = &context.seats.levels[&flow.level];
+        let queuing = level.queuing.as_ref().filter(|queuing| clients > queuing.max_waiting_per_flow)?;
+        let message = format!(
+            "`{name}` is in a flow of {clients} clients, but level `{}` lets only {} x {} = {} of them wait",
+            flow.level, queuing.hand_size, queuing.queue_length_limit, queuing.max_waiting_per_flow
+        );
+        let fix = format!(
+            "give it a level with a `queueLengthLimit` of at least {}",
+            clients.div_ceil(queuing.hand_size.into())
+        );
+        Some(finding(position, message, fix))
+    });
+    findings.collect()
+}
+
+/// For each flow and workload, the clients of its busiest task. Replicas with flows of their own count once.
+fn scenario_clients<'a>(context: &Context, model: &'a Model) -> BTreeMap<(Flow, usize), (u64, &'a Task)> {
+    let mut most = BTreeMap::new();
+    for task in &model.tasks {
+        let per_replica = match &task.role {
+            Role::Steps(job) => match job.arrival {
+                Some(Arrival::Closed { clients, .. }) => clients.min(job.workers.unwrap_or(u32::MAX)),
+                _ => 1,
+            },
+            _ => 1,
+        };
+        for request in requests(task) {
+            let [Some(flow), second] = [0, 1].map(|replica| flow_of(context, task, request, replica)) else { continue };
+            let replicas = if second.as_ref() == Some(&flow) { model.workloads[task.workload].replicas } else { 1 };
+            let (clients, _) = most.entry((flow, task.workload)).or_insert((0, task));
+            *clients = (u64::from(replicas) * u64::from(per_replica)).max(*clients);
+        }
+    }
+    most
+}
+
+fn requests(task: &Task) -> Vec<&Request> {
+    fn of_steps(steps: &[Step]) -> Vec<&Request> {
+        let each = steps.iter().flat_map(|step| match &step.action {
+            Action::Api(request) => vec![request],
+            Action::Sequence(steps) | Action::Parallel { branches: steps, .. } => of_steps(steps),
+            _ => Vec::new(),
+        });
+        each.collect()
+    }
+    match &task.role {
+        Role::Steps(job) => of_steps(&job.steps),
+        Role::Informer(informer) => vec![&informer.list],
+        Role::LeaderElection(election) => vec![&election.calls.update],
+        Role::NodeLease(lease) => vec![&lease.calls.update],
+    }
+}
+
+fn flow_of(context: &Context, task: &Task, request: &Request, replica: u32) -> Option<Flow> {
+    let url = format!("{}?{}", request.path, request.query).replace(REPLICA, &replica.to_string());
+    context.flow(&replica_user(task, replica), &RequestInfo::parse(request.method, &url))
+}
+
+fn replica_user(task: &Task, replica: u32) -> User {
+    let fill = |text: &String| text.replace(REPLICA, &replica.to_string());
+    User { name: fill(&task.user.name), groups: task.user.groups.iter().map(fill).collect() }
+}
+
+fn workload_key(context: &Context, model: &Model, task: &Task, key: &str) -> Option<Position> {
+    context.scenario_key(&format!("workload.{}.{key}", model.workloads[task.workload].name))
+}

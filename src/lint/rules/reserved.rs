@@ -1,0 +1,93 @@
+//! Misuse of the levels that keep the control plane alive.
+
+use crate::kube::{ANY, EXEMPT, RequestInfo, Subject, User};
+use crate::lint::context::Entry;
+use crate::lint::{Context, Rule, finding};
+use crate::source::{Diagnostic, Severity};
+
+const LEADER_ELECTION: &str = "leader-election";
+/// The resources that leader election has used as locks.
+const LOCKS: [&str; 3] = ["leases", "configmaps", "endpoints"];
+
+pub const EXEMPT_WORKLOAD: Rule = Rule {
+    code: "exempt-workload",
+    severity: Severity::Warning,
+    summary: "A workload's requests are exempt from every limit",
+    why: "Exempt requests never wait and are never rejected, so nothing stands between a fault in that workload and \
+          the server's memory. From 1.31, heavy exempt demand also stops all borrowing by the other levels.",
+    fix: "Send the workload to a limited level of its own, with enough shares.",
+    check: exempt_workload,
+};
+
+fn exempt_workload(context: &Context) -> Vec<Diagnostic> {
+    let is_server = |subject: &Subject| matches!(subject, Subject::User(name) if name == "system:apiserver");
+    let findings = context.own.schemas().filter(|schema| schema.level == EXEMPT).filter_map(|schema| {
+        let subject =
+            Entry::all_of(schema).flat_map(|entry| &entry.rule.subjects).find(|subject| !is_server(subject))?;
+        let message = format!(
+            "schema `{}` exempts {subject}: the server's {} seats will not limit it",
+            schema.name, context.input.seats
+        );
+        Some(finding(
+            schema.origin.at("spec.priorityLevelConfiguration.name"),
+            message,
+            "give it a limited level of its own",
+        ))
+    });
+    findings.collect()
+}
+
+pub const PROBES_NOT_EXEMPT: Rule = Rule {
+    code: "probes-not-exempt",
+    severity: Severity::Warning,
+    summary: "The server's health checks can be queued or rejected",
+    why: "If `/livez` waits behind other requests, an overloaded apiserver fails its probes and is restarted, and its \
+          load moves on to the next one. The default schema `probes` exempts the three health paths.",
+    fix: "Restore the schema `probes`, and let no schema with a limited level match those paths before it.",
+    check: probes_not_exempt,
+};
+
+fn probes_not_exempt(context: &Context) -> Vec<Diagnostic> {
+    let users = [User::ANONYMOUS, "prober"].map(|name| User::authenticated(name, [""; 0]));
+    let mut probes =
+        ["/livez", "/readyz", "/healthz"].into_iter().flat_map(|path| users.iter().map(move |user| (user, path)));
+    let limited = probes.find_map(|(user, path)| {
+        let flow = context.flow(user, &RequestInfo::parse("GET", path)).filter(|flow| flow.level != EXEMPT)?;
+        let blamed = context.own.schema(&flow.schema).or(context.own.schema("probes"))?;
+        let message = format!("`GET {path}` goes to {}, where overload can fail it", context.describe(&flow.level));
+        Some(finding(
+            blamed.origin.at("metadata.name"),
+            message,
+            "send `/livez`, `/readyz` and `/healthz` to `exempt`, for everyone",
+        ))
+    });
+    Vec::from_iter(limited)
+}
+
+pub const BULK_IN_LEADER_ELECTION: Rule = Rule {
+    code: "bulk-in-leader-election",
+    severity: Severity::Warning,
+    summary: "Requests other than lease renewals go to `leader-election`",
+    why: "The level is small, and the scheduler and controller manager exit if they cannot renew their leases there for \
+          10s. Their renewals wait only 1.25s for a seat.",
+    fix: "Send only `get`, `create` and `update` of `leases` to it, and the rest to another level.",
+    check: bulk_in_leader_election,
+};
+
+fn bulk_in_leader_election(context: &Context) -> Vec<Diagnostic> {
+    let findings = context.entries().filter(|entry| entry.schema.level == LEADER_ELECTION).filter_map(|entry| {
+        let is_bulk = |resource: &&String| {
+            let lists_them = *resource != "leases" && entry.verb_among(&["list", "watch"]).is_some();
+            let is_lease_group = *resource == ANY && entry.entry.api_groups == ["coordination.k8s.io"];
+            !is_lease_group && (lists_them || !LOCKS.contains(&resource.as_str()))
+        };
+        let resource = entry.entry.resources.iter().find(is_bulk)?;
+        let message = format!(
+            "schema `{}` sends requests on `{resource}` to {}, where they can cost the control plane its leases",
+            entry.schema.name,
+            context.describe(LEADER_ELECTION)
+        );
+        Some(finding(entry.at("resources"), message, "match only `get`, `create` and `update` of `leases` here"))
+    });
+    findings.collect()
+}
