@@ -1,6 +1,6 @@
 //! Groups of flags that several commands share, for `#[command(flatten)]`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
@@ -8,6 +8,8 @@ use serde::Serialize;
 use super::{Status, terminal};
 use crate::kube::{Objects, Version};
 use crate::report::Report;
+use crate::report::format::shell_word;
+use crate::scenario::Document;
 use crate::source::{Diagnostic, Result};
 
 /// The formats that every [`Report`] with a result value has.
@@ -104,6 +106,27 @@ pub struct Overrides {
     /// Seed of the first run [default: the scenario's]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+}
+
+impl Overrides {
+    /// Reads a scenario, and makes these changes to it.
+    pub fn load(&self, scenario: &Path) -> Result<Document> {
+        let mut document = Document::load(scenario)?;
+        self.manifests.paths.iter().try_for_each(|path| document.apply_path(path))?;
+        let seed = self.seed.map(|seed| format!("seed={seed}"));
+        self.set.iter().chain(&seed).try_for_each(|assignment| document.set(assignment))?;
+        Ok(document)
+    }
+
+    /// The scenario and these flags as a shell takes them, for a command that is suggested to the user.
+    pub fn arguments(&self, scenario: &Path) -> String {
+        let path = |path: &Path| shell_word(&path.to_string_lossy());
+        let mut words = vec![path(scenario)];
+        words.extend(self.manifests.paths.iter().map(|manifests| format!("-f {}", path(manifests))));
+        words.extend(self.set.iter().map(|assignment| format!("--set {}", shell_word(assignment))));
+        words.extend(self.seed.map(|seed| format!("--seed {seed}")));
+        words.join(" ")
+    }
 }
 
 /// `--runs`, with the command's own default.

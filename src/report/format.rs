@@ -1,5 +1,7 @@
 //! Figures as people read them: three significant digits, a unit, and `-` where there is none.
 
+use crate::measure::Cause;
+
 /// What stands for a figure that has no samples.
 pub const ABSENT: &str = "-";
 
@@ -63,6 +65,25 @@ pub fn bytes(bytes: impl Into<Option<f64>>) -> String {
 /// A count and its noun, which takes an `s` unless there is one: `1 run`, `1,200 runs`.
 pub fn counted(count: f64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1.0 { "" } else { "s" })
+}
+
+/// A cause of latency in a word or two.
+pub fn cause_name(cause: Cause) -> &'static str {
+    match cause {
+        Cause::WorkerQueue => "worker queue",
+        Cause::Cpu => "CPU",
+        Cause::RunQueue => "run queue",
+        Cause::CfsThrottled => "CFS throttling",
+        Cause::Wait => "wait",
+        Cause::ClientLimiter => "client limiter",
+        Cause::ApfQueue => "APF queue",
+        Cause::RetryBackoff => "retry back-off",
+        Cause::ServerCpu => "server CPU",
+        Cause::ServerRunQueue => "server run queue",
+        Cause::ServerCfsThrottled => "server throttling",
+        Cause::ServerWait => "server wait",
+        Cause::ServerWebhook => "webhook",
+    }
 }
 
 /// One argument of a shell command, quoted if it must be, so that a printed command is safe to paste.

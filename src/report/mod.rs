@@ -7,6 +7,8 @@ pub mod lint;
 mod model;
 pub mod plot;
 mod render;
+pub mod run;
 pub mod seats;
 
 pub use model::{Block, Plot, Report, Table, Tone};
+pub use render::STYLE_SHEET;

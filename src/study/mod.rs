@@ -3,7 +3,7 @@
 pub mod explain;
 
 mod estimate;
-mod replicate;
+mod summary;
 
 pub use estimate::Estimate;
-pub use replicate::Summary;
+pub use summary::Summary;

@@ -5,6 +5,9 @@ use askama::Template;
 use super::spans;
 use crate::report::{Block, Report, Tone};
 
+/// How a report's blocks look.
+pub const STYLE_SHEET: &str = include_str!("../assets/report.css");
+
 #[derive(Template)]
 #[template(path = "report.html")]
 struct Page<'a> {

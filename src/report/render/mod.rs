@@ -4,6 +4,8 @@ mod html;
 mod markdown;
 mod text;
 
+pub use html::STYLE_SHEET;
+
 /// Prose in pieces, each with whether it stood between backticks. With an unpaired backtick, it is all one piece.
 fn spans(prose: &str) -> Vec<(bool, &str)> {
     if prose.matches('`').count() % 2 == 1 {

@@ -1,4 +1,4 @@
-//! One scenario over several seeds, as one result.
+//! Several runs as one result.
 
 use std::collections::BTreeMap;
 

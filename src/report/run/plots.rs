@@ -1,0 +1,288 @@
+//! The plots of a run. Each shows the few tasks, levels or flows that matter most, and its title says so.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::engine::{Nanos, Time};
+use crate::kube::RequestInfo;
+use crate::measure::sli::{Scope, SliKey};
+use crate::measure::{Cause, Causes, Flow, Lanes, LevelPoint, Outcome, TaskPoint, share};
+use crate::report::Plot;
+use crate::report::format::{cause_name, counted, millis, number, percent};
+use crate::report::plot::{
+    Axis, Bar, Bars, Colour, Lines, Mark, Panel, Series, Span, Stroke, Track, Tracks, Unit, colour,
+};
+use crate::scenario::{Action, Model, Role, Step, Task};
+
+const MOST_PANELS: usize = 4;
+const MOST_CURVES: usize = 7;
+const MOST_BARS: usize = 10;
+const MOST_FLOWS: usize = 16;
+
+/// Every plot that has something to show, from a run that recorded them.
+pub fn all(model: &Model, outcome: &Outcome) -> Vec<Plot> {
+    let (tasks, levels) = (ranked_tasks(outcome), ranked_levels(outcome));
+    let mut plots = vec![breakdown(outcome, &tasks), latency(model, outcome, &tasks), distribution(outcome, &tasks)];
+    plots.extend(failures(outcome, &tasks));
+    plots.extend(
+        [seats(outcome, &levels), queues(outcome, &levels), rejections(outcome, &levels)].into_iter().flatten(),
+    );
+    plots.extend(levels.iter().filter_map(|level| flows(level, &outcome.detail.flows)).take(2));
+    let mut containers: Vec<_> = outcome.detail.lanes.iter().collect();
+    containers.sort_by_key(|(_, lanes)| !lanes.spans.iter().any(|span| span.throttled));
+    plots.extend(containers.into_iter().take(MOST_PANELS).map(|(name, lanes)| cpu(outcome, name, lanes)));
+    plots
+}
+
+/// Tasks that had work: those that missed an objective, then the slowest. Few enough keep the scenario's order, so
+/// that two runs' plots can be read side by side.
+fn ranked_tasks(outcome: &Outcome) -> Vec<&str> {
+    let missed: BTreeSet<_> = outcome.misses.iter().map(|miss| &miss.subject).collect();
+    let mut tasks: Vec<_> = outcome.tasks.iter().filter(|(_, task)| task.started.0 > 0.0).collect();
+    if tasks.len() > MOST_PANELS {
+        tasks.sort_by_key(|(name, task)| Reverse((missed.contains(name), task.latency_ms.p99.map(Nanos::from_millis))));
+    }
+    tasks.into_iter().map(|(name, _)| name.as_str()).collect()
+}
+
+/// Limited levels that had traffic: those that rejected most, then those that kept it waiting, then the busiest.
+fn ranked_levels(outcome: &Outcome) -> Vec<&str> {
+    let limited = outcome.levels.iter().filter(|(_, level)| level.limit_seats.is_some());
+    let mut levels: Vec<_> = limited.filter(|(_, level)| level.dispatched.0 + level.rejected.total() > 0.0).collect();
+    levels.sort_by_key(|(_, level)| {
+        Reverse(
+            [level.rejected.total(), level.wait_ms.p99.unwrap_or(0.0), level.dispatched.0].map(|figure| figure as u64),
+        )
+    });
+    levels.into_iter().map(|(name, _)| name.as_str()).collect()
+}
+
+/// A title that admits to what was left out.
+fn title(subject: &str, most: usize, of: usize, nouns: &str) -> String {
+    if of > most { format!("{subject}: the {most} worst of {} {nouns}", number(of as f64)) } else { subject.into() }
+}
+
+fn time_axis() -> Axis {
+    Axis::new("simulated time", Unit::Seconds)
+}
+
+/// Each bin's figure at its middle.
+fn over_time<P>(outcome: &Outcome, name: &str, bins: &[P], figure: impl Fn(&P) -> f64) -> Series {
+    let step = outcome.detail.timelines.step.as_secs();
+    Series::new(name, bins.iter().enumerate().map(|(bin, point)| ((bin as f64 + 0.5) * step, figure(point))))
+}
+
+/// What a cause is in the client is strong, and the same in the apiserver is pale.
+fn cause_colour(cause: Cause) -> Colour {
+    let pale = |strong| colour::blend(strong, colour::WHITE, 0.6);
+    match cause {
+        Cause::Cpu => colour::BLUE,
+        Cause::RunQueue => colour::GREEN,
+        Cause::CfsThrottled => colour::RED,
+        Cause::Wait => colour::GREY,
+        Cause::ServerCpu => pale(colour::BLUE),
+        Cause::ServerRunQueue => pale(colour::GREEN),
+        Cause::ServerCfsThrottled => pale(colour::RED),
+        Cause::ServerWait => pale(colour::GREY),
+        Cause::WorkerQueue => colour::INK,
+        Cause::ClientLimiter => colour::YELLOW,
+        Cause::ApfQueue => colour::ORANGE,
+        Cause::RetryBackoff => colour::PINK,
+        Cause::ServerWebhook => colour::SKY,
+    }
+}
+
+fn breakdown(outcome: &Outcome, tasks: &[&str]) -> Plot {
+    let bar = |label: &str, which: &str, causes: &Causes| {
+        let total: f64 = causes.values().sum();
+        let parts = causes.iter().map(|(&cause, &ms)| (cause as usize, ms / total)).filter(|(_, share)| *share > 0.002);
+        Bar { label: label.into(), parts: parts.collect(), note: format!("{which} {}", millis(total)), interval: None }
+    };
+    let mut bars = Vec::new();
+    for &name in tasks.iter().take(MOST_BARS) {
+        let task = &outcome.tasks[name];
+        let kinds = [("mean", &task.causes()), ("slowest 1%", &task.slowest_ms), ("failed", &task.failed_ms)];
+        let labels = std::iter::once(name).chain(std::iter::repeat(""));
+        let known = kinds.into_iter().filter(|(_, causes)| !causes.is_empty());
+        bars.extend(labels.zip(known).map(|(label, (which, causes))| bar(label, which, causes)));
+    }
+    Bars {
+        title: title("Where the time went", MOST_BARS, tasks.len(), "tasks"),
+        axis: Axis::new("share of an operation's latency", Unit::Percent),
+        legend: Cause::ALL.map(|cause| (cause_name(cause).into(), cause_colour(cause))).into(),
+        bars,
+    }
+    .draw("breakdown")
+}
+
+fn latency(model: &Model, outcome: &Outcome, tasks: &[&str]) -> Plot {
+    let panel = |&name: &&str| {
+        let bins = outcome.detail.timelines.tasks.get(name)?;
+        let series = vec![
+            over_time(outcome, "p50", bins, |bin| bin.p50_ms.unwrap_or(f64::NAN)),
+            over_time(outcome, "p99", bins, |bin| bin.p99_ms.unwrap_or(f64::NAN)),
+        ];
+        let threshold = model.tasks.iter().find(|task| task.name == name).and_then(|task| threshold(model, task));
+        let marks = threshold.map(|(what, ms)| Mark::Y(ms, format!("{what} {}", millis(ms))));
+        Some(Panel { title: name.into(), series, marks: marks.into_iter().collect() })
+    };
+    Lines {
+        title: title("Latency that clients saw, by time of arrival", MOST_PANELS, tasks.len(), "tasks"),
+        x: time_axis(),
+        y: Axis::new("latency", Unit::Millis).log(),
+        panels: tasks.iter().take(MOST_PANELS).filter_map(panel).collect(),
+    }
+    .draw("latency")
+}
+
+/// What a task's p99 is held to, in milliseconds: its own objective, or the SLO if it is one API call.
+fn threshold(model: &Model, task: &Task) -> Option<(&'static str, f64)> {
+    if let Some(p99) = task.objective?.p99 {
+        return Some(("p99 objective", p99.as_millis()));
+    }
+    let Role::Steps(job) = &task.role else { return None };
+    let [Step { action: Action::Api(call), times: 1, .. }] = &job.steps[..] else { return None };
+    let threshold = match SliKey::of(&RequestInfo::parse(call.method, &format!("{}?{}", call.path, call.query)))?.scope
+    {
+        Scope::Resource => model.slo.resource,
+        Scope::Namespace => model.slo.namespace,
+        Scope::Cluster => model.slo.cluster,
+    };
+    Some(("SLO threshold", threshold.as_millis()))
+}
+
+/// The tail on log scales, where p99 and p999 are as easy to read as the median.
+fn distribution(outcome: &Outcome, tasks: &[&str]) -> Plot {
+    let curve = |&name: &&str| {
+        let quantiles = outcome.detail.distributions.get(name)?.iter().filter(|(q, _)| *q <= 0.9999);
+        Some(Series::new(name, quantiles.map(|&(q, ms)| (ms, 1.0 - q))))
+    };
+    let series = tasks.iter().take(MOST_CURVES).filter_map(curve).collect();
+    Lines {
+        title: title("Latency distribution", MOST_CURVES, tasks.len(), "tasks"),
+        x: Axis::new("latency", Unit::Millis).log(),
+        y: Axis::new("successful operations that took longer", Unit::Percent).log(),
+        panels: vec![Panel { series, marks: vec![Mark::Y(0.01, "p99".into())], ..Panel::default() }],
+    }
+    .draw("distribution")
+}
+
+fn failures(outcome: &Outcome, tasks: &[&str]) -> Option<Plot> {
+    let failing: Vec<_> = tasks.iter().filter(|&&name| outcome.tasks[name].failed() > 0.0).collect();
+    let failed = |bin: &TaskPoint| bin.failed as f64 / (bin.ok + bin.failed) as f64;
+    let curve = |&&name: &&&str| Some(over_time(outcome, name, outcome.detail.timelines.tasks.get(name)?, failed));
+    let series: Vec<_> = failing.iter().take(MOST_CURVES).filter_map(curve).collect();
+    let title = title("Failures, by time of arrival", MOST_CURVES, failing.len(), "tasks");
+    let y = Axis::new("operations that failed", Unit::Percent);
+    (!series.is_empty()).then(|| Lines::new(title, time_axis(), y, series).draw("failures"))
+}
+
+/// A panel for each level to which `series` gives any.
+fn by_level(
+    outcome: &Outcome,
+    levels: &[&str],
+    [name, subject, y]: [&str; 3],
+    series: impl Fn(&[LevelPoint]) -> Vec<Series>,
+) -> Option<Plot> {
+    let panel = |&level: &&str| {
+        let series = series(outcome.detail.timelines.levels.get(level)?);
+        (!series.is_empty()).then(|| Panel { title: level.into(), series, marks: Vec::new() })
+    };
+    let mut panels: Vec<_> = levels.iter().filter_map(panel).collect();
+    let title = title(subject, MOST_PANELS, panels.len(), "levels");
+    panels.truncate(MOST_PANELS);
+    let y = if outcome.apiserver.instances.len() > 1 { format!("{y}, all apiservers") } else { y.into() };
+    (!panels.is_empty()).then(|| Lines { title, x: time_axis(), y: Axis::new(y, Unit::Number), panels }.draw(name))
+}
+
+fn seats(outcome: &Outcome, levels: &[&str]) -> Option<Plot> {
+    by_level(outcome, levels, ["seats", "Seats by priority level", "seats"], |bins| {
+        // A long queue's demand would flatten the rest.
+        let ceiling = 2.0 * bins.iter().map(|bin| bin.limit_seats.max(bin.nominal_seats)).fold(1.0, f64::max);
+        let demand = |bin: &LevelPoint| if bin.demand_seats > ceiling { f64::INFINITY } else { bin.demand_seats };
+        vec![
+            over_time(outcome, "in use", bins, |bin| bin.seats_in_use).stroke(Stroke::Area).colour(colour::BLUE),
+            over_time(outcome, "demand (in use and queued; cut at the top)", bins, demand).colour(colour::ORANGE),
+            over_time(outcome, "current limit", bins, |bin| bin.limit_seats).colour(colour::INK),
+            over_time(outcome, "nominal", bins, |bin| bin.nominal_seats).stroke(Stroke::Dashed).colour(colour::GREEN),
+        ]
+    })
+}
+
+fn queues(outcome: &Outcome, levels: &[&str]) -> Option<Plot> {
+    by_level(outcome, levels, ["queues", "Queue lengths by priority level", "requests waiting"], |bins| {
+        let waiting = || over_time(outcome, "", bins, |bin| bin.waiting).stroke(Stroke::Area).colour(colour::ORANGE);
+        bins.iter().any(|bin| bin.waiting >= 0.01).then(waiting).into_iter().collect()
+    })
+}
+
+fn rejections(outcome: &Outcome, levels: &[&str]) -> Option<Plot> {
+    let step = outcome.detail.timelines.step.as_secs();
+    by_level(outcome, levels, ["rejections", "429s by reason", "429s a second"], |bins| {
+        let reason = |(index, colour): (usize, Colour)| {
+            let of = |bin: &LevelPoint| super::by_reason(&bin.rejected)[index];
+            let (name, _) = bins.iter().map(of).find(|(_, count)| *count > 0.0)?;
+            Some(over_time(outcome, name, bins, |bin| of(bin).1 / step).colour(colour))
+        };
+        [colour::RED, colour::BLUE, colour::GREEN].into_iter().enumerate().filter_map(reason).collect()
+    })
+}
+
+/// Shuffle sharding, for a level that has several flows to keep apart.
+fn flows(level: &str, all: &[Flow]) -> Option<Plot> {
+    let mut flows: Vec<_> = all.iter().filter(|flow| flow.level == level && !flow.hand.is_empty()).collect();
+    flows.sort_by_key(|flow| Reverse(flow.attempts));
+    let [busiest, _, ..] = flows[..] else { return None };
+    let shown = &flows[..flows.len().min(MOST_FLOWS)];
+    let mut holders = BTreeMap::new();
+    shown.iter().flat_map(|flow| &flow.hand).for_each(|queue| *holders.entry(queue).or_insert(0) += 1);
+    let track = |flow: &&Flow| {
+        let span = |queue: &u32| {
+            let kind = if holders[queue] == 1 { 0 } else { 1 + usize::from(busiest.hand.contains(queue)) };
+            Span { from: f64::from(*queue) - 0.45, to: f64::from(*queue) + 0.45, kind }
+        };
+        let name = if flow.distinguisher.is_empty() { &flow.schema } else { &flow.distinguisher };
+        Track {
+            label: name.trim_start_matches("system:serviceaccount:").into(),
+            spans: flow.hand.iter().map(span).collect(),
+        }
+    };
+    let kinds = [("not shared", colour::BLUE), ("shared", colour::SKY), ("shared with the busiest flow", colour::RED)];
+    let of = if flows.len() > shown.len() { format!(" of {}", number(flows.len() as f64)) } else { String::new() };
+    let tracks = Tracks {
+        title: format!("Queues of the {}{of} flows in {level}, busiest first", shown.len()),
+        axis: Axis::new(format!("queue, of {}", busiest.queues), Unit::Number),
+        range: (-0.5, f64::from(flows.iter().map(|flow| flow.queues).max()?) - 0.5),
+        legend: kinds.map(|(name, colour)| (name.into(), colour)).into(),
+        tracks: shown.iter().map(track).collect(),
+        rules: Vec::new(),
+    };
+    Some(tracks.draw(&format!("flows-{level}")))
+}
+
+fn cpu(outcome: &Outcome, name: &str, lanes: &Lanes) -> Plot {
+    let container = outcome.workloads.get(name).map_or(outcome.apiserver.cpu, |workload| workload.cpu);
+    let procs = container.gomaxprocs.map_or(0.0, |procs| procs.0);
+    let count = lanes.spans.iter().map(|span| span.cpu + 1).fold(procs.min(64.0) as u32, u32::max);
+    let mut tracks: Vec<_> = (0..count).map(|cpu| Track { label: format!("CPU {cpu}"), spans: Vec::new() }).collect();
+    let offset = |time: Time| (time - lanes.from).as_millis();
+    for span in &lanes.spans {
+        tracks[span.cpu as usize].spans.push(Span {
+            from: offset(span.from),
+            to: offset(span.to),
+            kind: span.throttled.into(),
+        });
+    }
+    let throttled = percent(share(container.nr_throttled.0, container.nr_periods.0));
+    let limit = counted(container.limit_cores.unwrap_or(f64::INFINITY), "core");
+    let kinds = [("running", colour::BLUE), ("throttled", colour::ORANGE), ("idle", colour::GRID)];
+    Tracks {
+        title: format!("{name}: limit {limit}, GOMAXPROCS {}, throttled in {throttled} of periods", number(procs)),
+        axis: Axis::new(format!("time after {}; a line starts each CFS period", lanes.from - Time::ZERO), Unit::Millis),
+        range: (0.0, offset(lanes.to)),
+        legend: kinds.map(|(name, colour)| (name.into(), colour)).into(),
+        tracks,
+        rules: lanes.boundaries.iter().copied().map(offset).collect(),
+    }
+    .draw(&format!("cpu-{name}"))
+}

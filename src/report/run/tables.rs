@@ -1,0 +1,189 @@
+//! The tables of a run. One that has nothing to say has no rows.
+
+use std::collections::BTreeSet;
+
+use crate::measure::{CpuOutcome, Outcome, Rejections, TaskOutcome, main_cause, share};
+use crate::report::format::{ABSENT, bytes, cause_name, millis, number, percent, seconds};
+use crate::report::{Table, Tone};
+use crate::study::Summary;
+
+/// Each with its heading.
+pub fn all(summary: &Summary) -> [(&'static str, Table); 9] {
+    let outcome = &summary.mean;
+    let missed: BTreeSet<_> = outcome.misses.iter().map(|miss| miss.subject.as_str()).collect();
+    [
+        ("Clients: latency of the operations that succeeded, waits and retries included", clients(summary, &missed)),
+        ("Informers", informers(outcome)),
+        ("Leases", leases(outcome)),
+        ("Caches", caches(outcome)),
+        ("Priority levels with traffic: seats on each apiserver", levels(outcome)),
+        ("CPU of each replica", cpu(outcome)),
+        ("Restarts", restarts(outcome)),
+        ("Apiserver instances", instances(outcome)),
+        ("API latency SLI: it leaves out queue wait, webhooks and 429s, so it is not what clients see", sli(outcome)),
+    ]
+}
+
+/// Bad news outranks a doubt.
+fn tone(bad: bool, doubtful: bool) -> Tone {
+    match (bad, doubtful) {
+        (true, _) => Tone::Bad,
+        (_, true) => Tone::Doubtful,
+        _ => Tone::Plain,
+    }
+}
+
+fn clients(summary: &Summary, missed: &BTreeSet<&str>) -> Table {
+    let mut table = Table::new(["task", "count", "failed", "429s", "p50", "p99", "main cause", "objective"]);
+    for (name, task) in &summary.mean.tasks {
+        let latency = |percentile: &str, ms: Option<f64>| {
+            let margin = summary.margin(&["tasks", name, "latency_ms", percentile]).zip(ms);
+            let margin = margin.map(|(margin, ms)| format!(" ±{}%", number((100.0 * share(margin, ms)).ceil())));
+            millis(ms) + &margin.unwrap_or_default()
+        };
+        let is_missed = missed.contains(name.as_str());
+        let objective = if task.has_objective { judgement(!is_missed) } else { "none".into() };
+        let cells = [
+            name.clone(),
+            number(task.started.0),
+            percent((task.started.0 > 0.0).then(|| task.failed_share())),
+            percent((task.attempts.0 > 0.0).then(|| task.throttled_share())),
+            latency("p50", task.latency_ms.p50),
+            latency("p99", task.latency_ms.p99),
+            cause(task),
+            objective,
+        ];
+        table.toned_row(tone(is_missed, task.failed() + task.throttled.0 > 0.0), cells);
+    }
+    table
+}
+
+fn judgement(met: bool) -> String {
+    if met { "met" } else { "MISSED" }.into()
+}
+
+/// Of the mean latency; or, where nothing succeeded, of the time until failure.
+fn cause(task: &TaskOutcome) -> String {
+    let main = main_cause(&task.causes()).or(main_cause(&task.failed_ms));
+    main.map_or(ABSENT.into(), |(cause, share)| format!("{} {:.0}%", cause_name(cause), share * 100.0))
+}
+
+fn informers(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["informer", "syncs", "longest without a cache", "unsynced at the end"]);
+    let informers = outcome.tasks.iter().filter_map(|(name, task)| Some((name, task.informer?)));
+    for (name, informer) in informers.filter(|(_, informer)| informer.syncs.0 + informer.unsynced.0 > 0.0) {
+        let longest = seconds(informer.all_synced_after_s.unwrap_or(f64::INFINITY));
+        let cells = [name.clone(), number(informer.syncs.0), longest, number(informer.unsynced.0)];
+        table.toned_row(tone(informer.unsynced.0 > 0.0, false), cells);
+    }
+    table
+}
+
+fn leases(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["lease", "lost", "first lost at", "longest between renewals"]);
+    for (name, lease) in outcome.tasks.iter().filter_map(|(name, task)| Some((name, task.lease?))) {
+        let cells = [name.clone(), number(lease.lost.0), seconds(lease.first_lost_at_s), seconds(lease.longest_gap_s)];
+        table.toned_row(tone(lease.lost.0 > 0.0, false), cells);
+    }
+    table
+}
+
+fn caches(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["task", "lookups", "hits"]);
+    for (name, cache) in outcome.tasks.iter().filter_map(|(name, task)| Some((name, task.cache?))) {
+        let lookups = cache.hits.0 + cache.misses.0;
+        table.row([name.clone(), number(lookups), percent(share(cache.hits.0, lookups))]);
+    }
+    table
+}
+
+fn levels(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["level", "nominal", "limit", "in use", "dispatched", "mean wait", "p99 wait", "429s"]);
+    for (name, level) in outcome.levels.iter().filter(|(_, level)| level.dispatched.0 + level.rejected.total() > 0.0) {
+        let limit = match level.limit_seats.map(|range| [range.min, range.max].map(|seats| number(seats.0.round()))) {
+            None => "∞".into(),
+            Some([min, max]) if min == max => min,
+            Some([min, max]) => format!("{min}-{max}"),
+        };
+        let cells = [
+            name.clone(),
+            number(level.nominal_seats.0),
+            limit,
+            number((level.seats_in_use * 100.0).round() / 100.0),
+            number(level.dispatched.0),
+            millis(level.wait_ms.mean),
+            millis(level.wait_ms.p99),
+            rejections(&level.rejected),
+        ];
+        table.toned_row(tone(false, level.rejected.total() > 0.0), cells);
+    }
+    table
+}
+
+/// The count, and its reason.
+fn rejections(rejected: &Rejections) -> String {
+    let mut reasons: Vec<_> = super::by_reason(rejected).into_iter().filter(|(_, count)| *count > 0.0).collect();
+    reasons.sort_by(|a, b| b.1.total_cmp(&a.1));
+    match reasons[..] {
+        [] => "0".into(),
+        [(only, count)] => format!("{} {only}", number(count)),
+        [(main, _), ..] => format!("{} mostly {main}", number(rejected.total())),
+    }
+}
+
+/// The share of throttled periods at which the usual alert, CPUThrottlingHigh, fires.
+const THROTTLING_ALERT: f64 = 0.25;
+
+fn cpu(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["container", "replicas", "limit", "GOMAXPROCS", "cores used", "throttled periods"]);
+    let server = ("apiserver", outcome.apiserver.instances.len() as f64, outcome.apiserver.cpu);
+    let workloads = outcome.workloads.iter().map(|(name, workload)| (name.as_str(), workload.replicas.0, workload.cpu));
+    let called = outcome.tasks.values().any(|task| task.attempts.0 > 0.0);
+    for (name, replicas, cpu) in called.then_some(server).into_iter().chain(workloads) {
+        let Some(gomaxprocs) = cpu.gomaxprocs else { continue };
+        let limit = number(cpu.limit_cores.unwrap_or(f64::INFINITY));
+        let used = number(cpu.cpu_cores_used / replicas);
+        let cells = [name.into(), number(replicas), limit, number(gomaxprocs.0), used, throttled(&cpu)];
+        table.toned_row(tone(false, cpu.throttled_share() > THROTTLING_ALERT), cells);
+    }
+    table
+}
+
+fn throttled(cpu: &CpuOutcome) -> String {
+    percent((cpu.nr_periods.0 > 0.0).then(|| cpu.throttled_share()))
+}
+
+fn restarts(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["workload", "restarts"]);
+    for (name, workload) in outcome.workloads.iter().filter(|(_, workload)| workload.restarts.0 > 0.0) {
+        table.row([name.clone(), number(workload.restarts.0)]);
+    }
+    table
+}
+
+fn instances(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["instance", "attempts", "429s", "cores used", "throttled periods", "peak LIST bytes"]);
+    let instances = &outcome.apiserver.instances;
+    for (index, instance) in instances.iter().enumerate().filter(|_| instances.len() > 1) {
+        table.row([
+            index.to_string(),
+            number(instance.attempts.0),
+            number(instance.rejected.0),
+            number(instance.cpu.cpu_cores_used),
+            throttled(&instance.cpu),
+            bytes(instance.peak_list_bytes.0),
+        ]);
+    }
+    table
+}
+
+fn sli(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["call", "count", "SLI p99", "windowed", "server p99", "threshold", "SLO"]);
+    for row in &outcome.sli {
+        let [simple, windowed, server] = [row.p99_s, row.windowed_p99_s, row.server_p99_s].map(seconds);
+        let cells =
+            [row.call(), number(row.count.0), simple, windowed, server, seconds(row.threshold_s), judgement(row.met)];
+        table.toned_row(tone(!row.met, row.server_p99_s > Some(row.threshold_s)), cells);
+    }
+    table
+}
