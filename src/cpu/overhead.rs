@@ -11,6 +11,8 @@ const PER_REQUEST: Nanos = Nanos::micros(29);
 /// of a core.
 const FAST_POLLING: Nanos = Nanos::millis(4);
 const FAST_POLLING_SHARE: i64 = 195;
+/// What the apiserver's long code paths cost more when it was idle and its caches have gone cold.
+const COLD_SERVER: Nanos = Nanos::micros(300);
 /// Nothing published shows the waste still growing beyond this many surplus threads.
 const MOST_SURPLUS_THREADS: u32 = 32;
 
@@ -34,6 +36,12 @@ impl Overhead {
     pub fn inflate(self, work: Nanos, starts_request: bool) -> Nanos {
         let extra = Nanos((work.0 * STRETCH) >> 10) + PER_REQUEST * starts_request.into();
         if self.on { work + extra } else { work }
+    }
+
+    /// The apiserver's extra CPU time for leaving idle.
+    #[inline]
+    pub fn cold_server(self) -> Nanos {
+        if self.on { COLD_SERVER } else { Nanos::ZERO }
     }
 
     /// Sysmon's CPU time in a busy spell that has run for this long.

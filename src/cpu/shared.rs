@@ -12,8 +12,12 @@ use super::pool::{Metronome, Pool};
 use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases};
 use crate::engine::{Nanos, Slab, Time};
 
-/// The mean time that a hand-off takes while no P is free.
-const HAND_OFF: Nanos = Nanos::millis(25);
+/// While no P is free, a hand-off waits for sysmon's poll, and then behind those already in the global run queue,
+/// which each P serves on one pick in 61. These make up its mean.
+const HAND_OFF_POLL: Nanos = Nanos::millis(10);
+const HAND_OFF_TURN: Nanos = Nanos::micros(2_500);
+/// Requests that share a connection share a place in that queue, so it does not grow without end.
+const HAND_OFF_MOST: Nanos = Nanos::millis(100);
 
 /// Work or a hand-off in progress. The handle is void after its [`SharedDone`], `cancel` or `restart`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +76,7 @@ pub struct SharedCpu {
     /// Time not throttled, and time throttled.
     awake: Nanos,
     stalled: Nanos,
-    /// `awake` as the server left idle, if sysmon's fast polling has yet to be charged.
+    /// `awake` as the server left idle, if that has yet to be charged.
     unpaid_spell: Option<Nanos>,
     pool: Pool,
     tick: Metronome,
@@ -148,7 +152,9 @@ impl SharedCpu {
         self.catch_up(now);
         self.hand_offs_delayed += 1;
         let ticket = self.issue(owner, Kind::HandOff, Nanos::ZERO);
-        self.handing_off.push(Reverse((self.awake + HAND_OFF.scaled(unit_exponential()), ticket)));
+        let ahead = HAND_OFF_TURN * self.handing_off.len() as i64 / self.procs.into();
+        let mean = (HAND_OFF_POLL + ahead).min(HAND_OFF_MOST);
+        self.handing_off.push(Reverse((self.awake + mean.scaled(unit_exponential()), ticket)));
         Some(Ticket(ticket))
     }
 
@@ -327,7 +333,7 @@ impl SharedCpu {
             && (self.sharers == 0 || self.awake - began >= self.spec.tick)
         {
             self.unpaid_spell = None;
-            self.charge(self.overhead.fast_polling(self.awake - began));
+            self.charge(self.overhead.fast_polling(self.awake - began) + self.overhead.cold_server());
         }
         self.throttled = self.pool.is_limited() && self.pool.left() <= Nanos::ZERO;
     }

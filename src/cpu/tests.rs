@@ -217,14 +217,15 @@ fn the_idle_server_uses_quota_but_no_more_than_there_is() {
 }
 
 #[test]
-fn a_hand_off_ends_with_a_free_p_or_its_own_time() {
+fn a_hand_off_waits_behind_others_until_a_p_is_free() {
     let mut server = server(exact(1, 1, None));
     assert_eq!(server.hand_off(at(0), 9, || unreachable!()), None);
     server.background(at(0), Nanos::millis(40));
     server.hand_off(at(0), 1, || 1.0);
-    server.hand_off(at(0), 2, || 9.0);
+    server.hand_off(at(0), 2, || 2.0);
+    server.hand_off(at(0), 3, || 9.0);
     let ended: Vec<_> = serve_until(&mut server, Time::NEVER).iter().map(|&(end, done)| (done.owner, end)).collect();
-    assert_eq!((ended, server.hand_offs_delayed()), (vec![(1, at(25)), (2, at(40))], 2));
+    assert_eq!((ended, server.hand_offs_delayed()), (vec![(1, at(10)), (2, at(25)), (3, at(40))], 3));
 }
 
 #[derive(Clone, Debug)]
@@ -260,7 +261,7 @@ fn scripts() -> impl Strategy<Value = Vec<(Nanos, Action)>> {
 /// The most CPU that a container can have used by `now`. Each core can be in debt by a tick and some overhead.
 fn allowance(spec: &CpuSpec, now: Time) -> Nanos {
     let periods = (now - Time::ZERO).0 / spec.period.0 + 1;
-    let debt = (spec.tick + Nanos::millis(1)) * spec.node_cores.into();
+    let debt = (spec.tick + Nanos::millis(2)) * spec.node_cores.into();
     spec.quota().map_or(Nanos::MAX, |quota| quota * periods + spec.burst + debt)
 }
 
