@@ -1,0 +1,121 @@
+//! Each CPU spends a balance that it draws from the pool in slices. The balance is looked at only at a tick and when
+//! a thread starts or stops there, so it can go into debt.
+
+use super::Kernel;
+use crate::cpu::CpuSpec;
+use crate::engine::{Nanos, Time};
+
+/// `sched_cfs_bandwidth_slice_us`.
+const SLICE: Nanos = Nanos::millis(5);
+/// What a CPU keeps of its balance when its last thread stops.
+const KEPT_BALANCE: Nanos = Nanos::millis(1);
+/// Returned balances reach throttled CPUs after this delay, unless a boundary is nearer than `SLACK_HORIZON`.
+const SLACK_DELAY: Nanos = Nanos::millis(5);
+const SLACK_HORIZON: Nanos = Nanos::millis(7);
+
+impl Kernel {
+    /// When a throttled CPU may next be released.
+    #[inline]
+    pub fn next_release(&self) -> Time {
+        if self.throttled.is_empty() { Time::NEVER } else { self.pool.next_boundary().min(self.slack_at) }
+    }
+
+    #[inline]
+    pub fn next_timer(&self) -> Time {
+        self.pool.next_boundary().min(self.slack_at).min(self.tick.next())
+    }
+
+    /// Fires one timer. `now` is `next_timer`.
+    pub fn fire_timer(&mut self, now: Time) {
+        if now == self.pool.next_boundary() {
+            self.pool.refill(!self.throttled.is_empty());
+            self.distribute(now);
+        } else if now == self.slack_at {
+            self.slack_at = Time::NEVER;
+            if self.pool.left() > SLICE {
+                self.distribute(now);
+            }
+        } else {
+            self.for_occupied(|kernel, cpu| {
+                kernel.settle(now, cpu);
+                kernel.enforce(now, cpu);
+            });
+            if self.is_crowded() {
+                self.take_turns(now);
+            }
+            self.tick.fire(self.stall.stalled < self.stall.occupied);
+        }
+    }
+
+    /// Takes on the limit of `spec`. As in Linux, that forgives all debt and releases every CPU.
+    pub fn set_limit(&mut self, now: Time, spec: &CpuSpec) {
+        self.for_occupied(|kernel, cpu| kernel.settle(now, cpu));
+        self.cpus.iter_mut().for_each(|cpu| cpu.balance = Nanos::ZERO);
+        self.pool.reset(spec);
+        self.slack_at = Time::NEVER;
+        self.tick.ensure_started(now);
+        for cpu in std::mem::take(&mut self.throttled) {
+            self.set_throttled(now, cpu, false);
+        }
+        self.for_occupied(|kernel, cpu| kernel.enforce(now, cpu));
+        self.rebalance(now);
+    }
+
+    /// Tops up a settled CPU's spent balance, or throttles it.
+    #[inline(always)]
+    pub(super) fn enforce(&mut self, now: Time, index: u32) {
+        if !self.pool.is_limited() {
+            return;
+        }
+        self.tick.ensure_started(now);
+        let cpu = &mut self.cpus[index as usize];
+        if cpu.balance <= Nanos::ZERO && !cpu.throttled {
+            cpu.balance += self.pool.draw(now, SLICE - cpu.balance);
+            if cpu.balance <= Nanos::ZERO {
+                self.throttled.push_back(index);
+                self.set_throttled(now, index, true);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn set_throttled(&mut self, now: Time, index: u32, throttled: bool) {
+        self.settle(now, index);
+        let cpu = &mut self.cpus[index as usize];
+        cpu.throttled = throttled;
+        if cpu.threads > 0 {
+            self.stall.change(now, 0, if throttled { 1 } else { -1 });
+            self.plan(index);
+        }
+    }
+
+    #[inline]
+    pub(super) fn return_slack(&mut self, now: Time, cpu: u32) {
+        let balance = &mut self.cpus[cpu as usize].balance;
+        let slack = (*balance - KEPT_BALANCE).max(Nanos::ZERO);
+        *balance -= slack;
+        self.pool.give_back(slack);
+        if !self.throttled.is_empty()
+            && slack > Nanos::ZERO
+            && self.pool.left() > SLICE
+            && self.pool.next_boundary() - now >= SLACK_HORIZON
+        {
+            self.slack_at = self.slack_at.min(now + SLACK_DELAY);
+        }
+    }
+
+    /// Pays each throttled CPU's debt and 1 ns more, while the pool lasts.
+    fn distribute(&mut self, now: Time) {
+        while let Some(&cpu) = self.throttled.front() {
+            let balance = &mut self.cpus[cpu as usize].balance;
+            *balance += self.pool.draw(now, Nanos(1) - *balance);
+            if *balance <= Nanos::ZERO {
+                break;
+            }
+            self.throttled.pop_front();
+            self.set_throttled(now, cpu, false);
+            self.tick.ensure_started(now);
+        }
+        self.rebalance(now);
+    }
+}
