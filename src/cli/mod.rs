@@ -2,9 +2,11 @@
 
 mod classify;
 mod completions;
+mod examples;
 pub mod files;
 pub mod flags;
 mod lint;
+mod schema;
 mod seats;
 pub mod terminal;
 
@@ -35,6 +37,8 @@ enum Command {
     Seats(seats::Args),
     Classify(classify::Args),
     Lint(lint::Args),
+    Examples(examples::Args),
+    Schema(schema::Args),
     Completions(completions::Args),
 }
 
@@ -44,6 +48,8 @@ impl Command {
             Self::Seats(args) => args.run(),
             Self::Lint(args) => args.run(),
             Self::Classify(args) => args.run(),
+            Self::Examples(args) => args.run(),
+            Self::Schema(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
     }

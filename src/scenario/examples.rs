@@ -14,7 +14,30 @@ macro_rules! examples {
 }
 
 /// In the order in which they are best read.
-pub const EXAMPLES: &[Example] = examples!["list-flood", "list-flood-isolated", "gomaxprocs-node", "gomaxprocs-limit",];
+pub const EXAMPLES: &[Example] = examples![
+    "list-flood",
+    "list-flood-isolated",
+    "confine-reads",
+    "confine-namespace",
+    "confine-kube-system",
+    "confine-existing-level",
+    "gomaxprocs-node",
+    "gomaxprocs-limit",
+    "lost-lease",
+    "lost-lease-saved",
+    "daemonset-storm",
+    "daemonset-storm-isolated",
+    "slow-webhook",
+    "upgrade-1.33",
+    "upgrade-1.35",
+    "cluster-100",
+    "cluster-5000",
+    "apiserver-lost",
+    "apiserver-restart",
+    "apiserver-restart-stuck",
+    "istio-pilot",
+    "istio-mixer",
+];
 
 impl Example {
     pub fn find(name: &str) -> Option<&'static Self> {

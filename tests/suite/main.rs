@@ -5,5 +5,6 @@ mod explain;
 mod fuzz_input;
 mod lint;
 mod manifests;
+mod scenario_files;
 mod sli;
 pub mod support;

@@ -378,7 +378,7 @@ impl Default for NodeLease {
 /// An objective that is on unless it is "none".
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(transparent)]
-#[schemars(inline)]
+#[schemars(inline, description = "")]
 pub struct Goal(pub OrNone<Objective>);
 
 impl Default for Goal {

@@ -56,12 +56,15 @@ struct Walk<'a> {
     chain: Vec<TaskId>,
     /// Cache keys in one replica, by task.
     cached: Vec<f64>,
+    /// Whether another task or a webhook starts it, by task.
+    is_started: Vec<bool>,
 }
 
-/// `spans` has the place of each task.
-pub fn check(model: &Model, spans: &[Span]) -> Result<()> {
+/// `spans` has the place of each task. Returns the tasks that nothing starts.
+pub fn check(model: &Model, spans: &[Span]) -> Result<Vec<TaskId>> {
     let count = model.tasks.len();
-    let mut walk = Walk { model, spans, extents: vec![None; count], chain: Vec::new(), cached: vec![0.0; count] };
+    let (extents, cached, is_started) = (vec![None; count], vec![0.0; count], vec![false; count]);
+    let mut walk = Walk { model, spans, extents, chain: Vec::new(), cached, is_started };
     let (mut replicas, mut ramps) = (model.workloads.iter().map(|w| w.replicas).collect::<Vec<_>>(), vec![0f64; count]);
     for change in &model.changes {
         match change.action {
@@ -79,6 +82,13 @@ pub fn check(model: &Model, spans: &[Span]) -> Result<()> {
         let cells = walk.cached[id] + f64::from(queued + std::mem::take(&mut cores[task.workload]));
         needs.push([replicas * at_once.max(1.0), replicas * cells, operations * extent.mean_steps.max(1.0)]);
     }
+    check_totals(model, spans, &needs)?;
+    let has_no_arrival = |id: TaskId| matches!(model.tasks[id].role, Role::Steps(Job { arrival: None, .. }));
+    Ok((0..count).filter(|&id| has_no_arrival(id) && !walk.is_started[id]).collect())
+}
+
+/// `needs` has each task's part of the three totals.
+fn check_totals(model: &Model, spans: &[Span], needs: &[[f64; 3]]) -> Result<()> {
     let limits = [
         (
             MAX_ACTIVITIES,
@@ -90,9 +100,8 @@ pub fn check(model: &Model, spans: &[Span]) -> Result<()> {
     ];
     for (index, (limit, what, help)) in limits.into_iter().enumerate() {
         let total: f64 = needs.iter().map(|need| need[index]).sum();
-        if let Some(most) =
-            (0..count).max_by(|&a, &b| needs[a][index].total_cmp(&needs[b][index])).filter(|_| total > limit)
-        {
+        let most = (0..needs.len()).max_by(|&a, &b| needs[a][index].total_cmp(&needs[b][index]));
+        if let Some(most) = most.filter(|_| total > limit) {
             let name = &model.tasks[most].name;
             let message = format!("there are {total:.1e} {what}, most of all in `{name}`; the limit is {limit:.0e}");
             return Err(spans[most].error(message).help(help));
@@ -162,6 +171,7 @@ impl Walk<'_> {
 
     fn started(&mut self, task: TaskId) -> Result<Extent> {
         let callee = self.task(task)?;
+        self.is_started[task] = true;
         Ok(Extent { depth: callee.depth + 1, ..callee }.then(Extent::step(0.0)))
     }
 

@@ -65,7 +65,7 @@ pub fn model(scenario: &Scenario, inputs: &Inputs) -> Result<Model> {
         scenario.webhook.values().map(|webhook| resolver.webhooks(webhook)).collect::<Result<_>>()?;
     let changes = resolver.changes(&apiserver)?;
     resolver.resources.check_overrides_are_used(&inputs.origins)?;
-    let model = Model {
+    let mut model = Model {
         title: scenario.title.clone(),
         about: scenario.about.clone(),
         duration: scenario.duration.0,
@@ -85,7 +85,11 @@ pub fn model(scenario: &Scenario, inputs: &Inputs) -> Result<Model> {
         webhooks: webhooks.concat(),
         changes,
     };
-    load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>())?;
+    for idle in load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>())? {
+        model
+            .assumptions
+            .push(format!("{} never runs: it has no `arrival`, and nothing calls it.", model.tasks[idle].name));
+    }
     Ok(model)
 }
 

@@ -173,7 +173,7 @@ impl<'de> de::MapAccess<'de> for Placed<'de> {
 /// A value with its place, for errors of meaning.
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
 #[serde(transparent)]
-#[schemars(inline)]
+#[schemars(inline, description = "")]
 pub struct At<T> {
     pub value: T,
     #[serde(skip)]
