@@ -9,7 +9,7 @@ mod document;
 mod examples;
 mod format;
 mod inputs;
-mod limits;
+pub mod limits;
 mod model;
 mod resolve;
 mod trace;
@@ -18,6 +18,7 @@ mod tree;
 pub use document::Document;
 pub use examples::{EXAMPLES, Example};
 pub use model::*;
+pub use resolve::{DEFAULT_COUNT, DEFAULT_SIZE};
 
 /// The JSON Schema of a scenario file, for editors.
 pub fn schema() -> serde_json::Value {

@@ -22,6 +22,7 @@ use indexmap::IndexMap;
 
 pub use apiserver::{level_keys, objects};
 pub use changes::object_name;
+pub use requests::{DEFAULT_COUNT, DEFAULT_SIZE};
 
 use self::requests::Resources;
 use super::format::{self, Scenario};

@@ -9,9 +9,10 @@ use crate::scenario::limits::MAX_OBJECT_BYTES;
 use crate::scenario::tree::{At, Origins, Result, Span};
 use crate::scenario::{Cost, Request, Resource, ResourceId, WriteFilter};
 
-const DEFAULT_COUNT: u64 = 1_000;
+/// The objects of a resource whose count is not given.
+pub const DEFAULT_COUNT: u64 = 1_000;
 /// For a resource whose typical size is not known.
-const DEFAULT_SIZE: u64 = 2_000;
+pub const DEFAULT_SIZE: u64 = 2_000;
 
 /// By group and plural, in the order of the model.
 pub struct Resources {
