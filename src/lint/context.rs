@@ -1,22 +1,24 @@
 //! What the rules share.
 
+use std::collections::HashSet;
+
 use super::Input;
+use super::overlap::RuleIndex;
 use crate::apf::{Classification, Config, LevelSeats, SeatTable, classify};
-use crate::kube::{
-    ANY, Call, FlowSchema, Objects, PodTemplate, PriorityLevel, RequestInfo, ResourceRule, Rule, Subject, User,
-};
+use crate::kube::{ANY, FlowSchema, Objects, PodTemplate, PriorityLevel, RequestInfo, ResourceRule, Rule, User};
 use crate::source::{Diagnostic, Position, Result};
 
-/// The most pairs of a rule's subject and entry, over all schemas. Some checks compare each with the others.
-const MAX_CLAUSES: usize = 20_000;
+/// The most pairs of entries that the rules on order compare.
+const MAX_COMPARISONS: usize = 50_000_000;
 
 pub struct Context<'a> {
     pub input: &'a Input<'a>,
     /// The base objects, with the scenario's and the manifests' applied.
-    pub objects: Objects,
+    pub objects: &'a Objects,
     /// Those of them that are to be checked.
     pub own: Objects,
-    pub config: Config,
+    config: &'a Config,
+    pub index: RuleIndex<'a>,
     pub seats: SeatTable,
 }
 
@@ -38,24 +40,16 @@ pub struct Flow {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(input: &'a Input<'a>) -> Result<Self> {
-        let mut objects = input.base.clone();
-        if let Some((_, model)) = input.scenario {
-            objects.apply(model.apiserver.objects.changed_from(&Objects::defaults(model.apiserver.version)));
-        }
-        objects.apply(input.manifests.objects.clone());
-        let rules = objects.schemas().flat_map(|schema| &schema.rules);
-        let clauses: usize =
-            rules.map(|rule| rule.subjects.len() * (rule.resource_rules.len() + rule.non_resource_rules.len())).sum();
-        if clauses > MAX_CLAUSES {
+    pub fn new(input: &'a Input<'a>, objects: &'a Objects, config: &'a Config) -> Result<Self> {
+        let index = RuleIndex::new(config.schemas());
+        if index.comparisons() > MAX_COMPARISONS {
             return Err(Diagnostic::error(format!(
-                "the schemas pair subjects with entries {clauses} times; lint takes {MAX_CLAUSES}"
+                "over {MAX_COMPARISONS} pairs of the schemas' entries apply to the same users"
             ))
-            .help("check them in parts"));
+            .help("check the schemas in parts"));
         }
-        let config = Config::new(&objects);
-        let seats = SeatTable::new(input.version, input.seats, &config);
-        Ok(Self { input, own: objects.changed_from(input.base), objects, config, seats })
+        let seats = SeatTable::new(input.version, input.seats, config);
+        Ok(Self { input, objects, own: objects.changed_from(input.base), config, index, seats })
     }
 
     /// The limited levels to check.
@@ -71,8 +65,7 @@ impl<'a> Context<'a> {
     /// The pod templates to check: not the copies that a dump holds of another's.
     pub fn pods(&self) -> impl Iterator<Item = &PodTemplate> {
         let all = &self.input.manifests.workloads;
-        let known: std::collections::HashSet<_> =
-            all.iter().map(|pods| (&pods.namespace, &pods.kind, &pods.name)).collect();
+        let known: HashSet<_> = all.iter().map(|pods| (&pods.namespace, &pods.kind, &pods.name)).collect();
         all.iter().filter(move |pods| {
             pods.owner.as_ref().is_none_or(|(kind, name)| !known.contains(&(&pods.namespace, kind, name)))
         })
@@ -122,24 +115,5 @@ impl<'a> Entry<'a> {
     /// A namespace that it matches, or none.
     pub fn namespace(&self) -> &'a str {
         self.entry.namespaces.first().map_or("", |name| if name == ANY { "default" } else { name })
-    }
-
-    /// Where a request by its first subject goes.
-    pub fn flow_of(&self, context: &Context, words: &str, namespace: &str) -> Option<Flow> {
-        let call = Call::from_words(words, namespace, "", "").ok()?;
-        context.flow(&example_user(&self.rule.subjects[0]), &RequestInfo::parse(call.method, &call.url))
-    }
-}
-
-/// Someone whom a subject matches.
-fn example_user(subject: &Subject) -> User {
-    const NAME: &str = Call::PLACEHOLDER_NAME;
-    match subject {
-        Subject::User(name) => User::authenticated(name, [""; 0]),
-        Subject::ServiceAccount { namespace, name } => User::service_account(namespace, name),
-        Subject::Group(group) => match group.strip_prefix(User::SERVICE_ACCOUNTS) {
-            Some(rest) => User::service_account(rest.strip_prefix(':').unwrap_or(NAME), NAME),
-            None => User::authenticated(NAME, [group]),
-        },
     }
 }

@@ -9,6 +9,7 @@ mod rules;
 
 use self::context::Context;
 pub use self::rules::RULES;
+use crate::apf::Config;
 use crate::kube::{Manifests, Objects, Version};
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Position, Result, Severity, did_you_mean};
@@ -48,7 +49,13 @@ impl Rule {
 
 /// The findings of all rules but the allowed ones, by file and line.
 pub fn lint(input: &Input, allowed: &[&Rule]) -> Result<Vec<Diagnostic>> {
-    let context = Context::new(input)?;
+    let mut objects = input.base.clone();
+    if let Some((_, model)) = input.scenario {
+        objects.apply(model.apiserver.objects.changed_from(&Objects::defaults(model.apiserver.version)));
+    }
+    objects.apply(input.manifests.objects.clone());
+    let config = Config::new(&objects);
+    let context = Context::new(input, &objects, &config)?;
     let mut findings = Vec::new();
     for rule in RULES.iter().filter(|rule| allowed.iter().all(|other| other.code != rule.code)) {
         findings.extend((rule.check)(&context).into_iter().map(|mut finding| {

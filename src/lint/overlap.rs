@@ -1,8 +1,8 @@
 //! Whether one schema matches all, or some, of what another does. Every answer of yes is certain; some are missed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use crate::kube::{ANY, FlowSchema, Rule, Subject, User};
+use crate::kube::{ANY, FlowSchema, RequestInfo, Rule, Subject, User};
 
 /// The requests that one entry of a rule describes.
 pub struct Shape<'a> {
@@ -17,7 +17,8 @@ pub struct Shape<'a> {
 
 enum Words<'a> {
     Any,
-    Listed(BTreeSet<&'a str>),
+    /// Sorted.
+    Listed(Vec<&'a str>),
 }
 
 /// The rules of some schemas, filed under each of their subjects.
@@ -34,6 +35,7 @@ pub struct IndexedRule<'a> {
 }
 
 impl<'a> RuleIndex<'a> {
+    /// `schemas` are in the order in which they are tried.
     pub fn new(schemas: &'a [FlowSchema]) -> Self {
         let mut index = Self { rules: Vec::new(), by_subject: HashMap::new() };
         for schema in schemas {
@@ -47,25 +49,42 @@ impl<'a> RuleIndex<'a> {
         index
     }
 
-    /// In the order in which the schemas were given.
     pub fn rules(&self) -> &[IndexedRule<'a>] {
         &self.rules
     }
 
-    /// The rules that apply to everyone whom this subject matches, from the schemas of these precedences.
-    pub fn applying_to(
+    /// How many pairs of entries must be compared to hold each against all that apply to its subjects.
+    pub fn comparisons(&self) -> usize {
+        let entries = |rules: &[usize]| rules.iter().map(|&rule| self.rules[rule].shapes.len()).sum::<usize>();
+        let by_subject: HashMap<_, _> =
+            self.by_subject.iter().map(|(subject, rules)| (subject, entries(rules))).collect();
+        let applying = |subject| widenings(subject).iter().filter_map(|wider| by_subject.get(wider)).sum::<usize>();
+        by_subject.iter().map(|(subject, own)| own * applying(subject)).sum()
+    }
+
+    /// The first rule to match all such requests by everyone whom the subject matches.
+    pub fn first_covering(&self, subject: &Subject, shape: &Shape) -> Option<&IndexedRule<'a>> {
+        let covers = |&&rule: &&usize| self.rules[rule].shapes.iter().any(|wider| wider.covers(shape));
+        self.applying_to(subject).filter_map(|rules| rules.iter().find(covers)).min().map(|&rule| &self.rules[rule])
+    }
+
+    /// The rules of one precedence that apply to everyone whom the subject matches.
+    pub fn at_precedence(
         &self,
         subject: &Subject,
-        lowest: u32,
-        highest: u32,
+        precedence: u32,
     ) -> impl Iterator<Item = &IndexedRule<'a>> + use<'_, 'a> {
-        widenings(subject).into_iter().filter_map(|wider| self.by_subject.get(&wider)).flat_map(move |rules| {
-            let first = rules.partition_point(|&rule| self.rules[rule].schema.precedence < lowest);
+        self.applying_to(subject).flat_map(move |rules| {
+            let first = rules.partition_point(|&rule| self.rules[rule].schema.precedence < precedence);
             rules[first..]
                 .iter()
                 .map(|&rule| &self.rules[rule])
-                .take_while(move |rule| rule.schema.precedence <= highest)
+                .take_while(move |rule| rule.schema.precedence == precedence)
         })
+    }
+
+    fn applying_to(&self, subject: &Subject) -> impl Iterator<Item = &Vec<usize>> + use<'_, 'a> {
+        widenings(subject).into_iter().filter_map(|wider| self.by_subject.get(&wider))
     }
 }
 
@@ -129,7 +148,21 @@ impl<'a> Shape<'a> {
         resources.chain(urls).collect()
     }
 
-    pub fn covers(&self, other: &Self) -> bool {
+    /// One resource request. `target` is its [`RequestInfo::resource_path`].
+    pub fn of_request(request: &'a RequestInfo, target: &'a str) -> Self {
+        let one = |word: &'a str| Words::Listed(vec![word]);
+        let cluster_scope = request.namespace.is_empty();
+        Self {
+            is_resource: true,
+            verbs: one(&request.verb),
+            groups: one(&request.api_group),
+            targets: one(target),
+            namespaces: if cluster_scope { Words::Listed(Vec::new()) } else { one(&request.namespace) },
+            cluster_scope,
+        }
+    }
+
+    fn covers(&self, other: &Self) -> bool {
         self.is_resource == other.is_resource
             && self.cluster_scope >= other.cluster_scope
             && self.namespaces.cover(&other.namespaces)
@@ -149,14 +182,17 @@ impl<'a> Shape<'a> {
 
 impl<'a> Words<'a> {
     fn new(words: &'a [String]) -> Self {
-        if words == [ANY] { Self::Any } else { Self::Listed(words.iter().map(String::as_str).collect()) }
+        let mut sorted: Vec<_> = words.iter().map(String::as_str).collect();
+        sorted.sort_unstable();
+        sorted.dedup();
+        if sorted == [ANY] { Self::Any } else { Self::Listed(sorted) }
     }
 
     fn cover(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Any, _) => true,
             (Self::Listed(_), Self::Any) => false,
-            (Self::Listed(own), Self::Listed(theirs)) => own.is_superset(theirs),
+            (Self::Listed(own), Self::Listed(theirs)) => theirs.iter().all(|word| own.binary_search(word).is_ok()),
         }
     }
 
@@ -164,7 +200,10 @@ impl<'a> Words<'a> {
         match (self, other) {
             (Self::Any, Self::Any) => true,
             (Self::Any, Self::Listed(words)) | (Self::Listed(words), Self::Any) => !words.is_empty(),
-            (Self::Listed(own), Self::Listed(theirs)) => !own.is_disjoint(theirs),
+            (Self::Listed(own), Self::Listed(theirs)) => {
+                let (few, many) = if own.len() < theirs.len() { (own, theirs) } else { (theirs, own) };
+                few.iter().any(|word| many.binary_search(word).is_ok())
+            }
         }
     }
 }

@@ -14,7 +14,11 @@ struct Text {
     first_line: usize,
     /// Built on first use, since most files never need a line number.
     line_starts: OnceLock<Vec<usize>>,
+    /// The characters before each block, so that columns are cheap in JSON that is all one line.
+    block_starts: OnceLock<Vec<usize>>,
 }
+
+const BLOCK_BYTES: usize = 1024;
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
@@ -23,7 +27,8 @@ impl Source {
 
     /// A piece of a file that is too large to keep, starting at line `first_line` (from 1).
     pub fn excerpt(name: impl Into<String>, text: impl Into<String>, first_line: usize) -> Self {
-        Self(Arc::new(Text { name: name.into(), text: text.into(), first_line, line_starts: OnceLock::new() }))
+        let (line_starts, block_starts) = Default::default();
+        Self(Arc::new(Text { name: name.into(), text: text.into(), first_line, line_starts, block_starts }))
     }
 
     pub fn name(&self) -> &str {
@@ -49,6 +54,18 @@ impl Source {
     fn line_starts(&self) -> &[usize] {
         let after_breaks = || self.text().match_indices('\n').map(|(at, _)| at + 1);
         self.0.line_starts.get_or_init(|| std::iter::once(0).chain(after_breaks()).collect())
+    }
+
+    fn characters_before(&self, offset: usize) -> usize {
+        let block = offset / BLOCK_BYTES;
+        let count = |range: Range<usize>| range.filter(|&at| self.text().is_char_boundary(at)).count();
+        let block_starts = self.0.block_starts.get_or_init(|| {
+            let blocks = (0..=self.text().len()).step_by(BLOCK_BYTES);
+            blocks
+                .scan(0, |sum, start| Some(std::mem::replace(sum, *sum + count(start..start + BLOCK_BYTES))))
+                .collect()
+        });
+        block_starts[block] + count(block * BLOCK_BYTES..offset)
     }
 
     fn line_span(&self, index: usize) -> Range<usize> {
@@ -87,7 +104,7 @@ impl Position {
 
     /// The first column, in characters from 1.
     pub fn column(&self) -> usize {
-        self.source.text()[self.line_span().start..self.span.start].chars().count() + 1
+        self.source.characters_before(self.span.start) - self.source.characters_before(self.line_span().start) + 1
     }
 
     /// The bytes of the first line, without its ending.

@@ -10,9 +10,11 @@ use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError,
 use super::{Diagnostic, Result, Source};
 
 /// The most values in one file, counting each alias as a copy.
-const MAX_VALUES: usize = 6_000_000;
+const MAX_VALUES: usize = 4_000_000;
 /// The most values that aliases may stand for in one file.
 const MAX_ALIASED_VALUES: usize = 500_000;
+/// A long string counts as one value for each so many bytes.
+const BYTES_PER_VALUE: usize = 64;
 const MAX_DEPTH: usize = 128;
 
 /// A value and where it was written. Cheap to clone.
@@ -146,9 +148,10 @@ impl Builder<'_> {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_text = !matches!(style, ScalarStyle::Plain { .. })
                     || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let values = 1 + value.len() / BYTES_PER_VALUE;
                 let value = if is_text { Value::Text(value.into()) } else { plain(&value) };
-                self.values += 1;
-                self.add(Measured { node: Node { value, span }, values: 1, depth: 0 }, anchor_id)
+                self.values += values;
+                self.add(Measured { node: Node { value, span }, values, depth: 0 }, anchor_id)
             }
             Event::SequenceStart { anchor_id: anchor, .. } | Event::MappingStart { anchor_id: anchor, .. } => {
                 self.open.push(Collection { span, anchor, children: Vec::new(), values_before: self.values, depth: 0 });
@@ -286,6 +289,7 @@ mod tests {
         for (text, cause) in [
             (format!("- &a0 x\n{doubling}"), "aliases"),
             (format!("- &a0 x\n{chain}"), "nested"),
+            (format!("[&a {}, {}]", "x".repeat(1 << 20), "*a, ".repeat(40)), "aliases"),
             ("- ".repeat(200), "nested"),
             ("&a [*a]".into(), "inside"),
         ] {

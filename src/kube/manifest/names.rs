@@ -20,7 +20,7 @@ const METADATA: [&str; 15] = [
     "selfLink",
 ];
 const MAX_LABEL: usize = 63;
-const MAX_SUBDOMAIN: usize = 253;
+pub const MAX_SUBDOMAIN: usize = 253;
 
 /// Checks an object's outline and metadata, and returns its name and its `spec`.
 pub fn name_and_spec<'a>(object: Field<'a>) -> (&'a str, Field<'a>) {

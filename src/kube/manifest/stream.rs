@@ -1,5 +1,6 @@
 //! Finding the objects in a file, and telling their kinds apart.
 
+use super::names::MAX_SUBDOMAIN;
 use super::{V1, V1BETA3, pod};
 use crate::kube::{FlowSchema, PriorityLevel, Version};
 use crate::source::yaml::{self, Node, Value};
@@ -38,7 +39,7 @@ fn collect(source: &Source, node: &Node, inherited: (&str, &str), items: &mut Ve
     if let Some((second, _)) = node.entries().iter().filter(|(key, _)| key.text() == Some("kind")).nth(1) {
         return Err(refuse("`kind` is given twice", second).help("put a line with `---` between two objects"));
     }
-    let text = |key| node.get(key).and_then(Node::text);
+    let text = |key| node.get(key).and_then(Node::text).filter(|text| text.len() <= MAX_SUBDOMAIN);
     let (kind, api_version) = (text("kind").unwrap_or(inherited.0), text("apiVersion").unwrap_or(inherited.1));
     match (&node.value, kind.strip_suffix("List").zip(node.get("items"))) {
         (Value::List(list), _) => list.iter().try_for_each(|item| collect(source, item, inherited, items)),
@@ -85,7 +86,7 @@ impl Item {
     pub fn label(&self) -> String {
         match self.metadata("name") {
             "" => self.kind.clone(),
-            name => format!("{} `{name}`", self.kind),
+            name => format!("{} `{name:.MAX_SUBDOMAIN$}`", self.kind),
         }
     }
 

@@ -1,7 +1,8 @@
 //! Requests that a schema seems meant for, but that go to another level.
 
-use crate::kube::{ANY, Resource};
+use crate::kube::{ANY, Call, RequestInfo, Resource, Subject, User, WELL_KNOWN};
 use crate::lint::context::Entry;
+use crate::lint::overlap::Shape;
 use crate::lint::{Context, Rule, finding};
 use crate::source::{Diagnostic, Severity};
 
@@ -72,7 +73,7 @@ fn omitted_subresource(context: &Context) -> Vec<Diagnostic> {
 /// A word for a namespaced resource that the entry matches by this name.
 fn example_resource(entry: &Entry, name: &str) -> Option<String> {
     let group = entry.entry.api_groups[0].as_str();
-    let of_group = || crate::kube::WELL_KNOWN.iter().find(|known| known.namespaced && known.group == group);
+    let of_group = || WELL_KNOWN.iter().find(|known| known.namespaced && known.group == group);
     match (name, group) {
         (ANY, ANY | "") => Some("pods".into()),
         (ANY, _) => Some(Resource::word(group, of_group().map_or("examples", |known| known.plural))),
@@ -87,7 +88,13 @@ fn example_resource(entry: &Entry, name: &str) -> Option<String> {
 /// The level of a request that falls through to a later schema, unless that is the entry's own level anyway.
 fn escape(context: &Context, entry: &Entry, words: &str, namespace: &str) -> Option<String> {
     context.objects.level(&entry.schema.level)?;
-    let flow = entry.flow_of(context, words, namespace).filter(|flow| flow.level != entry.schema.level)?;
-    let is_later = context.objects.schema(&flow.schema)?.precedence >= entry.schema.precedence;
-    is_later.then(|| context.describe(&flow.level))
+    let call = Call::from_words(words, namespace, "", "").ok()?;
+    let request = RequestInfo::parse(call.method, &call.url);
+    let subject = match &entry.rule.subjects[0] {
+        Subject::User(name) | Subject::Group(name) if name == ANY => &Subject::Group(User::AUTHENTICATED.into()),
+        named => named,
+    };
+    let taker = context.index.first_covering(subject, &Shape::of_request(&request, &request.resource_path()))?.schema;
+    (taker.level != entry.schema.level && taker.precedence >= entry.schema.precedence)
+        .then(|| context.describe(&taker.level))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::lint::overlap::{IndexedRule, RuleIndex, Shape};
+use crate::lint::overlap::IndexedRule;
 use crate::lint::{Context, Rule, finding};
 use crate::source::{Diagnostic, Severity};
 
@@ -18,15 +18,11 @@ pub const SHADOWED_RULE: Rule = Rule {
 };
 
 fn shadowed_rule(context: &Context) -> Vec<Diagnostic> {
-    let index = RuleIndex::new(context.config.schemas());
+    let index = &context.index;
     let own = index.rules().iter().filter(|rule| context.own.schema(&rule.schema.name).is_some());
     let findings = own.filter_map(|rule| {
         let (subject, earlier) = rule.subjects().iter().find_map(|subject| {
-            let cover = |shape: &Shape| {
-                let mut earlier = index.applying_to(subject, 0, rule.schema.precedence);
-                earlier
-                    .find(|other| other.shapes.iter().any(|wider| wider.covers(shape)) && other.is_tried_before(rule))
-            };
+            let cover = |shape| index.first_covering(subject, shape).filter(|other| other.is_tried_before(rule));
             let covers: Vec<_> = rule.shapes.iter().map(cover).collect::<Option<_>>()?;
             Some((subject, covers.into_iter().min_by_key(|other| other.schema.precedence)?.schema))
         })?;
@@ -57,13 +53,13 @@ pub const TIED_PRECEDENCE: Rule = Rule {
 };
 
 fn tied_precedence(context: &Context) -> Vec<Diagnostic> {
-    let index = RuleIndex::new(context.config.schemas());
+    let index = &context.index;
     let is_own = |rule: &IndexedRule| context.own.schema(&rule.schema.name).is_some();
     // One finding for each of the user's schemas, however many it ties with.
     let mut findings = BTreeMap::new();
     for rule in index.rules() {
         let precedence = rule.schema.precedence;
-        let mut rivals = rule.subjects().iter().flat_map(|subject| index.applying_to(subject, precedence, precedence));
+        let mut rivals = rule.subjects().iter().flat_map(|subject| index.at_precedence(subject, precedence));
         let overlaps = |other: &IndexedRule| {
             rule.shapes.iter().any(|shape| other.shapes.iter().any(|theirs| shape.overlaps(theirs)))
         };
