@@ -10,5 +10,6 @@ pub mod lint;
 pub mod measure;
 pub mod report;
 pub mod scenario;
+pub mod sim;
 pub mod source;
 pub mod study;

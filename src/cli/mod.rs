@@ -6,6 +6,7 @@ mod examples;
 pub mod files;
 pub mod flags;
 mod lint;
+mod run;
 mod schema;
 mod seats;
 pub mod terminal;
@@ -34,6 +35,7 @@ Exit status: 0 done; 1 an objective missed under --check, or lint errors; 2 bad 
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Seats(seats::Args),
     Classify(classify::Args),
     Lint(lint::Args),
@@ -45,6 +47,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<Status> {
         match self {
+            Self::Run(args) => args.run(),
             Self::Seats(args) => args.run(),
             Self::Lint(args) => args.run(),
             Self::Classify(args) => args.run(),

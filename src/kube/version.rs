@@ -37,6 +37,16 @@ impl Version {
         self.0 >= 31
     }
 
+    /// Later pages of a list, and lists at an exact version, are served from snapshots of the watch cache.
+    pub fn lists_pages_from_cache(self) -> bool {
+        self.0 >= 34
+    }
+
+    /// A leader first tries to renew its Lease with a lone update. Before, it always read the Lease first.
+    pub fn leader_renews_without_reading(self) -> bool {
+        self.0 >= 30
+    }
+
     /// Any list with a limit and a resource version other than `0`, or none, is priced as a read from storage.
     pub fn paged_lists_are_from_storage(self) -> bool {
         self.0 <= 30

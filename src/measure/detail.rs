@@ -11,8 +11,6 @@ use crate::engine::{Nanos, Time};
 pub struct Recording {
     /// `timelines`, `distributions`, `lanes` and `flows`.
     pub plots: bool,
-    /// `dump`, at this time.
-    pub dump_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -74,7 +72,7 @@ pub struct Lane {
     pub throttled: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Flow {
     pub level: String,
     pub schema: String,

@@ -1,8 +1,19 @@
 //! What a run measures, and the one value that every report is made from.
 
+mod backlog;
 mod detail;
+pub(crate) mod objectives;
+mod observer;
 mod outcome;
+mod samples;
 pub mod sli;
+mod spent;
+mod tally;
 
+pub(crate) use backlog::Backlog;
 pub use detail::*;
+pub use observer::*;
 pub use outcome::*;
+pub(crate) use samples::Samples;
+pub(crate) use spent::Spent;
+pub(crate) use tally::{Failure, LevelTally, TaskTally};

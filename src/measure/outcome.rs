@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::Detail;
+use crate::engine::Time;
 
 /// The version of the JSON layout.
 pub const FORMAT: u32 = 1;
@@ -89,7 +90,7 @@ pub enum Objective {
     MaxThrottled,
     /// Operations still in progress at the end of the window, and rising.
     Backlog,
-    /// The share of one API call's uses that the client saw fail or exceed the SLO's threshold.
+    /// The share of one API call's uses that the client saw exceed the SLO's threshold.
     CallLatency,
     /// A percentile of the task's latency, in ms.
     P50,
@@ -282,6 +283,13 @@ pub struct LeaseOutcome {
     pub first_lost_at_s: Option<f64>,
     /// The longest time between two renewals.
     pub longest_gap_s: f64,
+}
+
+impl LeaseOutcome {
+    pub fn lose(&mut self, at: Time) {
+        self.lost.0 += 1.0;
+        self.first_lost_at_s = Some(self.first_lost_at_s.map_or(at.as_secs(), |first| first.min(at.as_secs())));
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,9 @@
 pub mod explain;
 
 mod estimate;
+mod replicate;
 mod summary;
 
 pub use estimate::Estimate;
+pub use replicate::{STEPS_PER_RUN, replicate, seeds};
 pub use summary::Summary;

@@ -1,0 +1,61 @@
+//! `run`.
+
+use std::path::PathBuf;
+
+use super::Status;
+use super::files::Files;
+use super::flags::{Check, Output, Overrides, Runs};
+use super::terminal::{self, Progress};
+use crate::measure::Recording;
+use crate::report::run::{Extras, plots, report};
+use crate::source::Result;
+use crate::study::{STEPS_PER_RUN, Summary, replicate, seeds};
+
+/// Simulate a scenario: what its clients see, whether its objectives hold, and where the time goes
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  throttlesim run list-flood
+  throttlesim run gomaxprocs-node --runs 10 --report gomaxprocs.html
+  throttlesim run my-scenario.toml -f new-levels.yaml --set apiserver.version=1.34 --check")]
+pub struct Args {
+    /// A TOML file, or one of the names that `examples` lists
+    scenario: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    runs: Runs<1>,
+    #[command(flatten)]
+    check: Check,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    files: Files,
+    /// Print one scenario file that holds every override and manifest, and do not run it
+    #[arg(long, conflicts_with_all = ["check", "format", "report", "plots"])]
+    show_config: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        let document = self.overrides.load(&self.scenario)?;
+        let model = document.resolve()?;
+        if self.show_config {
+            terminal::print(document.expanded()?)?;
+            return Ok(Status::Done);
+        }
+        self.files.check()?;
+        let seeds = seeds(model.seed, self.runs.runs);
+        let recording = Recording { plots: self.files.wanted(), ..Recording::default() };
+        let progress = Progress::new("simulating", STEPS_PER_RUN * seeds.len() as u64);
+        let runs = replicate(&model, &seeds, recording, &|steps| progress.advance(steps));
+        drop(progress);
+        let summary = Summary::of(&runs);
+        self.output.print(&summary, || report(&summary, Extras::default()))?;
+        if self.files.wanted() {
+            let extras = Extras { about: model.about.clone(), plots: plots::all(&model, &runs[0]), whole: true };
+            let input = ("The scenario, with every override and manifest:".into(), document.expanded()?);
+            self.files.write(report(&summary, extras), &[input])?;
+        }
+        Ok(self.check.status(summary.runs_missed > 0))
+    }
+}

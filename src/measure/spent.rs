@@ -1,0 +1,81 @@
+//! Time split by cause, for one operation and for many.
+
+use std::ops::AddAssign;
+
+use super::samples::log_index;
+use super::{Cause, Causes};
+use crate::engine::Nanos;
+
+/// Nanoseconds by [`Cause`]. Floats hold one operation's exactly, and a billion operations' without overflow.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spent([f64; Cause::ALL.len()]);
+
+impl Spent {
+    #[inline(always)]
+    pub fn add(&mut self, cause: Cause, time: Nanos) {
+        self.0[cause as usize] += time.0 as f64;
+    }
+
+    /// The mean over `count` operations, in milliseconds.
+    pub fn mean_ms(&self, cause: Cause, count: f64) -> Option<f64> {
+        (count > 0.0).then(|| self.0[cause as usize] / count / 1e6)
+    }
+
+    pub fn means(&self, count: f64) -> Causes {
+        let mean = |cause| Some((cause, self.mean_ms(cause, count).filter(|&ms| ms > 0.0)?));
+        Cause::ALL.into_iter().filter_map(mean).collect()
+    }
+}
+
+impl AddAssign<&Self> for Spent {
+    #[inline(always)]
+    fn add_assign(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(sum, time)| *sum += time);
+    }
+}
+
+/// Sums of [`Spent`] in classes of latency, two to a doubling, so that the tail can be told from the whole.
+#[derive(Clone, Debug, Default)]
+pub struct SpentByLatency {
+    classes: Vec<(Spent, u64)>,
+}
+
+impl SpentByLatency {
+    #[inline(always)]
+    pub fn record(&mut self, latency: Nanos, spent: &Spent) {
+        let class = log_index(latency.0 as f64, 1);
+        if class >= self.classes.len() {
+            self.classes.resize(class + 1, Default::default());
+        }
+        self.classes[class].0 += spent;
+        self.classes[class].1 += 1;
+    }
+
+    /// The sum over the `count` slowest operations. Those within one class count as alike.
+    pub fn slowest(&self, count: u64) -> Spent {
+        let (mut sum, mut wanted) = (Spent::default(), count);
+        for (spent, members) in self.classes.iter().rev().filter(|(_, members)| *members > 0) {
+            let taken = wanted.min(*members);
+            sum += &Spent(spent.0.map(|time| time * (taken as f64 / *members as f64)));
+            wanted -= taken;
+        }
+        sum
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tail_has_its_own_causes() {
+        let mut all = SpentByLatency::default();
+        for (cause, ms, times) in [(Cause::Cpu, 2, 99), (Cause::CfsThrottled, 50, 1)] {
+            let mut spent = Spent::default();
+            spent.add(cause, Nanos::millis(ms));
+            (0..times).for_each(|_| all.record(Nanos::millis(ms), &spent));
+        }
+        assert_eq!(all.slowest(1).means(1.0), [(Cause::CfsThrottled, 50.0)].into());
+        assert_eq!(all.slowest(100).means(100.0), [(Cause::Cpu, 1.98), (Cause::CfsThrottled, 0.5)].into());
+    }
+}

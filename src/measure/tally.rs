@@ -1,0 +1,143 @@
+//! Running totals of a task and of a priority level.
+
+use super::backlog::Backlog;
+use super::samples::Samples;
+use super::spent::{Spent, SpentByLatency};
+use super::{Breakdown, Cause, Latency, LevelOutcome, Range, Rejections, ServerBreakdown, TaskOutcome, Wait};
+use crate::apf::Reason;
+use crate::engine::Nanos;
+
+/// Why an operation did not end well.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// By a 429, or by load shedding.
+    Rejected,
+    TimedOut,
+    /// By a lost connection, a failed webhook or the end of its process.
+    Errored,
+    /// It was still in progress when the run ended.
+    Unfinished,
+}
+
+/// The operations of one task that arrived in the window.
+#[derive(Clone, Debug, Default)]
+pub struct TaskTally {
+    pub started: u64,
+    pub merged: u64,
+    pub attempts: u64,
+    pub throttled: u64,
+    /// Operations that have begun and not ended, whenever they arrived.
+    pub in_progress: u64,
+    pub backlog: Backlog,
+    pub(super) latency: Samples,
+    spent: SpentByLatency,
+    failures: [u64; 4],
+    spent_failing: Spent,
+}
+
+impl TaskTally {
+    #[inline(always)]
+    pub fn succeed(&mut self, latency: Nanos, spent: &Spent) {
+        self.latency.record(latency);
+        self.spent.record(latency, spent);
+    }
+
+    pub fn fail(&mut self, failure: Failure, spent: &Spent) {
+        self.failures[failure as usize] += 1;
+        self.spent_failing += spent;
+    }
+
+    /// Pairs of quantile and milliseconds, evenly spaced up to p90 and then by the logarithm of the tail.
+    pub fn distribution(&mut self) -> Vec<(f64, f64)> {
+        let body = (0..90).map(|percent| f64::from(percent) / 100.0);
+        let tail = (20..=80).map(|step| 1.0 - 0.1f64.powf(f64::from(step) / 20.0));
+        let resolved = 1.0 - 1.0 / self.latency.count() as f64;
+        let quantiles = body.chain(tail).filter(|&quantile| quantile <= resolved);
+        quantiles.filter_map(|quantile| Some((quantile, self.latency.quantile_ms(quantile)?))).collect()
+    }
+
+    pub fn outcome(&mut self) -> TaskOutcome {
+        let ok = self.latency.count();
+        let [p50, p90, p99, p999, max] =
+            [0.5, 0.9, 0.99, 0.999, 1.0].map(|quantile| self.latency.quantile_ms(quantile));
+        let [rejected, timed_out, errored, unfinished] = self.failures.map(Into::into);
+        let all = self.spent.slowest(ok);
+        let mean = |cause| all.mean_ms(cause, ok as f64);
+        let server_ms = ServerBreakdown {
+            cpu: mean(Cause::ServerCpu),
+            run_queue: mean(Cause::ServerRunQueue),
+            cfs_throttled: mean(Cause::ServerCfsThrottled),
+            wait: mean(Cause::ServerWait),
+            webhook: mean(Cause::ServerWebhook),
+        };
+        TaskOutcome {
+            started: self.started.into(),
+            ok: ok.into(),
+            merged: self.merged.into(),
+            rejected,
+            timed_out,
+            errored,
+            unfinished,
+            attempts: self.attempts.into(),
+            throttled: self.throttled.into(),
+            latency_ms: Latency { mean: self.latency.mean_ms(), p50, p90, p99, p999, max },
+            breakdown_ms: Breakdown {
+                worker_queue: mean(Cause::WorkerQueue),
+                cpu: mean(Cause::Cpu),
+                run_queue: mean(Cause::RunQueue),
+                cfs_throttled: mean(Cause::CfsThrottled),
+                wait: mean(Cause::Wait),
+                client_limiter: mean(Cause::ClientLimiter),
+                apf_queue: mean(Cause::ApfQueue),
+                retry_backoff: mean(Cause::RetryBackoff),
+                server: Cause::ALL.into_iter().filter(|&cause| cause >= Cause::ServerCpu).map(mean).sum(),
+            },
+            server_ms,
+            slowest_ms: self.spent.slowest(ok.div_ceil(100)).means(ok.div_ceil(100) as f64),
+            failed_ms: self.spent_failing.means(self.failures.iter().sum::<u64>() as f64),
+            ..TaskOutcome::default()
+        }
+    }
+}
+
+/// The attempts that the window's operations made at one level, over all instances.
+#[derive(Clone, Debug, Default)]
+pub struct LevelTally {
+    pub nominal_seats: u32,
+    /// The lowest and the highest limit in force.
+    pub limits: Option<(u32, u32)>,
+    /// Seats times nanoseconds, within the window.
+    pub seat_time: f64,
+    /// The waits of the dispatched.
+    pub waits: Samples,
+    pub rejected: Rejections,
+}
+
+impl Rejections {
+    pub fn add(&mut self, reason: Reason) {
+        match reason {
+            Reason::QueueFull => self.queue_full.0 += 1.0,
+            Reason::TimeOut => self.time_out.0 += 1.0,
+            Reason::ConcurrencyLimit => self.concurrency_limit.0 += 1.0,
+        }
+    }
+}
+
+impl LevelTally {
+    pub fn note_limit(&mut self, limit: u32) {
+        self.limits = Some(self.limits.map_or((limit, limit), |(min, max)| (min.min(limit), max.max(limit))));
+    }
+
+    /// `observed` is the window's length times the number of instances, in nanoseconds.
+    pub fn outcome(&mut self, observed: f64) -> LevelOutcome {
+        let seats = |seats: u32| u64::from(seats).into();
+        LevelOutcome {
+            nominal_seats: seats(self.nominal_seats),
+            limit_seats: self.limits.map(|(min, max)| Range { min: seats(min), max: seats(max) }),
+            seats_in_use: super::share(self.seat_time, observed),
+            dispatched: self.waits.count().into(),
+            rejected: self.rejected,
+            wait_ms: Wait { mean: self.waits.mean_ms(), p99: self.waits.quantile_ms(0.99) },
+        }
+    }
+}

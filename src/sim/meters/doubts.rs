@@ -1,0 +1,76 @@
+//! What a result leans on, and where it is weak.
+
+use crate::engine::Nanos;
+use crate::measure::{Outcome, TaskOutcome};
+use crate::sim::world::World;
+
+const SAMPLES_FOR_P99: f64 = 100.0;
+/// A term is named once it makes up this share of a workload's CPU.
+const NOTICEABLE: f64 = 0.005;
+const NAMES_SHOWN: usize = 3;
+
+impl World<'_> {
+    pub fn assumptions(&self) -> Vec<String> {
+        let model = self.plan.model;
+        let mut assumptions = model.assumptions.clone();
+        if self.plan.uses_built_in_costs() {
+            assumptions.push(
+                "Request costs are the built-in ones, good to about a factor of two. Scale them with `apiserver.speed`, \
+                 or give a `cost`."
+                    .into(),
+            );
+        }
+        let attempts: u64 = self.meters.instances.iter().map(|instance| instance.attempts).sum();
+        let delayed: u64 = self.instances.iter().map(|instance| instance.cpu.hand_offs_delayed()).sum();
+        if delayed as f64 > NOTICEABLE * attempts as f64 {
+            assumptions.push(
+                "The apiserver was short of CPU. The delays that this adds were measured only at GOMAXPROCS 1 and 2."
+                    .into(),
+            );
+        }
+        let surplus = model.workloads.iter().zip(&self.meters.workload_cpu).filter(|(_, tally)| {
+            tally.stats.surplus_cpu > Nanos::ZERO && tally.stats.surplus_cpu >= tally.stats.used.scaled(NOTICEABLE)
+        });
+        assumptions.extend(listed(surplus.map(|(workload, _)| &workload.name)).map(|names| {
+            format!("Threads above the CPU limit cost {names} extra CPU (`surplus_thread_cpu`), as in published runs.")
+        }));
+        assumptions
+    }
+
+    pub fn warnings(&self, outcome: &Outcome) -> Vec<String> {
+        let those = |test: &dyn Fn(usize, &TaskOutcome) -> bool| {
+            listed(
+                outcome.tasks.iter().enumerate().filter(|(id, (_, task))| test(*id, task)).map(|(_, (name, _))| name),
+            )
+        };
+        let has_steps = |id: usize| self.plan.tasks[id].job.is_some();
+        let few = those(&|id, task| has_steps(id) && task.has_objective && (1.0..SAMPLES_FOR_P99).contains(&task.ok.0));
+        let growing = those(&|id, task| !task.has_objective && self.meters.tasks[id].backlog.growing().is_some());
+        let unfinished = those(&|_, task| task.unfinished.0 > 0.0 && self.stopped.is_none());
+        let idle = those(&|id, task| has_steps(id) && task.started.0 == 0.0 && self.stopped.is_none());
+        let warnings = [
+            few.map(|names| {
+                format!("p99 is just the slowest of under 100 operations for {names}. Lengthen `duration`.")
+            }),
+            growing.map(|names| {
+                format!("The backlog of {names} was still growing, so its latency depends on `duration`.")
+            }),
+            unfinished
+                .map(|names| format!("The percentiles of {names} leave out unfinished operations. Lengthen `drain`.")),
+            idle.map(|names| {
+                format!("Nothing arrived in the window for {names}. Check `arrival`, `start` and `duration`.")
+            }),
+        ];
+        warnings.into_iter().flatten().collect()
+    }
+}
+
+/// `a`, `a and b`, or `a, b, c and 4 more`. None without names.
+fn listed<'a>(names: impl Iterator<Item = &'a String>) -> Option<String> {
+    let names: Vec<&str> = names.map(String::as_str).collect();
+    Some(match names.split_last()? {
+        (only, []) => (*only).into(),
+        (last, others) if others.len() < NAMES_SHOWN => format!("{} and {last}", others.join(", ")),
+        _ => format!("{} and {} more", names[..NAMES_SHOWN].join(", "), names.len() - NAMES_SHOWN),
+    })
+}

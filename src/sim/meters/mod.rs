@@ -1,0 +1,221 @@
+//! What is counted during a run, and the result that is made from it.
+
+mod doubts;
+mod plots;
+mod summary;
+mod window;
+
+use self::plots::PlotData;
+use super::plan::{Plan, threshold};
+use super::server::{Request, RequestId};
+use super::workload::Fiber;
+use super::world::{NONE, World};
+use crate::apf::{LevelId, Reason, Seats};
+use crate::cpu::CpuStats;
+use crate::engine::{Nanos, Time};
+use crate::measure::sli::SliSeries;
+use crate::measure::{CacheOutcome, Ending, Exchange, Failure, LeaseOutcome, LevelTally, Recording, Spent, TaskTally};
+
+pub struct Meters {
+    pub in_window: bool,
+    window_closed: bool,
+    end: Time,
+    /// The window's operations, and the requests that outlive them, that have yet to end.
+    pub unsettled: u64,
+    wants_exchanges: bool,
+
+    // By task.
+    pub tasks: Vec<TaskTally>,
+    pub informers: Vec<InformerTally>,
+    pub leases: Vec<LeaseOutcome>,
+    pub caches: Vec<CacheOutcome>,
+    // By workload.
+    pub restarts: Vec<u64>,
+    pub plain_cpu_s: Vec<f64>,
+    workload_cpu: Vec<CpuTally>,
+
+    pub sites: Vec<SiteTally>,
+    pub levels: Vec<LevelTally>,
+    /// As the plan's `sli_keys`.
+    pub sli: Vec<SliSeries>,
+    pub instances: Vec<InstanceTally>,
+    pub server_millicores: Option<u32>,
+    plots: Option<PlotData>,
+}
+
+#[derive(Clone, Default)]
+pub struct SiteTally {
+    pub calls: u64,
+    pub slow: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct InstanceTally {
+    pub attempts: u64,
+    rejected: u64,
+    peak_list_bytes: u64,
+    cpu: CpuTally,
+}
+
+/// A container's or a workload's counters. When the window has closed, they are its own alone.
+#[derive(Clone, Default)]
+struct CpuTally {
+    stats: CpuStats,
+    /// The rest is as of the end of the window.
+    replicas: u32,
+    procs: Option<u32>,
+    millicores: Option<u32>,
+}
+
+#[derive(Clone, Default)]
+pub struct InformerTally {
+    pub syncs: u64,
+    stale: u64,
+    stale_since: Time,
+    longest: Nanos,
+}
+
+impl InformerTally {
+    /// One informer's cache falls behind, or catches up.
+    pub fn note(&mut self, stale: bool, at: Time) {
+        if stale && self.stale == 0 {
+            self.stale_since = at;
+        }
+        self.stale = if stale { self.stale + 1 } else { self.stale - 1 };
+        if self.stale == 0 {
+            self.longest = self.longest.max(at - self.stale_since);
+        }
+    }
+}
+
+impl Meters {
+    pub fn new(plan: &Plan, recording: Recording, wants_exchanges: bool) -> Self {
+        fn defaults<T: Clone + Default>(count: usize) -> Vec<T> {
+            vec![T::default(); count]
+        }
+        let model = plan.model;
+        let (tasks, workloads) = (model.tasks.len(), model.workloads.len());
+        Self {
+            in_window: false,
+            window_closed: false,
+            end: Time::ZERO + model.duration,
+            unsettled: 0,
+            wants_exchanges,
+            tasks: defaults(tasks),
+            informers: defaults(tasks),
+            leases: defaults(tasks),
+            caches: defaults(tasks),
+            restarts: defaults(workloads),
+            plain_cpu_s: defaults(workloads),
+            workload_cpu: defaults(workloads),
+            sites: defaults(plan.sites.len()),
+            levels: Vec::new(),
+            sli: plan.sli_keys.iter().map(|key| SliSeries::new(threshold(&model.slo, key))).collect(),
+            instances: defaults(model.apiserver.weights.len()),
+            server_millicores: model.apiserver.cpu.limit_millicores,
+            plots: recording.plots.then(|| PlotData::new(model)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self, task: u32, counted: bool) {
+        let tally = &mut self.tasks[task as usize];
+        tally.in_progress += 1;
+        tally.started += u64::from(counted);
+        self.unsettled += u64::from(counted);
+    }
+
+    /// Records an operation. This and the next two return whether the run has more to wait for.
+    #[inline(always)]
+    pub fn end(&mut self, operation: &Fiber, now: Time, result: Result<(), Failure>) -> bool {
+        let tally = &mut self.tasks[operation.task as usize];
+        tally.in_progress -= 1;
+        if operation.counted {
+            let latency = now - operation.arrived;
+            match result {
+                Ok(()) => tally.succeed(latency, &operation.spent),
+                Err(failure) => tally.fail(failure, &operation.spent),
+            }
+            if let Some(plots) = &mut self.plots {
+                plots.note_operation(operation.task as usize, operation.arrived, result.map(|()| latency));
+            }
+        }
+        self.settle(operation.counted)
+    }
+
+    pub fn merge(&mut self, operation: &Fiber) -> bool {
+        let tally = &mut self.tasks[operation.task as usize];
+        tally.in_progress -= 1;
+        tally.merged += u64::from(operation.counted);
+        self.settle(operation.counted)
+    }
+
+    #[inline(always)]
+    pub fn settle(&mut self, counted: bool) -> bool {
+        self.unsettled -= u64::from(counted);
+        !self.window_closed || self.unsettled > 0
+    }
+
+    /// An operation that found no replica to run on.
+    pub fn refuse(&mut self, task: usize, now: Time, failure: Failure) {
+        if self.in_window {
+            self.tasks[task].started += 1;
+            self.tasks[task].fail(failure, &Spent::default());
+            self.plots.iter_mut().for_each(|plots| plots.note_operation(task, now, Err(failure)));
+        }
+    }
+
+    pub fn note_rejection(&mut self, request: &Request, level: LevelId, reason: Reason, now: Time) {
+        if request.counted {
+            self.levels[level.index()].rejected.add(reason);
+            self.instances[request.instance as usize].rejected += 1;
+        }
+        if let Some(plots) = self.plots.as_mut().filter(|_| self.in_window) {
+            plots.note_rejection(level, reason, now);
+        }
+    }
+
+    /// Seats are given back.
+    #[inline(always)]
+    pub fn note_seats(&mut self, seats: Seats, now: Time) {
+        let in_window = (now.min(self.end) - seats.since().max(Time::ZERO)).max(Nanos::ZERO);
+        self.levels[seats.level().index()].seat_time += f64::from(seats.width()) * in_window.0 as f64;
+    }
+
+    pub fn note_list_bytes(&mut self, instance: u32, in_flight: u64) {
+        if self.in_window {
+            let peak = &mut self.instances[instance as usize].peak_list_bytes;
+            *peak = in_flight.max(*peak);
+        }
+    }
+}
+
+impl World<'_> {
+    #[inline(always)]
+    pub fn note_exchange(&mut self, id: RequestId, ending: Ending) {
+        if self.meters.wants_exchanges {
+            self.tell_observer(id, ending);
+        }
+    }
+
+    #[cold]
+    fn tell_observer(&mut self, id: RequestId, ending: Ending) {
+        let (now, site, request) = (self.now(), self.site_of(id), &self.requests[id]);
+        let Some(observer) = &mut self.observer else { return };
+        observer.exchange(&Exchange {
+            task: &self.plan.model.tasks[site.task].name,
+            replica: request.replica,
+            instance: request.instance,
+            request: &site.info,
+            flow: self.routes.flow(request.flow),
+            in_window: request.counted,
+            arrived: request.arrived,
+            dispatched: request.executing.then(|| request.seats.map_or(request.arrived, Seats::since)),
+            ended: now,
+            sli: now - request.handled_from.min(now),
+            seats: request.seats.map_or(0, Seats::width),
+            ending,
+            answered: request.client != NONE,
+        });
+    }
+}

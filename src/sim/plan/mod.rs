@@ -1,0 +1,124 @@
+//! All that can be worked out before a run, so that no request pays for it.
+
+pub mod cost;
+mod program;
+mod rate;
+mod site;
+
+use std::iter;
+
+use indexmap::IndexSet;
+
+pub use self::program::{Fork, InformerSites, Instruction, LeaseSites};
+pub use self::rate::Rate;
+pub use self::site::{Site, SiteId, Stage, Write, threshold};
+use super::timeouts::{Limited, LineId, Timeout};
+use crate::apf::Config;
+use crate::engine::Nanos;
+use crate::measure::sli::SliKey;
+use crate::scenario::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId};
+
+pub struct Plan<'a> {
+    pub model: &'a Model,
+    pub tasks: Vec<TaskPlan<'a>>,
+    /// Every place where a task calls the apiserver.
+    pub sites: Vec<Site<'a>>,
+    /// The APF config at the start, and after each reload.
+    pub configs: Vec<Config>,
+    pub timeouts: IndexSet<Timeout>,
+    pub sli_keys: IndexSet<SliKey>,
+    /// By workload: its tasks.
+    pub tasks_of: Vec<Vec<TaskId>>,
+    /// By resource: the tasks that its writes may start.
+    pub followers: Vec<Vec<TaskId>>,
+    /// By webhook: the time-out of a call to it.
+    pub webhook_timeouts: Vec<Option<LineId>>,
+}
+
+pub struct TaskPlan<'a> {
+    pub program: Vec<Instruction<'a>>,
+    /// None for informers and leases.
+    pub job: Option<&'a Job>,
+    pub workers: u32,
+    pub timeout: Option<LineId>,
+    /// Whether arrivals may be merged, delayed or shed before they start.
+    pub has_inbox: bool,
+    pub rate: Rate,
+    /// For an informer: the tasks whose arrivals come from its watch.
+    pub followers: Vec<TaskId>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(model: &'a Model) -> Self {
+        let reloads = model.changes.iter().filter_map(|change| match &change.action {
+            ChangeAction::Reload(objects) => Some(objects),
+            _ => None,
+        });
+        let mut plan = Self {
+            model,
+            tasks: Vec::new(),
+            sites: Vec::new(),
+            configs: iter::once(&model.apiserver.objects).chain(reloads).map(|objects| Config::new(objects)).collect(),
+            timeouts: IndexSet::new(),
+            sli_keys: IndexSet::new(),
+            tasks_of: vec![Vec::new(); model.workloads.len()],
+            followers: vec![Vec::new(); model.resources.len()],
+            webhook_timeouts: Vec::new(),
+        };
+        let mut watchers = Vec::new();
+        for (id, task) in model.tasks.iter().enumerate() {
+            plan.tasks_of[task.workload].push(id);
+            if let Some(&Arrival::Watch { informer, .. }) = plan.job(id).and_then(|job| job.arrival.as_ref())
+                && let Role::Informer(source) = &model.tasks[informer].role
+                && let Some(resource) = source.list.resource
+            {
+                plan.followers[resource].push(id);
+                watchers.push((informer, id));
+            }
+        }
+        plan.webhook_timeouts =
+            model.webhooks.iter().map(|hook| plan.deadline(hook.task, Some(hook.timeout))).collect();
+        plan.tasks = (0..model.tasks.len()).map(|task| plan.plan_task(task)).collect();
+        watchers.into_iter().for_each(|(informer, task)| plan.tasks[informer].followers.push(task));
+        plan
+    }
+
+    fn plan_task(&mut self, task: TaskId) -> TaskPlan<'a> {
+        let job = self.job(task);
+        TaskPlan {
+            program: self.compile(task),
+            job,
+            workers: job.and_then(|job| job.workers).unwrap_or(u32::MAX),
+            timeout: self.deadline(task, None),
+            has_inbox: job.is_some_and(|job| job.queue.is_some() || job.batch.is_some() || job.shed.is_some()),
+            rate: Rate::of(self.model, task),
+            followers: Vec::new(),
+        }
+    }
+
+    pub fn uses_built_in_costs(&self) -> bool {
+        self.sites.iter().any(|site| site.request.cost.given.is_none())
+    }
+
+    pub fn job(&self, task: TaskId) -> Option<&'a Job> {
+        match &self.model.tasks[task].role {
+            Role::Steps(job) => Some(job),
+            _ => None,
+        }
+    }
+
+    fn client(&self, task: TaskId) -> Client {
+        let task = &self.model.tasks[task];
+        self.model.workloads[task.workload].clients[task.client]
+    }
+
+    /// The time-out of a task's operations: its own, or its caller's if that is shorter.
+    fn deadline(&mut self, task: TaskId, callers: Option<Nanos>) -> Option<LineId> {
+        let own = self.job(task).and_then(|job| job.timeout);
+        own.into_iter().chain(callers).min().map(|after| self.line(Limited::Operation, after))
+    }
+
+    fn line(&mut self, of: Limited, after: Nanos) -> LineId {
+        self.timeouts.insert_full(Timeout { of, after }).0 as LineId
+    }
+}

@@ -1,0 +1,171 @@
+//! When operations arrive.
+
+use super::{DeskId, Draw, Fiber, FiberId, Life, Origin};
+use crate::engine::{Key, Nanos, Time};
+use crate::measure::Failure;
+use crate::scenario::{Arrival, Job, TaskId};
+use crate::sim::server::REFUSAL;
+use crate::sim::world::{Event, World};
+
+/// One client of a closed loop.
+pub struct LoopClient {
+    pub desk: DeskId,
+    /// Of its next operation.
+    pub key: Key,
+    pub due: Time,
+}
+
+fn is_open(job: &Job, at: Time) -> bool {
+    job.start.is_none_or(|start| start <= at) && job.stop.is_none_or(|stop| at < stop)
+}
+
+impl World<'_> {
+    /// Begins a desk's own arrivals. A `warm` replica was already running when the simulation began.
+    pub fn start_arrivals(&mut self, desk_id: DeskId, warm: bool) {
+        let (now, desk) = (self.now(), &mut self.desks[desk_id as usize]);
+        let task = &self.plan.tasks[desk.task as usize];
+        let Some((job, arrival)) = task.job.and_then(|job| Some((job, job.arrival.as_ref()?))) else { return };
+        let from = job.start.map_or(now, |start| start.max(now));
+        let draws_phase = warm && job.start.is_none();
+        let phase = Draw::Gap.of(desk.next_key());
+        let first = match *arrival {
+            Arrival::Poisson { .. } => task.rate.after(from, phase.exponential()),
+            Arrival::Every { interval, .. } if draws_phase => now + phase.between(Nanos::ZERO, interval),
+            Arrival::Every { interval, .. } => from + Nanos((job.start.unwrap_or(now) - from).0.rem_euclid(interval.0)),
+            Arrival::Once { .. } if draws_phase => Time::ZERO,
+            Arrival::Once { .. } => from,
+            Arrival::Closed { clients, ref think } => {
+                for id in self.own_records(desk_id, clients) {
+                    let client = &mut self.loop_clients[id as usize];
+                    let delay = if draws_phase { think.mean() } else { Nanos::ZERO };
+                    client.due = from + Draw::Gap.of(client.key).between(Nanos::ZERO, delay);
+                    self.agenda.schedule(client.due, Event::ThinkEnds(id));
+                }
+                return;
+            }
+            Arrival::Trace(_) | Arrival::Watch { .. } => return,
+        };
+        self.schedule_arrival(desk_id, first);
+    }
+
+    #[inline(always)]
+    pub fn schedule_arrival(&mut self, desk: DeskId, at: Time) {
+        self.desks[desk as usize].next_arrival = at;
+        if at < Time::NEVER {
+            self.agenda.schedule(at, Event::Arrival(desk));
+        }
+    }
+
+    #[inline(always)]
+    pub fn on_arrival(&mut self, desk_id: DeskId) {
+        let (now, desk) = (self.now(), &mut self.desks[desk_id as usize]);
+        if desk.next_arrival != now {
+            return;
+        }
+        desk.next_arrival = Time::NEVER;
+        let task = &self.plan.tasks[desk.task as usize];
+        let Some(job) = task.job else { return self.start_round(desk_id) };
+        let (count, next) = match job.arrival {
+            _ if !is_open(job, now) => return,
+            Some(Arrival::Poisson { .. }) => {
+                // The gap's own stream, so that it can be drawn while the operation is being set up.
+                (1, task.rate.after(now, desk.key.child(!desk.arrivals).exponential()))
+            }
+            Some(Arrival::Every { interval, batch }) => (batch, now + interval),
+            Some(Arrival::Once { count }) => (count, Time::NEVER),
+            _ => return,
+        };
+        self.schedule_arrival(desk_id, next);
+        for _ in 0..count {
+            let key = self.desks[desk_id as usize].next_key();
+            let id = self.create(desk_id, key);
+            self.submit_own(id);
+            if !self.running {
+                return;
+            }
+        }
+    }
+
+    pub fn on_think_end(&mut self, client: u32) {
+        let (now, state) = (self.now(), &mut self.loop_clients[client as usize]);
+        if state.due == now {
+            state.due = Time::NEVER;
+            self.send_next(client);
+        }
+    }
+
+    #[inline(always)]
+    fn send_next(&mut self, client: u32) {
+        let LoopClient { desk, key, .. } = self.loop_clients[client as usize];
+        let task = &self.plan.tasks[self.desks[desk as usize].task as usize];
+        let replica = &self.replicas[self.desks[desk as usize].replica as usize];
+        let Some(job) = task.job.filter(|job| replica.life == Life::Active && is_open(job, self.now())) else { return };
+        self.loop_clients[client as usize].key = Draw::Successor.of(key);
+        let id = self.create(desk, key);
+        self.fibers[id].origin = Origin::LoopClient(client);
+        if self.submit(id, task.timeout).is_err() {
+            self.pause_loop(client, think_time(job, key).max(REFUSAL));
+        }
+    }
+
+    /// A loop's operation has just been closed.
+    #[inline(always)]
+    pub fn think(&mut self, client: u32, ended: FiberId, result: Result<(), Failure>) {
+        let Fiber { task, desk, replica, key, arrived, .. } = self.fibers[ended];
+        if self.desks[desk as usize].waiting.first().is_some() {
+            self.start_waiting(desk);
+        }
+        let think = self.plan.tasks[task as usize].job.map_or(Nanos::ZERO, |job| think_time(job, key));
+        // Even a failure that needs no round trip takes some time, or the loop would never let time pass.
+        let think = if result.is_err() && arrived == self.now() { think.max(REFUSAL) } else { think };
+        // A goroutine gives up its P before the next request can come.
+        let at_once = think == Nanos::ZERO && self.replicas[replica as usize].process.is_none();
+        if at_once { self.send_next(client) } else { self.pause_loop(client, think) }
+    }
+
+    fn pause_loop(&mut self, client: u32, time: Nanos) {
+        let due = self.now() + time;
+        self.loop_clients[client as usize].due = due;
+        self.agenda.schedule(due, Event::ThinkEnds(client));
+    }
+
+    pub fn schedule_trace_row(&mut self, task: TaskId) {
+        if let Some(Arrival::Trace(rows)) = self.plan.tasks[task].job.and_then(|job| job.arrival.as_ref()) {
+            let (now, next) = (self.now(), &mut self.posts[task].next_row);
+            *next += rows[*next..].iter().take_while(|row| row.at < now).count();
+            if let Some(row) = rows.get(*next) {
+                self.agenda.schedule(row.at, Event::TraceRow(task as u32));
+            }
+        }
+    }
+
+    pub fn on_trace_row(&mut self, task: u32) {
+        let task = task as usize;
+        let Some(Arrival::Trace(rows)) = self.plan.tasks[task].job.and_then(|job| job.arrival.as_ref()) else { return };
+        let next = &mut self.posts[task].next_row;
+        let row = std::mem::replace(next, *next + 1);
+        self.arrive_from_outside(task, rows[row].replica, row as u32);
+        self.schedule_trace_row(task);
+    }
+
+    /// A trace row or a watch event. A replica that is down or on standby never learns of it.
+    pub fn arrive_from_outside(&mut self, task: TaskId, index: u32, row: u32) {
+        let desk_id = self.desk_of(task, index);
+        let desk = &mut self.desks[desk_id as usize];
+        let key = desk.next_key();
+        let listening = self.replicas[desk.replica as usize].life == Life::Active;
+        if listening && self.running && self.plan.tasks[task].job.is_some_and(|job| is_open(job, self.now())) {
+            let id = self.create(desk_id, key);
+            self.fibers[id].row = row;
+            self.submit_own(id);
+        }
+    }
+}
+
+#[inline(always)]
+fn think_time(job: &Job, key: Key) -> Nanos {
+    match &job.arrival {
+        Some(Arrival::Closed { think, .. }) if !think.is_zero() => think.draw(Draw::Gap.of(key), 0),
+        _ => Nanos::ZERO,
+    }
+}

@@ -1,0 +1,110 @@
+//! Puts fibers on their replica's CPU. Where a workload has a CPU table, a fiber needs a P to do anything at all, so
+//! a throttled client can neither send a request nor read its answer.
+
+use super::{Blocked, FiberId, Pause, ReplicaId};
+use crate::cpu::{CpuSpec, Goroutine, Job, Phases, Wake};
+use crate::engine::{Key, Nanos, Time};
+use crate::measure::Cause;
+use crate::scenario::WorkloadId;
+use crate::sim::plan::Instruction;
+use crate::sim::world::{Event, World};
+
+/// The phases that a CPU table leaves open.
+pub fn draw_phases(spec: &CpuSpec, key: Key) -> Phases {
+    let phase =
+        |given: Option<Nanos>, name, length| given.unwrap_or_else(|| key.named(name).between(Nanos::ZERO, length));
+    Phases { period: phase(spec.period_phase, "period", spec.period), tick: phase(spec.tick_phase, "tick", spec.tick) }
+}
+
+impl World<'_> {
+    /// Lets a fiber go on, once the present event is dealt with and it has a P.
+    #[inline(always)]
+    pub fn resume(&mut self, id: FiberId, wake: Wake) {
+        if self.replicas[self.fibers[id].replica as usize].process.is_some() {
+            self.wake_goroutine(id, wake);
+        } else {
+            self.fibers[id].blocked = Blocked::Ready;
+            self.ready.push_back(id);
+        }
+    }
+
+    #[inline(never)]
+    fn wake_goroutine(&mut self, id: FiberId, wake: Wake) {
+        let job = match *self.instruction(id) {
+            Instruction::Cpu { work, per_item, alloc } => self.take_job(id, work, per_item, alloc),
+            _ => Job { work: Nanos::ZERO, alloc: 0 },
+        };
+        let (now, replica) = (self.now(), self.fibers[id].replica);
+        if let Some(process) = &mut self.replicas[replica as usize].process {
+            self.fibers[id].blocked = Blocked::Cpu(process.wake(now, id, job, wake));
+        }
+        self.arm_process(replica);
+    }
+
+    /// Without a CPU table, CPU steps are plain delays.
+    #[inline(always)]
+    pub fn run_without_process(&mut self, id: FiberId) {
+        if let Pause::Compute(job) = self.advance(id) {
+            if self.meters.in_window {
+                let workload = self.replicas[self.fibers[id].replica as usize].workload;
+                self.meters.plain_cpu_s[workload as usize] += job.work.as_secs();
+            }
+            self.sleep(id, job.work, Cause::Cpu);
+        }
+    }
+
+    #[inline(never)]
+    pub fn on_process(&mut self, replica: ReplicaId) {
+        let now = self.now();
+        if self.replicas[replica as usize].alarm != now {
+            return;
+        }
+        // The alarm stays at `now` meanwhile, so that no wake-up schedules an event for what this loop will see.
+        // Its bound lets the event loop notice a closed loop that takes no time.
+        for _ in 0..8 {
+            let Some(done) = self.replicas[replica as usize].process.as_mut().and_then(|it| it.poll(now)) else {
+                break;
+            };
+            let parts = [(Cause::Cpu, done.cpu), (Cause::CfsThrottled, done.throttled)];
+            self.fibers[done.owner].charge_parts(parts, Cause::RunQueue, now);
+            let pause = self.advance(done.owner);
+            let Some(process) = &mut self.replicas[replica as usize].process else { break };
+            match pause {
+                Pause::Compute(job) => {
+                    self.fibers[done.owner].blocked = Blocked::Cpu(done.goroutine);
+                    process.carry_on(now, done.goroutine, job);
+                }
+                Pause::Yield => process.exit(now, done.goroutine),
+            }
+        }
+        self.replicas[replica as usize].alarm = Time::NEVER;
+        self.arm_process(replica);
+    }
+
+    #[inline(always)]
+    pub fn arm_process(&mut self, id: ReplicaId) {
+        let replica = &mut self.replicas[id as usize];
+        let deadline = replica.process.as_ref().map_or(Time::NEVER, |process| process.next_deadline());
+        if deadline < replica.alarm {
+            replica.alarm = deadline;
+            self.agenda.schedule(deadline, Event::Process(id));
+        }
+    }
+
+    pub fn cancel_goroutine(&mut self, replica: ReplicaId, goroutine: Goroutine) {
+        if let Some(process) = &mut self.replicas[replica as usize].process {
+            process.cancel(self.agenda.now(), goroutine);
+        }
+        self.arm_process(replica);
+    }
+
+    pub fn limit_workload(&mut self, workload: WorkloadId, millicores: Option<u32>) {
+        self.fleets[workload].millicores = millicores;
+        for replica in self.fleets[workload].replicas() {
+            if let Some(process) = &mut self.replicas[replica as usize].process {
+                process.set_limit(self.agenda.now(), millicores);
+            }
+            self.arm_process(replica);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! One scenario over several seeds.
+
+use rayon::prelude::*;
+
+use crate::measure::{Observer, Outcome, Recording};
+use crate::scenario::Model;
+use crate::sim::Simulation;
+
+/// The steps of progress that one run reports.
+pub const STEPS_PER_RUN: u64 = 100;
+
+/// The seeds of `runs` runs. Variants that share them meet the same load.
+pub fn seeds(first: u64, runs: u32) -> Vec<u64> {
+    (0..runs).map(|run| first.wrapping_add(run.into())).collect()
+}
+
+/// Runs a scenario once for each seed, on all cores. Only the first run makes the `recording`. `advance` is told of
+/// steps as they are done.
+pub fn replicate(model: &Model, seeds: &[u64], recording: Recording, advance: &(dyn Fn(u64) + Sync)) -> Vec<Outcome> {
+    let run = |(index, &seed): (usize, &u64)| {
+        let mut steps = Steps { done: 0, advance };
+        let recording = if index == 0 { recording } else { Recording::default() };
+        let outcome = Simulation::new(model, seed).record(recording).observe(&mut steps).run();
+        steps.progress(1.0);
+        outcome
+    };
+    match seeds {
+        // One run is not worth starting a thread for each core.
+        [seed] => vec![run((0, seed))],
+        _ => seeds.par_iter().enumerate().map(run).collect(),
+    }
+}
+
+struct Steps<'a> {
+    done: u64,
+    advance: &'a (dyn Fn(u64) + Sync),
+}
+
+impl Observer for Steps<'_> {
+    fn progress(&mut self, share: f64) {
+        let done = ((share * STEPS_PER_RUN as f64) as u64).clamp(self.done, STEPS_PER_RUN);
+        (self.advance)(done - std::mem::replace(&mut self.done, done));
+    }
+}
