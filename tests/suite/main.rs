@@ -6,5 +6,6 @@ mod fuzz_input;
 mod lint;
 mod manifests;
 mod scenario_files;
+mod scenarios;
 mod sli;
 pub mod support;

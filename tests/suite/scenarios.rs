@@ -1,0 +1,209 @@
+//! Each built-in scenario shows the effect that it is there for.
+
+use throttlesim::measure::{Cause, Objective, Outcome, Verdict, main_cause};
+use throttlesim::scenario::{Document, EXAMPLES};
+use throttlesim::sim;
+
+use crate::support::throttlesim;
+
+fn run_seed(name: &str, overrides: &[&str], seed: u64) -> Outcome {
+    let mut document = Document::load(name).unwrap();
+    overrides.iter().for_each(|assignment| document.set(assignment).unwrap());
+    sim::run(&document.resolve().unwrap(), seed)
+}
+
+fn run(name: &str, overrides: &[&str]) -> Outcome {
+    run_seed(name, overrides, 1)
+}
+
+fn met(name: &str, overrides: &[&str]) -> Outcome {
+    let outcome = run(name, overrides);
+    assert_eq!(outcome.verdict, Verdict::Met, "{name} {overrides:?}: {:#?}", outcome.misses);
+    outcome
+}
+
+fn misses(outcome: &Outcome, subject: &str, objective: Objective) -> bool {
+    outcome.misses.iter().any(|miss| miss.subject == subject && miss.objective == objective)
+}
+
+fn p99(outcome: &Outcome, task: &str) -> f64 {
+    outcome.tasks[task].latency_ms.p99.unwrap()
+}
+
+fn slowest_cause(outcome: &Outcome, task: &str) -> Cause {
+    main_cause(&outcome.tasks[task].slowest_ms).unwrap().0
+}
+
+#[track_caller]
+fn assert_near(value: f64, expected: f64, tolerance: f64) {
+    assert!((value / expected - 1.0).abs() <= tolerance, "{value} is not within {tolerance} of {expected}");
+}
+
+#[test]
+fn each_problem_is_missed_and_its_fix_is_met_whatever_the_seed() {
+    let pairs = [
+        ("list-flood", "operator.reconcile", Objective::P99, "list-flood-isolated"),
+        ("gomaxprocs-node", "app.serve", Objective::P99, "gomaxprocs-limit"),
+        ("lost-lease", "operator.leader_election", Objective::Lease, "lost-lease-saved"),
+        ("daemonset-storm", "operator.reconcile", Objective::P99, "daemonset-storm-isolated"),
+    ];
+    for ((problem, subject, objective, fix), seed) in pairs.into_iter().flat_map(|pair| [1, 2, 3].map(|n| (pair, n))) {
+        assert!(misses(&run_seed(problem, &[], seed), subject, objective), "{problem}, seed {seed}");
+        assert_eq!(run_seed(fix, &[], seed).misses, [], "{fix}, seed {seed}");
+    }
+}
+
+#[test]
+fn a_flood_delays_its_neighbours_while_the_sli_is_met() {
+    let (flooded, isolated) = (run("list-flood", &[]), run("list-flood-isolated", &[]));
+    assert!(flooded.sli.iter().all(|row| row.met));
+    assert!(p99(&flooded, "dashboard.show") > 5.0 * p99(&isolated, "dashboard.show"));
+    assert_eq!(slowest_cause(&flooded, "operator.reconcile"), Cause::ApfQueue);
+    assert!(isolated.levels["flood"].rejected.queue_full.0 > 0.0);
+}
+
+#[test]
+fn each_way_to_confine_an_account_catches_it() {
+    let ways = [
+        ("confine-reads", "flood-reads"),
+        ("confine-namespace", "monitoring"),
+        ("confine-kube-system", "flood"),
+        ("confine-existing-level", "catch-all"),
+    ];
+    for (name, level) in ways {
+        assert_eq!(met(name, &[]).tasks["flood.list"].levels, [level]);
+    }
+    assert_eq!(run("confine-reads", &[]).tasks["flood.report"].levels, ["workload-low"]);
+    // The usual schema misses an account in kube-system.
+    let moved = run("list-flood-isolated", &["workload.flood.service_account=kube-system/flood"]);
+    assert_eq!(moved.tasks["flood.list"].levels, ["workload-high"]);
+}
+
+#[test]
+fn too_many_threads_are_throttled_and_a_higher_limit_helps_too() {
+    let (node, limit) = (run("gomaxprocs-node", &[]), run("gomaxprocs-limit", &[]));
+    assert_eq!(slowest_cause(&node, "app.serve"), Cause::CfsThrottled);
+    assert!(node.workloads["app"].cpu.throttled_s > 10.0 * limit.workloads["app"].cpu.throttled_s);
+    met("gomaxprocs-node", &["workload.app.cpu.limit=8"]);
+}
+
+#[test]
+fn an_operator_that_loses_its_lease_restarts_and_lists_again() {
+    let (lost, saved) = (run("lost-lease", &[]), run("lost-lease-saved", &[]));
+    assert_eq!(lost.tasks["operator.leader_election"].levels, ["workload-low"]);
+    assert!(lost.workloads["operator"].restarts.0 >= 1.0);
+    assert!(lost.tasks["operator.secrets"].informer.unwrap().syncs.0 >= 1.0);
+    assert_eq!(saved.tasks["operator.leader_election"].levels, ["leader-election"]);
+    assert_eq!(saved.workloads["operator"].restarts.0, 0.0);
+}
+
+#[test]
+fn a_level_of_its_own_bounds_a_daemonsets_bytes_and_it_still_syncs() {
+    let (storm, isolated) = (run("daemonset-storm", &[]), run("daemonset-storm-isolated", &[]));
+    assert!(misses(&storm, "apiserver", Objective::MaxListBytes));
+    assert!(storm.apiserver.peak_list_bytes.0 > 5.0 * isolated.apiserver.peak_list_bytes.0);
+    assert_eq!(isolated.tasks["agent.pods"].informer.unwrap().unsynced.0, 0.0);
+}
+
+#[test]
+fn a_throttled_webhook_holds_seats_that_others_need() {
+    let slow = run("slow-webhook", &[]);
+    assert!(misses(&slow, "operator.reconcile", Objective::P99) && slow.sli.iter().all(|row| row.met));
+    assert_eq!(slowest_cause(&slow, "operator.reconcile"), Cause::ApfQueue);
+    met("slow-webhook", &["workload.policy.cpu.limit=none"]);
+}
+
+#[test]
+fn pricing_lists_by_size_trades_memory_for_queueing() {
+    let (old, new) = (run("upgrade-1.33", &[]), met("upgrade-1.35", &[]));
+    assert!(misses(&old, "apiserver", Objective::MaxListBytes));
+    assert!(old.apiserver.peak_list_bytes.0 > 5.0 * new.apiserver.peak_list_bytes.0);
+    assert_eq!(slowest_cause(&new, "gitops.releases"), Cause::ApfQueue);
+}
+
+#[test]
+fn a_pod_start_passes_through_every_component_in_its_own_level() {
+    let cluster = met("cluster-100", &[]);
+    let created = cluster.tasks["controller-manager.create-pod"].ok.0;
+    assert_near(created, 2.0 * 600.0, 0.1);
+    for (task, level) in
+        [("scheduler.bind", "workload-high"), ("kubelet.start-pod", "system"), ("operator.label", "workload-low")]
+    {
+        assert_near(cluster.tasks[task].ok.0, created, 0.01);
+        assert_eq!(cluster.tasks[task].levels, [level]);
+    }
+    assert_near(cluster.tasks["kubelet.node_lease"].attempts.0, 100.0 * 600.0 / 10.2, 0.02);
+    assert_eq!(cluster.tasks["kubelet.node_lease"].levels, ["node-high"]);
+}
+
+#[test]
+fn five_thousand_nodes_send_over_1250_requests_a_second() {
+    let cluster = met("cluster-5000", &["duration=30s", "warmup=10s"]);
+    let per_second = cluster.apiserver.instances[0].attempts.0 / 30.0;
+    assert!((1_250.0..1_800.0).contains(&per_second), "{per_second}");
+}
+
+#[test]
+fn two_hundred_pods_at_20_qps_take_eight_and_a_half_seconds() {
+    let burst = ["workload.controller-manager.task.create-pod.arrival={ once = 200 }", "duration=20s"];
+    let last = run("cluster-100", &burst).tasks["controller-manager.create-pod"].latency_ms.max.unwrap();
+    assert_near(last, 1_000.0 * (200.0 - 30.0) / 20.0, 0.01);
+}
+
+#[test]
+fn the_survivors_share_a_lost_apiservers_clients() {
+    let outcome = run("apiserver-lost", &[]);
+    let [first, second, lost] = [0, 1, 2].map(|index| outcome.apiserver.instances[index].attempts.0);
+    // A third of the load for one minute, against that and then a half for four.
+    assert_near((first + second) / 2.0 / lost, (1.0 / 3.0 + 4.0 / 2.0) * 3.0, 0.25);
+    assert_eq!(outcome.tasks["kubelet.node_lease"].lease.unwrap().lost.0, 0.0);
+}
+
+#[test]
+fn a_restart_recovers_unless_there_are_too_many_seats() {
+    let (recovers, stuck) = (met("apiserver-restart", &[]), run("apiserver-restart-stuck", &[]));
+    let [recovered, never] = [&recovers, &stuck].map(|outcome| outcome.tasks["agent.pods"].informer.unwrap());
+    assert!(recovered.all_synced_after_s.unwrap() > 20.0 && recovered.unsynced.0 == 0.0);
+    assert!(never.all_synced_after_s.is_none() && never.unsynced.0 > 500.0);
+    assert!(stuck.apiserver.cpu.cpu_cores_used > 3.5);
+}
+
+#[test]
+fn pilot_converges_in_the_debounce_plus_the_pushes_over_the_limit() {
+    for cores in [2.0, 4.0] {
+        let pilot = met("istio-pilot", &[&format!("workload.istiod.cpu.limit={cores}"), "duration=1m"]);
+        assert_near(pilot.tasks["istiod.push"].latency_ms.max.unwrap(), 100.0 + 2_000.0 * 3.0 / cores, 0.03);
+    }
+}
+
+#[test]
+fn mixers_miss_ratio_follows_the_lifetime_or_the_uses_of_an_entry() {
+    let miss_ratio = |overrides| {
+        let cache = met("istio-mixer", overrides).tasks["sidecar.request"].cache.unwrap();
+        cache.misses.0 / (cache.hits.0 + cache.misses.0)
+    };
+    // Each key is asked for 50 / 20 times a second, and an entry lasts 5 s.
+    assert_near(miss_ratio(&[]), 1.0 / (1.0 + 2.5 * 5.0), 0.03);
+    assert_near(miss_ratio(&["workload.sidecar.task.request.steps.0.cache.uses=4"]), 1.0 / (1.0 + 4.0), 0.03);
+}
+
+#[test]
+fn mixer_sheds_reports_that_it_cannot_keep_up_with() {
+    let starved = run("istio-mixer", &["workload.telemetry.cpu.limit=2", "duration=20s", "warmup=5s"]);
+    assert!(starved.tasks["telemetry.report"].rejected.0 > 0.0);
+    assert_eq!(starved.tasks["sidecar.request"].failed(), 0.0);
+}
+
+#[test]
+fn examples_are_listed_and_print_as_files_that_load() {
+    let listed: serde_json::Value = serde_json::from_str(&throttlesim(["examples", "-o", "json"]).1).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(listed.as_array().unwrap().len(), EXAMPLES.len());
+    for entry in listed.as_array().unwrap() {
+        let name = entry["name"].as_str().unwrap();
+        let file = folder.path().join(format!("{name}.toml"));
+        std::fs::write(&file, throttlesim(["examples", name]).1).unwrap();
+        assert_eq!(Document::load(file).unwrap().resolve().unwrap().title.as_deref(), entry["title"].as_str());
+    }
+    assert_eq!(throttlesim(["examples", "list-flod"]).0, 2);
+}
