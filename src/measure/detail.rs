@@ -27,8 +27,10 @@ pub struct Detail {
 /// The window in at most a few hundred equal bins.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timelines {
-    /// Bin `k` spans `k × step` to `(k + 1) × step`.
+    /// A level's bin `k` spans `k × step` to `(k + 1) × step`.
     pub step: Nanos,
+    /// A task's bins are wider, since a percentile needs many samples.
+    pub task_step: Nanos,
     pub levels: BTreeMap<String, Vec<LevelPoint>>,
     pub tasks: IndexMap<String, Vec<TaskPoint>>,
 }

@@ -7,7 +7,9 @@ use std::fmt;
 
 pub use series::{ALLOWED_SLOW_SHARE, DURATION_BOUNDS, SCRAPE_INTERVAL, SLI_BOUNDS, SliSeries};
 
+use crate::engine::Nanos;
 use crate::kube::RequestInfo;
+use crate::scenario::Slo;
 
 /// How much a call reaches. It decides the threshold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +57,15 @@ impl SliKey {
             _ => return None,
         };
         Some(Self { resource: request.resource.clone(), subresource: request.subresource.clone(), verb, scope })
+    }
+
+    /// How long such a call may take.
+    pub fn threshold(&self, slo: &Slo) -> Nanos {
+        match self.scope {
+            Scope::Resource => slo.resource,
+            Scope::Namespace => slo.namespace,
+            Scope::Cluster => slo.cluster,
+        }
     }
 }
 

@@ -101,8 +101,13 @@ impl Axis {
         let decade = 10f64.powf(least.log10().floor());
         let round = [1.0, 2.0, 5.0].into_iter().find(|round| round * decade >= least * 0.999).unwrap_or(10.0);
         let step = round * decade * multiple.0;
-        let steps = (low / step - 1e-9).ceil() as i64..=(high / step + 1e-9).floor() as i64;
-        ((low, high), steps.map(|n| n as f64 * step).map(|tick| (tick, in_multiples(tick, multiple))).collect())
+        // An end that falls just short of a tick is stretched to it.
+        let (first, last) = ((low / step - 0.1).ceil(), (high / step + 0.1).floor());
+        let steps = first as i64..=last as i64;
+        (
+            (low.min(first * step), high.max(last * step)),
+            steps.map(|n| n as f64 * step).map(|tick| (tick, in_multiples(tick, multiple))).collect(),
+        )
     }
 
     fn log_ticks(&self, (low, high): (f64, f64), room: f64) -> ((f64, f64), Vec<(f64, String)>) {

@@ -18,6 +18,7 @@ pub struct Bars {
 
 #[derive(Clone, Debug, Default)]
 pub struct Bar {
+    /// A bar without one is drawn close under the bar before it.
     pub label: String,
     /// End to end, each an index into the legend and a length.
     pub parts: Vec<(usize, f64)>,
@@ -27,7 +28,7 @@ pub struct Bar {
     pub note: String,
 }
 
-const PITCH: i32 = 26;
+const THICKNESS: i32 = 20;
 
 impl Bars {
     pub fn draw(&self, name: &str) -> Plot {
@@ -42,11 +43,16 @@ impl Bars {
         });
         let (left, right) = (MARGIN + labels + 8, WIDTH - MARGIN - notes - 8);
         let x = self.axis.scale(ends, (left, right), Scale::ACROSS);
-        let height = PITCH * self.bars.len().max(1) as i32 + 4;
+        let mut bottom = 0;
+        let place = |bar: &Bar| {
+            bottom += THICKNESS + if bar.label.is_empty() { 2 } else { 10 };
+            bottom - THICKNESS / 2
+        };
+        let middles: Vec<_> = self.bars.iter().map(place).collect();
+        let height = bottom.max(THICKNESS) + 6;
         figure(name, &self.title, &legend, height + Scale::LABELS_HEIGHT, |canvas| {
             x.grid(canvas, 4, height);
-            for (row, bar) in (0..).zip(&self.bars) {
-                let y = 4 + PITCH * row + PITCH / 2;
+            for (y, bar) in middles.into_iter().zip(&self.bars) {
                 canvas.text(&fit(&bar.label, labels), (left - 8, y), HPos::Right, colour::INK);
                 self.draw_bar(canvas, bar, &x, y);
                 canvas.text(&fit(&bar.note, notes), (right + 8, y), HPos::Left, colour::INK);
@@ -66,7 +72,7 @@ impl Bars {
             let (name, fill) = &self.legend[kind];
             let (from, to) = (x.pixel(end), x.pixel(end + length));
             end += length;
-            canvas.rectangle((from.min(to), y - 10), (from.max(to), y + 10), *fill);
+            canvas.rectangle((from.min(to), y - THICKNESS / 2), (from.max(to), y + THICKNESS / 2), *fill);
             if bar.interval.is_none() && text_width(name) < (to - from).abs() {
                 canvas.text(name, ((from + to) / 2, y), HPos::Center, colour::on(*fill));
             }

@@ -11,7 +11,7 @@ use crate::source::printable;
 
 pub type Colour = RGBColor;
 
-/// The palette of Okabe and Ito, which stays distinct under each kind of colour blindness, and greys.
+/// The palette of Okabe and Ito, which stays distinct under each kind of colour blindness, with an indigo and greys.
 pub mod colour {
     use plotters::style::RGBColor;
 
@@ -24,6 +24,7 @@ pub mod colour {
     pub const PINK: Colour = RGBColor(0xcc, 0x79, 0xa7);
     pub const SKY: Colour = RGBColor(0x56, 0xb4, 0xe9);
     pub const YELLOW: Colour = RGBColor(0xf0, 0xe4, 0x42);
+    pub const INDIGO: Colour = RGBColor(0x44, 0x33, 0x88);
     pub const INK: Colour = RGBColor(0x1f, 0x23, 0x28);
     pub const GREY: Colour = RGBColor(0x59, 0x63, 0x6e);
     pub const GRID: Colour = RGBColor(0xe4, 0xe8, 0xec);
@@ -56,6 +57,7 @@ pub type Point = (i32, i32);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Swatch {
     Box,
+    Shade,
     Outline,
     Line,
     Dashes,
@@ -65,7 +67,7 @@ pub type Legend = Vec<(String, Colour, Swatch)>;
 
 /// The reader's browser picks the font, so this is an estimate, on the wide side.
 pub fn text_width(text: &str) -> i32 {
-    (display_width(text) as f64 * FONT_PX * 0.56).ceil() as i32
+    (display_width(text) as f64 * FONT_PX * 0.58).ceil() as i32
 }
 
 /// `text`, with its middle left out if it is wider than `width`. Similar names differ at either end.
@@ -173,6 +175,7 @@ impl<'a> Canvas<'a> {
         let end = x + SWATCH_WIDTH - 6;
         match swatch {
             Swatch::Box => self.rectangle((x, y - 6), (end, y + 6), *colour),
+            Swatch::Shade => self.shade(vec![(x, y - 6), (end, y - 6), (end, y + 6), (x, y + 6)], *colour),
             Swatch::Outline => self.outline((x, y - 6), (end, y + 6), *colour),
             Swatch::Line => self.line(&[(x, y), (end, y)], *colour, 3),
             Swatch::Dashes => self.dashes(&[(x, y), (end, y)], *colour, 2),

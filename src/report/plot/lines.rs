@@ -139,7 +139,7 @@ impl Lines {
             if legend.iter().all(|(name, ..)| *name != series.name) {
                 let (round, next) = (legend.len() / colour::LINES.len(), legend.len() % colour::LINES.len());
                 let swatch = match series.stroke {
-                    Stroke::Area => Swatch::Box,
+                    Stroke::Area => Swatch::Shade,
                     stroke if stroke == Stroke::Dashed || round % 2 == 1 => Swatch::Dashes,
                     _ => Swatch::Line,
                 };

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::{Nanos, Time};
 use crate::kube::RequestInfo;
-use crate::measure::sli::{Scope, SliKey};
-use crate::measure::{Cause, Causes, Flow, Lanes, LevelPoint, Outcome, TaskPoint, share};
+use crate::measure::sli::SliKey;
+use crate::measure::{Cause, Causes, Flow, Lanes, LevelPoint, Outcome, TaskPoint, Timelines};
 use crate::report::Plot;
-use crate::report::format::{cause_name, counted, millis, number, percent};
+use crate::report::format::{cause_name, counted, millis, number, percent, seconds};
 use crate::report::plot::{
     Axis, Bar, Bars, Colour, Lines, Mark, Panel, Series, Span, Stroke, Track, Tracks, Unit, colour,
 };
@@ -67,9 +67,8 @@ fn time_axis() -> Axis {
 }
 
 /// Each bin's figure at its middle.
-fn over_time<P>(outcome: &Outcome, name: &str, bins: &[P], figure: impl Fn(&P) -> f64) -> Series {
-    let step = outcome.detail.timelines.step.as_secs();
-    Series::new(name, bins.iter().enumerate().map(|(bin, point)| ((bin as f64 + 0.5) * step, figure(point))))
+fn over_time<P>(step: Nanos, name: &str, bins: &[P], figure: impl Fn(&P) -> f64) -> Series {
+    Series::new(name, bins.iter().enumerate().map(|(bin, point)| ((bin as f64 + 0.5) * step.as_secs(), figure(point))))
 }
 
 /// What a cause is in the client is strong, and the same in the apiserver is pale.
@@ -84,7 +83,7 @@ fn cause_colour(cause: Cause) -> Colour {
         Cause::ServerRunQueue => pale(colour::GREEN),
         Cause::ServerCfsThrottled => pale(colour::RED),
         Cause::ServerWait => pale(colour::GREY),
-        Cause::WorkerQueue => colour::INK,
+        Cause::WorkerQueue => colour::INDIGO,
         Cause::ClientLimiter => colour::YELLOW,
         Cause::ApfQueue => colour::ORANGE,
         Cause::RetryBackoff => colour::PINK,
@@ -116,15 +115,16 @@ fn breakdown(outcome: &Outcome, tasks: &[&str]) -> Plot {
 }
 
 fn latency(model: &Model, outcome: &Outcome, tasks: &[&str]) -> Plot {
+    let step = outcome.detail.timelines.task_step;
     let panel = |&name: &&str| {
         let bins = outcome.detail.timelines.tasks.get(name)?;
         let series = vec![
-            over_time(outcome, "p50", bins, |bin| bin.p50_ms.unwrap_or(f64::NAN)),
-            over_time(outcome, "p99", bins, |bin| bin.p99_ms.unwrap_or(f64::NAN)),
+            over_time(step, "p50", bins, |bin| bin.p50_ms.unwrap_or(f64::NAN)),
+            over_time(step, "p99", bins, |bin| bin.p99_ms.unwrap_or(f64::NAN)),
         ];
         let threshold = model.tasks.iter().find(|task| task.name == name).and_then(|task| threshold(model, task));
-        let marks = threshold.map(|(what, ms)| Mark::Y(ms, format!("{what} {}", millis(ms))));
-        Some(Panel { title: name.into(), series, marks: marks.into_iter().collect() })
+        let title = threshold.map_or(name.into(), |(what, ms)| format!("{name} ({what} {})", millis(ms)));
+        Some(Panel { title, series, marks: threshold.iter().map(|&(_, ms)| Mark::Y(ms, String::new())).collect() })
     };
     Lines {
         title: title("Latency that clients saw, by time of arrival", MOST_PANELS, tasks.len(), "tasks"),
@@ -142,13 +142,8 @@ fn threshold(model: &Model, task: &Task) -> Option<(&'static str, f64)> {
     }
     let Role::Steps(job) = &task.role else { return None };
     let [Step { action: Action::Api(call), times: 1, .. }] = &job.steps[..] else { return None };
-    let threshold = match SliKey::of(&RequestInfo::parse(call.method, &format!("{}?{}", call.path, call.query)))?.scope
-    {
-        Scope::Resource => model.slo.resource,
-        Scope::Namespace => model.slo.namespace,
-        Scope::Cluster => model.slo.cluster,
-    };
-    Some(("SLO threshold", threshold.as_millis()))
+    let call = SliKey::of(&RequestInfo::parse(call.method, &format!("{}?{}", call.path, call.query)))?;
+    Some(("SLO threshold", call.threshold(&model.slo).as_millis()))
 }
 
 /// The tail on log scales, where p99 and p999 are as easy to read as the median.
@@ -168,9 +163,10 @@ fn distribution(outcome: &Outcome, tasks: &[&str]) -> Plot {
 }
 
 fn failures(outcome: &Outcome, tasks: &[&str]) -> Option<Plot> {
+    let step = outcome.detail.timelines.task_step;
     let failing: Vec<_> = tasks.iter().filter(|&&name| outcome.tasks[name].failed() > 0.0).collect();
     let failed = |bin: &TaskPoint| bin.failed as f64 / (bin.ok + bin.failed) as f64;
-    let curve = |&&name: &&&str| Some(over_time(outcome, name, outcome.detail.timelines.tasks.get(name)?, failed));
+    let curve = |&&name: &&&str| Some(over_time(step, name, outcome.detail.timelines.tasks.get(name)?, failed));
     let series: Vec<_> = failing.iter().take(MOST_CURVES).filter_map(curve).collect();
     let title = title("Failures, by time of arrival", MOST_CURVES, failing.len(), "tasks");
     let y = Axis::new("operations that failed", Unit::Percent);
@@ -181,9 +177,9 @@ fn failures(outcome: &Outcome, tasks: &[&str]) -> Option<Plot> {
 fn by_level(
     outcome: &Outcome,
     levels: &[&str],
-    [name, subject, y]: [&str; 3],
+    [subject, y]: [&str; 2],
     series: impl Fn(&[LevelPoint]) -> Vec<Series>,
-) -> Option<Plot> {
+) -> Option<Lines> {
     let panel = |&level: &&str| {
         let series = series(outcome.detail.timelines.levels.get(level)?);
         (!series.is_empty()).then(|| Panel { title: level.into(), series, marks: Vec::new() })
@@ -192,40 +188,49 @@ fn by_level(
     let title = title(subject, MOST_PANELS, panels.len(), "levels");
     panels.truncate(MOST_PANELS);
     let y = if outcome.apiserver.instances.len() > 1 { format!("{y}, all apiservers") } else { y.into() };
-    (!panels.is_empty()).then(|| Lines { title, x: time_axis(), y: Axis::new(y, Unit::Number), panels }.draw(name))
+    (!panels.is_empty()).then(|| Lines { title, x: time_axis(), y: Axis::new(y, Unit::Number), panels })
 }
 
 fn seats(outcome: &Outcome, levels: &[&str]) -> Option<Plot> {
-    by_level(outcome, levels, ["seats", "Seats by priority level", "seats"], |bins| {
-        // A long queue's demand would flatten the rest.
-        let ceiling = 2.0 * bins.iter().map(|bin| bin.limit_seats.max(bin.nominal_seats)).fold(1.0, f64::max);
-        let demand = |bin: &LevelPoint| if bin.demand_seats > ceiling { f64::INFINITY } else { bin.demand_seats };
+    let Timelines { step, levels: timelines, .. } = &outcome.detail.timelines;
+    // A long queue's demand would flatten the rest of a linear scale.
+    let mut shown = levels.iter().take(MOST_PANELS).filter_map(|&level| timelines.get(level)).flatten();
+    let log = shown.any(|bin| bin.demand_seats > 5.0 * bin.limit_seats.max(bin.nominal_seats).max(1.0));
+    let label = if log { "seats (log scale)" } else { "seats" };
+    let lines = by_level(outcome, levels, ["Seats by priority level", label], |bins| {
+        let curve = |name, seats: fn(&LevelPoint) -> f64| {
+            over_time(*step, name, bins, |bin| if log && seats(bin) < 1.0 { 0.0 } else { seats(bin) })
+        };
         vec![
-            over_time(outcome, "in use", bins, |bin| bin.seats_in_use).stroke(Stroke::Area).colour(colour::BLUE),
-            over_time(outcome, "demand (in use and queued; cut at the top)", bins, demand).colour(colour::ORANGE),
-            over_time(outcome, "current limit", bins, |bin| bin.limit_seats).colour(colour::INK),
-            over_time(outcome, "nominal", bins, |bin| bin.nominal_seats).stroke(Stroke::Dashed).colour(colour::GREEN),
+            curve("in use", |bin| bin.seats_in_use).stroke(Stroke::Area).colour(colour::BLUE),
+            curve("demand: in use and queued", |bin| bin.demand_seats).colour(colour::ORANGE),
+            curve("current limit", |bin| bin.limit_seats).colour(colour::INK),
+            curve("nominal", |bin| bin.nominal_seats).stroke(Stroke::Dashed).colour(colour::GREEN),
         ]
-    })
+    })?;
+    Some(if log { Lines { y: lines.y.log(), ..lines } } else { lines }.draw("seats"))
 }
 
 fn queues(outcome: &Outcome, levels: &[&str]) -> Option<Plot> {
-    by_level(outcome, levels, ["queues", "Queue lengths by priority level", "requests waiting"], |bins| {
-        let waiting = || over_time(outcome, "", bins, |bin| bin.waiting).stroke(Stroke::Area).colour(colour::ORANGE);
+    let step = outcome.detail.timelines.step;
+    by_level(outcome, levels, ["Queue lengths by priority level", "requests waiting"], |bins| {
+        let waiting = || over_time(step, "", bins, |bin| bin.waiting).stroke(Stroke::Area).colour(colour::ORANGE);
         bins.iter().any(|bin| bin.waiting >= 0.01).then(waiting).into_iter().collect()
     })
+    .map(|lines| lines.draw("queues"))
 }
 
 fn rejections(outcome: &Outcome, levels: &[&str]) -> Option<Plot> {
-    let step = outcome.detail.timelines.step.as_secs();
-    by_level(outcome, levels, ["rejections", "429s by reason", "429s a second"], |bins| {
+    let step = outcome.detail.timelines.step;
+    by_level(outcome, levels, ["429s by reason", "429s a second"], |bins| {
         let reason = |(index, colour): (usize, Colour)| {
             let of = |bin: &LevelPoint| super::by_reason(&bin.rejected)[index];
             let (name, _) = bins.iter().map(of).find(|(_, count)| *count > 0.0)?;
-            Some(over_time(outcome, name, bins, |bin| of(bin).1 / step).colour(colour))
+            Some(over_time(step, name, bins, |bin| of(bin).1 / step.as_secs()).colour(colour))
         };
         [colour::RED, colour::BLUE, colour::GREEN].into_iter().enumerate().filter_map(reason).collect()
     })
+    .map(|lines| lines.draw("rejections"))
 }
 
 /// Shuffle sharding, for a level that has several flows to keep apart.
@@ -273,12 +278,15 @@ fn cpu(outcome: &Outcome, name: &str, lanes: &Lanes) -> Plot {
             kind: span.throttled.into(),
         });
     }
-    let throttled = percent(share(container.nr_throttled.0, container.nr_periods.0));
+    let throttled = percent(container.throttled_share());
     let limit = counted(container.limit_cores.unwrap_or(f64::INFINITY), "core");
-    let kinds = [("running", colour::BLUE), ("throttled", colour::ORANGE), ("idle", colour::GRID)];
+    let kinds = [("running", colour::BLUE), ("throttled", colour::RED), ("idle", colour::GRID)];
     Tracks {
         title: format!("{name}: limit {limit}, GOMAXPROCS {}, throttled in {throttled} of periods", number(procs)),
-        axis: Axis::new(format!("time after {}; a line starts each CFS period", lanes.from - Time::ZERO), Unit::Millis),
+        axis: Axis::new(
+            format!("time after {}; a line starts each CFS period", seconds(lanes.from.as_secs())),
+            Unit::Millis,
+        ),
         range: (0.0, offset(lanes.to)),
         legend: kinds.map(|(name, colour)| (name.into(), colour)).into(),
         tracks,

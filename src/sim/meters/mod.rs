@@ -6,7 +6,7 @@ mod summary;
 mod window;
 
 use self::plots::PlotData;
-use super::plan::{Plan, threshold};
+use super::plan::Plan;
 use super::server::{Request, RequestId};
 use super::workload::Fiber;
 use super::world::{NONE, World};
@@ -110,7 +110,7 @@ impl Meters {
             workload_cpu: defaults(workloads),
             sites: defaults(plan.sites.len()),
             levels: Vec::new(),
-            sli: plan.sli_keys.iter().map(|key| SliSeries::new(threshold(&model.slo, key))).collect(),
+            sli: plan.sli_keys.iter().map(|key| SliSeries::new(key.threshold(&model.slo))).collect(),
             instances: defaults(model.apiserver.weights.len()),
             server_millicores: model.apiserver.cpu.limit_millicores,
             plots: recording.plots.then(|| PlotData::new(model)),

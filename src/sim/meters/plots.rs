@@ -11,6 +11,7 @@ use crate::sim::workload::draw_phases;
 use crate::sim::world::{Event, World};
 
 const MOST_BINS: i64 = 240;
+const BINS_IN_A_TASK_BIN: usize = 4;
 /// Levels are sampled this often in a bin, at random times, so that no periodic load can hide between the samples.
 const SAMPLES_IN_A_BIN: u32 = 16;
 /// Lanes are recorded over this many periods from the middle of the window, and the most throttled few are kept.
@@ -46,8 +47,8 @@ impl PlotData {
 
     #[inline(never)]
     pub fn note_operation(&mut self, task: usize, arrived: Time, latency: Result<Nanos, Failure>) {
-        let bin = self.bin(arrived);
-        self.tasks[task].resize_with(self.bins, Default::default);
+        let bin = self.bin(arrived) / BINS_IN_A_TASK_BIN;
+        self.tasks[task].resize_with(self.bins.div_ceil(BINS_IN_A_TASK_BIN), Default::default);
         let (latencies, failed) = &mut self.tasks[task][bin];
         match latency {
             Ok(latency) => latencies.record(latency),
@@ -119,7 +120,7 @@ impl World<'_> {
         let task_names = || self.plan.model.tasks.iter().map(|task| task.name.clone());
         let level_names = self.instances[0].apf.levels().iter().map(|level| level.spec.name.clone());
         let points = |mut bins: Vec<(Samples<256>, u64)>| {
-            bins.resize_with(plots.bins, Default::default);
+            bins.resize_with(plots.bins.div_ceil(BINS_IN_A_TASK_BIN), Default::default);
             let point = |(mut latencies, failed): (Samples<256>, u64)| TaskPoint {
                 ok: latencies.count(),
                 failed,
@@ -130,6 +131,7 @@ impl World<'_> {
         };
         let timelines = Timelines {
             step: plots.step,
+            task_step: plots.step * BINS_IN_A_TASK_BIN as i64,
             tasks: task_names().zip(plots.tasks.into_iter().map(points)).collect(),
             levels: level_names.zip(plots.levels).collect(),
         };

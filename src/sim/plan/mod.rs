@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 
 pub use self::program::{Fork, InformerSites, Instruction, LeaseSites};
 pub use self::rate::Rate;
-pub use self::site::{Site, SiteId, Stage, Write, threshold};
+pub use self::site::{Site, SiteId, Stage, Write};
 use super::timeouts::{Limited, LineId, Timeout};
 use crate::apf::Config;
 use crate::engine::Nanos;

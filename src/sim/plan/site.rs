@@ -5,8 +5,8 @@ use super::cost::{CPU_P99_OVER_P50, built_in_cost};
 use crate::apf::{self, Demand, Estimator, ResourceStats};
 use crate::engine::{Dist, Nanos};
 use crate::kube::RequestInfo;
-use crate::measure::sli::{Scope, SliKey};
-use crate::scenario::{Arrival, Client, Informer, REPLICA, Request, Role, Slo, TaskId, WriteFilter};
+use crate::measure::sli::SliKey;
+use crate::scenario::{Arrival, Client, Informer, REPLICA, Request, Role, TaskId, WriteFilter};
 use crate::sim::timeouts::{Limited, LineId};
 
 /// An index into the plan's `sites`.
@@ -113,7 +113,7 @@ impl<'a> Plan<'a> {
             deadline: if info.is_watch() || info.bypasses_apf() { Nanos::MAX } else { deadline },
             wait_limit: self.line(Limited::QueueWait, apf::wait_limit(deadline)),
             client_timeout: client.timeout.map(|after| self.line(Limited::Call, after)),
-            threshold: sli.as_ref().map_or(Nanos::MAX, |key| threshold(&model.slo, key)),
+            threshold: sli.as_ref().map_or(Nanos::MAX, |key| key.threshold(&model.slo)),
             sli: sli.map(|key| self.sli_keys.insert_full(key).0),
             write: request.resource.filter(|_| info.is_mutation() && !info.options.dry_run).map(|resource| Write {
                 resource,
@@ -172,12 +172,4 @@ impl<'a> Plan<'a> {
 
 fn passes(filters: &[WriteFilter], request: &RequestInfo) -> bool {
     filters.iter().any(|filter| filter.verb == request.verb && filter.subresource == request.subresource)
-}
-
-pub fn threshold(slo: &Slo, call: &SliKey) -> Nanos {
-    match call.scope {
-        Scope::Resource => slo.resource,
-        Scope::Namespace => slo.namespace,
-        Scope::Cluster => slo.cluster,
-    }
 }
