@@ -9,6 +9,7 @@ mod lint;
 mod run;
 mod schema;
 mod seats;
+mod serve;
 pub mod terminal;
 
 use std::process::ExitCode;
@@ -39,6 +40,7 @@ enum Command {
     Seats(seats::Args),
     Classify(classify::Args),
     Lint(lint::Args),
+    Serve(serve::Args),
     Examples(examples::Args),
     Schema(schema::Args),
     Completions(completions::Args),
@@ -51,6 +53,7 @@ impl Command {
             Self::Seats(args) => args.run(),
             Self::Lint(args) => args.run(),
             Self::Classify(args) => args.run(),
+            Self::Serve(args) => args.run(),
             Self::Examples(args) => args.run(),
             Self::Schema(args) => args.run(),
             Self::Completions(args) => args.run(),
