@@ -1,6 +1,7 @@
 //! The integration tests, as one binary with a module for each topic.
 
 mod apf;
+mod behaviour;
 mod browser;
 mod explain;
 mod fuzz_input;
@@ -13,3 +14,4 @@ mod scenario_files;
 mod scenarios;
 mod sli;
 pub mod support;
+mod validation;

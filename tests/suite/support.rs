@@ -1,12 +1,23 @@
-//! What the tests share: paths, and the check that generated files are fresh.
+//! What the tests share: paths, running a scenario, and the check that generated files are fresh.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
+use throttlesim::measure::Outcome;
+use throttlesim::scenario::Document;
+use throttlesim::sim;
+
 /// A path from the repository's root.
 pub fn project(path: impl AsRef<Path>) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Runs a scenario's text with its own seed.
+pub fn simulate(toml: &str) -> Outcome {
+    let model = Document::from_text("test.toml", toml, None).and_then(|document| document.resolve());
+    let model = model.unwrap_or_else(|error| panic!("{}", error.render(false)));
+    sim::run(&model, model.seed)
 }
 
 /// Fails unless the file holds `text`. With `UPDATE=1`, writes it instead.

@@ -1,0 +1,52 @@
+//! Small scenarios whose results can be worked out by hand or from queueing theory.
+
+mod apiserver;
+mod arrivals;
+mod client;
+mod objectives;
+mod steps;
+mod theory;
+
+use throttlesim::measure::{Outcome, TaskOutcome};
+
+use crate::support::simulate;
+
+/// Runs for 100 s from an idle start. `keys` belong to the task `app.main`, and further tables may follow them.
+fn outcome(keys: &str) -> Outcome {
+    outcome_over("100s", keys)
+}
+
+fn outcome_over(duration: &str, keys: &str) -> Outcome {
+    simulate(&format!("duration = '{duration}'\nwarmup = '0s'\n[workload.app.task.main]\n{keys}"))
+}
+
+/// The task `app.main` of [`outcome`].
+fn task(keys: &str) -> TaskOutcome {
+    outcome(keys).tasks["app.main"].clone()
+}
+
+/// A call that holds one seat for `wait` and uses no CPU.
+fn get(wait: &str) -> String {
+    format!("{{ api = 'get pods', namespace = 'default', name = 'a', cost = {{ wait = {wait} }} }}")
+}
+
+/// Tables that give the service accounts' level exactly `seats` seats, and further `keys`.
+fn level_of(seats: u32, keys: &str) -> String {
+    // The other default levels have 145 shares, so each share is worth one seat.
+    format!(
+        "[apiserver]\nmax_requests_inflight = 145\nmax_mutating_requests_inflight = {seats}\n\
+         [level.workload-low]\nshares = {seats}\nlendable_percent = 0\nborrowing_limit_percent = 0\n{keys}\n"
+    )
+}
+
+/// Within a share `tolerance` of what is expected.
+#[track_caller]
+fn assert_near(actual: impl Into<Option<f64>>, expected: f64, tolerance: f64) {
+    let actual = actual.into().expect("the figure has samples");
+    assert!((actual - expected).abs() <= tolerance * expected, "{actual} is not within {tolerance} of {expected}");
+}
+
+#[track_caller]
+fn assert_exact(actual: impl Into<Option<f64>>, expected: f64) {
+    assert_near(actual, expected, 1e-6);
+}

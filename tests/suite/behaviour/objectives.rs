@@ -1,0 +1,64 @@
+//! What makes a run miss its objectives.
+
+use throttlesim::measure::{Objective, Outcome, Verdict};
+
+use super::{get, level_of, outcome, outcome_over};
+
+fn missed(run: &Outcome) -> Vec<Objective> {
+    assert_eq!(run.verdict == Verdict::Missed, !run.misses.is_empty());
+    run.misses.iter().map(|miss| miss.objective).collect()
+}
+
+#[test]
+fn offering_22_calls_a_second_to_a_limiter_of_20_misses() {
+    let offering = |rate: u32| {
+        let client = "client = { qps = 20, burst = 30 }";
+        missed(&outcome_over("10m", &format!("arrival = {{ poisson = {rate} }}\n{client}\nsteps = [{}]", get("'5ms'"))))
+    };
+    assert!(offering(22).contains(&Objective::Backlog));
+    assert_eq!(offering(15), []);
+}
+
+#[test]
+fn rejections_that_retries_hide_miss() {
+    let level = level_of(5, "limit_response = 'Reject'");
+    let run = outcome(&format!("arrival = {{ poisson = 20 }}\nsteps = [{}]\n{level}", get("'100ms'")));
+    assert_eq!(run.tasks["app.main"].failed(), 0.0);
+    assert!(run.sli.iter().all(|row| row.met));
+    assert!(missed(&run).contains(&Objective::MaxThrottled));
+}
+
+#[test]
+fn a_task_without_an_objective_may_fail() {
+    let with = |objective: &str| {
+        missed(&outcome(&format!(
+            "arrival = {{ poisson = 100 }}\ntimeout = '1s'\nsteps = [{{ wait = '2s', chance = 0.05 }}]\n{objective}"
+        )))
+    };
+    assert_eq!(with(""), [Objective::MaxFailed]);
+    assert_eq!(with("objective = 'none'"), []);
+    assert_eq!(with("objective = { max_failed = 0.1, p90 = '1s' }"), []);
+    assert_eq!(with("objective = { max_failed = 0.1, p99 = '1h' }"), [Objective::P99], "a failure is infinitely slow");
+}
+
+#[test]
+fn each_percentile_has_its_own_limit() {
+    let run = outcome(
+        "arrival = { poisson = 100 }\nsteps = [{ wait = { uniform = ['0s', '100ms'] } }]\n\
+         objective = { p50 = '55ms', p90 = '85ms', p99 = '100ms', p999 = '95ms' }",
+    );
+    assert_eq!(missed(&run), [Objective::P90, Objective::P999]);
+}
+
+#[test]
+fn slow_calls_miss_the_slo_of_their_scope() {
+    let with =
+        |slo: &str| missed(&outcome(&format!("arrival = {{ poisson = 5 }}\nsteps = [{}]\n{slo}", get("'1500ms'"))));
+    assert_eq!(with("[slo]\ncluster = '1m'"), [Objective::CallLatency, Objective::Slo]);
+    assert_eq!(with("[slo]\nresource = '2s'"), []);
+}
+
+#[test]
+fn a_task_that_finishes_nothing_misses() {
+    assert!(missed(&outcome("arrival = { once = 1 }\nsteps = [{ wait = '1h' }]")).contains(&Objective::Starved));
+}

@@ -1,0 +1,41 @@
+//! The built-in cost model against the calibration runs' baselines.
+
+use serde_json::{Value, json};
+
+use super::apiserver_scenario::{apiserver, baseline_cpu_ms, call, client, resources};
+use super::recording::{Field, Recording, replay};
+use super::score::{Figure, Metric};
+
+const DURATION_S: f64 = 100.0;
+const CALLS_PER_S: f64 = 4.0;
+
+/// The server's CPU time for one request of each stream.
+pub fn figures(recording: &Recording) -> Vec<Figure> {
+    let case = &recording.case;
+    let figure = |stream: &Value| {
+        let name = stream["name"].text();
+        let runs = |label: &str, step: Value| {
+            replay(&format!("{}-{name}{label}", recording.name), alone(recording, stream, step))
+        };
+        let idle_cores = runs("-idle", json!({ "wait": "1ms" }))[0].apiserver.cpu.cpu_cores_used;
+        let measured = baseline_cpu_ms(stream, &recording.measured, "apiserver");
+        Figure::new(name, Metric::ServerCpu, measured, &runs("", call(stream, case)), |run| {
+            Some(1e3 * (run.apiserver.cpu.cpu_cores_used - idle_cores) / CALLS_PER_S)
+        })
+    };
+    case["streams"].items().iter().map(figure).collect()
+}
+
+/// One step at an even pace. A baseline runs back to back, so it pays no overhead for waking the process.
+fn alone(recording: &Recording, stream: &Value, step: Value) -> Value {
+    let mut apiserver = apiserver(recording);
+    apiserver["cpu"]["overhead"] = false.into();
+    let task = json!({ "arrival": { "every": format!("{}s", 1.0 / CALLS_PER_S) }, "steps": [step] });
+    json!({
+        "duration": format!("{DURATION_S}s"),
+        "warmup": "0s",
+        "apiserver": apiserver,
+        "resource": resources(&recording.case),
+        "workload": { "client": { "client": client(stream), "task": { "call": task } } },
+    })
+}

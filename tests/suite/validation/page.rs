@@ -1,0 +1,172 @@
+//! The generated parts of `docs/validation.md` and of the README.
+
+use std::collections::BTreeSet;
+
+use throttlesim::report::format::{ABSENT, millis, number};
+use throttlesim::report::{Report, Table};
+
+use super::score::{Figure, Metric, Spread};
+use super::suites::{Case, Results, Suite};
+
+const MISSES_PER_SUITE: usize = 3;
+
+/// Markdown, by the marker that it stands between.
+pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
+    let tables = [
+        ("errors", errors(results)),
+        ("repeats", repeats(&results.cfs)),
+        ("misses", misses(results)),
+        ("blind-errors", blind_errors(&results.blind)),
+        ("blind", latencies(&results.blind)),
+        ("costs", costs(&results.costs)),
+        ("apf", latencies(&results.apf)),
+        ("cfs", latencies(&results.cfs)),
+        ("server-cpu", latencies(&results.server_cpu)),
+        ("built-in", latencies(&results.built_in)),
+    ];
+    let markdown = |table| {
+        let page = Report::new("").table(table).markdown();
+        format!("\n{}", page.split_once("\n\n").map_or("", |(_title, table)| table))
+    };
+    tables.into_iter().map(|(marker, table)| (marker, markdown(table))).collect()
+}
+
+pub fn headline(results: &Results) -> String {
+    let error = |suite: &Suite| percent(suite.spread(Metric::P99).unwrap().median);
+    let first = results.blind.of(Metric::P99).filter_map(first_error);
+    format!(
+        "\nAgainst a real kube-apiserver and a real kernel, the median error of the predicted p99 latency is **{}** for \
+         APF under load\n({} recordings), **{}** for a Go program under a CPU quota ({}) and **{}** for an apiserver \
+         short of CPU ({}).\nOn {} further recordings, predicted before their results were read, it was **{}**.\n",
+        error(&results.apf),
+        results.apf.cases.len(),
+        error(&results.cfs),
+        results.cfs.cases.len(),
+        error(&results.server_cpu),
+        results.server_cpu.cases.len(),
+        results.blind.cases.len(),
+        percent(Spread::of(first).unwrap().median),
+    )
+}
+
+fn errors(results: &Results) -> Table {
+    let mut table = Table::new(["Suite", "Figure", "Compared", "Error", "Test's limit", "Real against real"]);
+    for suite in [&results.apf, &results.cfs, &results.server_cpu, &results.built_in] {
+        for (row, metric) in metrics(suite).into_iter().enumerate() {
+            let limit = suite.targets.iter().find(|target| target.0 == metric);
+            table.row([
+                if row == 0 { suite.title.to_owned() } else { String::new() },
+                metric.name().to_owned(),
+                suite.of(metric).count().to_string(),
+                spread(suite.spread(metric)),
+                spread(limit.map(|&(_, median, p90)| Spread { median, p90 })),
+                spread(noise(suite, metric)),
+            ]);
+        }
+    }
+    table
+}
+
+fn blind_errors(suite: &Suite) -> Table {
+    let mut table = Table::new(["Figure", "Compared", "Error of the first prediction", "Error now"]);
+    for metric in metrics(suite) {
+        table.row([
+            metric.name().to_owned(),
+            suite.of(metric).count().to_string(),
+            spread(Spread::of(suite.of(metric).filter_map(first_error))),
+            spread(suite.spread(metric)),
+        ]);
+    }
+    table
+}
+
+fn repeats(suite: &Suite) -> Table {
+    let mut table = Table::new(["Case", "Real runs", "Lowest p99", "Highest p99", "Predicted", "Within their range"]);
+    for (case, figure) in suite.of(Metric::P99) {
+        let mut runs: Vec<_> = case.repeats_of(figure).chain([figure.measured]).collect();
+        runs.sort_by(f64::total_cmp);
+        if let [low, .., high] = runs[..] {
+            let within = if (low..=high).contains(&figure.predicted) { "yes" } else { "no: a miss" };
+            let [low, high, predicted] = [low, high, figure.predicted].map(millis);
+            table.row([case.name.clone(), runs.len().to_string(), low, high, predicted, within.to_owned()]);
+        }
+    }
+    table
+}
+
+fn misses(results: &Results) -> Table {
+    let mut table = Table::new(["Suite", "Case", "Figure", "Measured", "Predicted", "Error"]);
+    for suite in results.under_load() {
+        let mut figures: Vec<_> = suite.scored().collect();
+        figures.sort_by(|a, b| b.1.error().total_cmp(&a.1.error()));
+        for (row, (case, figure)) in figures.into_iter().take(MISSES_PER_SUITE).enumerate() {
+            table.row([
+                if row == 0 { suite.title.to_owned() } else { String::new() },
+                case.name.clone(),
+                figure.label(),
+                value(figure, figure.measured),
+                value(figure, figure.predicted),
+                percent(figure.error()),
+            ]);
+        }
+    }
+    table
+}
+
+fn costs(suite: &Suite) -> Table {
+    let mut table = Table::new(["Case", "Request", "Measured", "First prediction", "Predicted", "Error"]);
+    for (case, figure) in suite.scored() {
+        let [measured, first, now] =
+            [Some(figure.measured), case.first_prediction(figure), Some(figure.predicted)].map(millis);
+        table.row([case.name.clone(), figure.subject.clone(), measured, first, now, percent(figure.error())]);
+    }
+    table
+}
+
+/// A row for each stream, with the first predictions if the suite has any.
+fn latencies(suite: &Suite) -> Table {
+    let blind = suite.cases.iter().any(|case| case.first.is_some());
+    let columns: &[&str] = if blind { &["first", "now"] } else { &["predicted"] };
+    let header = [&["Case", "Real p50"], columns, &["Real p99"], columns].concat();
+    let mut table = Table::new(header);
+    for (case, p50) in suite.of(Metric::P50) {
+        let p99 = case.scored().find(|figure| figure.subject == p50.subject && figure.metric == Metric::P99);
+        let cells = [p50].into_iter().chain(p99).flat_map(|figure| {
+            [Some(figure.measured), case.first_prediction(figure), Some(figure.predicted)].into_iter().flatten()
+        });
+        let name = if p50.subject.is_empty() { case.name.clone() } else { format!("{}: {}", case.name, p50.subject) };
+        table.row([name].into_iter().chain(cells.map(millis)));
+    }
+    table
+}
+
+fn metrics(suite: &Suite) -> BTreeSet<Metric> {
+    suite.scored().map(|(_, figure)| figure.metric).collect()
+}
+
+/// The error that one real run makes as a prediction of another.
+fn noise(suite: &Suite, metric: Metric) -> Option<Spread> {
+    Spread::of(suite.of(metric).flat_map(|(case, figure)| case.repeats_of(figure).map(|again| figure.error_of(again))))
+}
+
+fn first_error((case, figure): (&Case, &Figure)) -> Option<f64> {
+    Some(figure.error_of(case.first_prediction(figure)?))
+}
+
+fn spread(spread: Option<Spread>) -> String {
+    spread.map_or(ABSENT.to_owned(), |spread| format!("{} / {}", percent(spread.median), percent(spread.p90)))
+}
+
+fn value(figure: &Figure, value: f64) -> String {
+    match figure.metric {
+        Metric::FailedShare | Metric::ThrottledShare => percent(value),
+        Metric::Served | Metric::CoresUsed => number(value),
+        _ => millis(value),
+    }
+}
+
+/// Two digits are all that an error deserves.
+fn percent(share: f64) -> String {
+    let decimals = usize::from(share < 0.0995);
+    format!("{:.decimals$}%", 100.0 * share)
+}

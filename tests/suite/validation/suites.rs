@@ -1,0 +1,163 @@
+//! Every recording, replayed once for all tests and grouped by what it shows.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use throttlesim::measure::Outcome;
+
+use super::apiserver_scenario::{self, Costs};
+use super::recording::{Field, Recording, read_json, replay};
+use super::score::Metric::{self, *};
+use super::score::{Figure, Spread};
+use super::{apiserver_figures, cfs, costs};
+
+/// A case with this file was predicted before anyone read its recording.
+pub const FIRST_PREDICTION: &str = "first-prediction.json";
+
+/// The most that a metric's median error and its 90th percentile may be.
+type Targets = &'static [(Metric, f64, f64)];
+
+const APF: Targets = &[
+    (P50, 0.035, 0.12),
+    (P99, 0.045, 0.16),
+    (Served, 0.03, 0.15),
+    (FailedShare, 0.015, 0.04),
+    (SliP99, 0.02, 0.10),
+    (ServerP99, 0.03, 0.18),
+];
+const CFS: Targets = &[(P50, 0.06, 0.25), (P99, 0.06, 0.28), (CoresUsed, 0.015, 0.045), (ThrottledShare, 0.035, 0.19)];
+const SERVER_CPU: Targets = &[
+    (P50, 0.20, 0.75),
+    (P99, 0.40, 1.10),
+    (Served, 0.07, 0.30),
+    (FailedShare, 0.03, 0.10),
+    (SliP99, 0.40, 1.25),
+    (ServerP99, 0.30, 1.10),
+];
+const COSTS: Targets = &[(ServerCpu, 0.20, 1.0)];
+
+pub static RESULTS: LazyLock<Results> = LazyLock::new(Results::replay);
+
+pub struct Results {
+    pub apf: Suite,
+    pub cfs: Suite,
+    pub server_cpu: Suite,
+    pub built_in: Suite,
+    pub blind: Suite,
+    pub costs: Suite,
+}
+
+impl Results {
+    fn replay() -> Self {
+        let mut results = Self {
+            apf: Suite::new("APF under load", APF, 0.22),
+            cfs: Suite::new("Go under a quota", CFS, 0.70),
+            server_cpu: Suite::new("Apiserver short of CPU", SERVER_CPU, 0.75),
+            built_in: Suite::new("Apiserver short of CPU, built-in costs", SERVER_CPU, 0.75),
+            blind: Suite::new("Predicted blind", SERVER_CPU, 0.75),
+            costs: Suite::new("Built-in costs", COSTS, 0.50),
+        };
+        for recording in Recording::all("cfs") {
+            let case = Case::replay(&recording, "", cfs::scenario(&recording), cfs::figures);
+            if case.first.is_some() { &mut results.blind } else { &mut results.cfs }.cases.push(case);
+        }
+        for recording in Recording::all("apiserver") {
+            results.add_apiserver_case(&recording);
+        }
+        results
+    }
+
+    fn add_apiserver_case(&mut self, recording: &Recording) {
+        let case = |suffix, costs| {
+            Case::replay(recording, suffix, apiserver_scenario::scenario(recording, costs), apiserver_figures::figures)
+        };
+        match recording.case["kind"].text() {
+            "calibration" => self.costs.cases.push(Case::new(recording, costs::figures(recording))),
+            _ if recording.folder.join(FIRST_PREDICTION).exists() => self.blind.cases.push(case("", Costs::Baselines)),
+            "cpu-bound" => self.server_cpu.cases.push(case("", Costs::Baselines)),
+            _ => self.apf.cases.push(case("", Costs::Baselines)),
+        }
+        if recording.case["kind"] == "cpu-bound" {
+            self.built_in.cases.push(Case { first: None, ..case("-built-in", Costs::BuiltIn) });
+        }
+    }
+
+    /// The suites that compare what clients saw.
+    pub fn under_load(&self) -> [&Suite; 5] {
+        [&self.apf, &self.cfs, &self.server_cpu, &self.built_in, &self.blind]
+    }
+}
+
+pub struct Suite {
+    pub title: &'static str,
+    pub targets: Targets,
+    /// The most that any one case's mean error may be, since a missing mechanism may show in only one.
+    pub worst_case: f64,
+    pub cases: Vec<Case>,
+}
+
+impl Suite {
+    fn new(title: &'static str, targets: Targets, worst_case: f64) -> Self {
+        Self { title, targets, worst_case, cases: Vec::new() }
+    }
+
+    pub fn scored(&self) -> impl Iterator<Item = (&Case, &Figure)> {
+        self.cases.iter().flat_map(|case| case.scored().map(move |figure| (case, figure)))
+    }
+
+    pub fn of(&self, metric: Metric) -> impl Iterator<Item = (&Case, &Figure)> {
+        self.scored().filter(move |(_, figure)| figure.metric == metric)
+    }
+
+    pub fn spread(&self, metric: Metric) -> Option<Spread> {
+        Spread::of(self.of(metric).map(|(_, figure)| figure.error()))
+    }
+}
+
+pub struct Case {
+    pub name: String,
+    pub folder: PathBuf,
+    pub figures: Vec<Figure>,
+    /// The same figures from each further real run.
+    repeats: Vec<Figure>,
+    /// By figure's label.
+    pub first: Option<BTreeMap<String, f64>>,
+}
+
+impl Case {
+    fn new(recording: &Recording, figures: Vec<Figure>) -> Self {
+        let file = recording.folder.join(FIRST_PREDICTION);
+        let first = file.exists().then(|| serde_json::from_value(read_json(&file)).unwrap());
+        Self { name: recording.name.clone(), folder: recording.folder.clone(), figures, repeats: Vec::new(), first }
+    }
+
+    fn replay(
+        recording: &Recording,
+        suffix: &str,
+        scenario: Value,
+        figures: fn(&Recording, &[Outcome]) -> Vec<Figure>,
+    ) -> Self {
+        let runs = replay(&format!("{}{suffix}", recording.name), scenario);
+        let repeats = recording.repeats().iter().flat_map(|repeat| figures(repeat, &[])).collect();
+        Self { repeats, ..Self::new(recording, figures(recording, &runs)) }
+    }
+
+    pub fn scored(&self) -> impl Iterator<Item = &Figure> {
+        self.figures.iter().filter(|figure| figure.scored)
+    }
+
+    pub fn mean_error(&self) -> f64 {
+        self.scored().map(Figure::error).sum::<f64>() / self.scored().count() as f64
+    }
+
+    /// What the further real runs measured for a figure.
+    pub fn repeats_of(&self, figure: &Figure) -> impl Iterator<Item = f64> {
+        self.repeats.iter().filter(|repeat| repeat.label() == figure.label()).map(|repeat| repeat.measured)
+    }
+
+    pub fn first_prediction(&self, figure: &Figure) -> Option<f64> {
+        self.first.as_ref()?.get(&figure.label()).copied()
+    }
+}
