@@ -11,23 +11,24 @@ const CALLS_PER_S: f64 = 4.0;
 
 /// The server's CPU time for one request of each stream.
 pub fn figures(recording: &Recording) -> Vec<Figure> {
-    let case = &recording.case;
     let figure = |stream: &Value| {
         let name = stream["name"].text();
-        let runs = |label: &str, step: Value| {
-            replay(&format!("{}-{name}{label}", recording.name), alone(recording, stream, step))
-        };
-        let idle_cores = runs("-idle", json!({ "wait": "1ms" }))[0].apiserver.cpu.cpu_cores_used;
+        let runs =
+            |chance: u32| replay(&format!("{}-{name}-{chance}", recording.name), alone(recording, stream, chance));
+        let idle_cores = runs(0)[0].apiserver.cpu.cpu_cores_used;
         let measured = baseline_cpu_ms(stream, &recording.measured, "apiserver");
-        Figure::new(name, Metric::ServerCpu, measured, &runs("", call(stream, case)), |run| {
+        Figure::new(name, Metric::ServerCpu, measured, &runs(1), |run| {
             Some(1e3 * (run.apiserver.cpu.cpu_cores_used - idle_cores) / CALLS_PER_S)
         })
     };
-    case["streams"].items().iter().map(figure).collect()
+    recording.case["streams"].items().iter().map(figure).collect()
 }
 
-/// One step at an even pace. A baseline runs back to back, so it pays no overhead for waking the process.
-fn alone(recording: &Recording, stream: &Value, step: Value) -> Value {
+/// The stream's request at an even pace, or with `chance` 0 the idle server.
+/// A baseline runs back to back, so it pays no overhead for waking the process.
+fn alone(recording: &Recording, stream: &Value, chance: u32) -> Value {
+    let mut step = call(stream, &recording.case);
+    step["chance"] = chance.into();
     let mut apiserver = apiserver(recording);
     apiserver["cpu"]["overhead"] = false.into();
     let task = json!({ "arrival": { "every": format!("{}s", 1.0 / CALLS_PER_S) }, "steps": [step] });
