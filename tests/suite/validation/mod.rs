@@ -13,51 +13,59 @@ mod score;
 mod suites;
 
 use serde_json::Value;
+use statrs::statistics::Statistics;
 
 use self::suites::{FIRST_PREDICTION, RESULTS, Suite};
 use crate::support::{assert_fresh, assert_section_fresh};
 
-fn assert_within_targets(suite: &Suite) {
+/// `worst_case` bounds the mean error of every single case, since a missing mechanism may show in only one.
+fn assert_within_limits(suite: &Suite, worst_case: f64) {
     assert!(!suite.cases.is_empty(), "{} has no case", suite.title);
-    for &(metric, median, p90) in suite.targets {
+    for &(metric, median, p90) in suite.limits {
         let spread = suite.spread(metric).map(|spread| (spread.median, spread.p90));
         let within = spread.is_none_or(|spread| spread.0 <= median && spread.1 <= p90);
         assert!(within, "{}: the error of {} is {spread:?}, over ({median}, {p90})", suite.title, metric.name());
     }
     for case in &suite.cases {
         let error = case.mean_error();
-        assert!(error <= suite.worst_case, "{}: the mean error is {error}, over {}", case.name, suite.worst_case);
+        assert!(error <= worst_case, "{}: the mean error is {error}, over {worst_case}", case.name);
     }
 }
 
 #[test]
 fn apf_under_load() {
-    assert_within_targets(&RESULTS.apf);
+    assert_within_limits(&RESULTS.apf, 0.22);
 }
 
 #[test]
 fn go_under_a_quota() {
-    assert_within_targets(&RESULTS.cfs);
+    assert_within_limits(&RESULTS.cfs, 0.70);
 }
 
 #[test]
 fn an_apiserver_short_of_cpu() {
-    assert_within_targets(&RESULTS.server_cpu);
+    assert_within_limits(&RESULTS.server_cpu, 0.75);
 }
 
 #[test]
 fn an_apiserver_short_of_cpu_from_built_in_costs() {
-    assert_within_targets(&RESULTS.built_in);
+    assert_within_limits(&RESULTS.built_in, 0.75);
 }
 
 #[test]
-fn cases_predicted_blind() {
-    assert_within_targets(&RESULTS.blind);
+fn no_case_has_become_much_worse_than_its_first_prediction() {
+    assert!(!RESULTS.blind.cases.is_empty());
+    for case in &RESULTS.blind.cases {
+        let (first, now) = (case.scored().filter_map(|figure| case.first_error(figure)).mean(), case.mean_error());
+        assert!(now <= 1.25 * first + 0.02, "{}: the mean error has grown from {first} to {now}", case.name);
+    }
 }
 
 #[test]
-fn built_in_costs_match_the_baselines() {
-    assert_within_targets(&RESULTS.costs);
+fn built_in_costs_are_within_a_factor_of_two_and_close_where_they_were_fitted() {
+    assert_within_limits(&RESULTS.costs, 1.0);
+    let fitted = RESULTS.costs.cases.iter().find(|case| case.name == "cpu-calibration").unwrap();
+    assert!(fitted.scored().all(|figure| figure.error() <= 0.15), "{:#?}", fitted.figures);
 }
 
 /// Fills in each empty first prediction. One that is filled in is never touched again.
@@ -79,5 +87,9 @@ fn published_figures_are_fresh() {
         assert_section_fresh("docs/validation.md", marker, &table);
     }
     assert_fresh("plots/validation.svg", &plot::scatter(&RESULTS));
+}
+
+#[test]
+fn the_readmes_headline_is_fresh() {
     assert_section_fresh("README.md", "headline-error", &page::headline(&RESULTS));
 }

@@ -23,6 +23,7 @@ pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
         ("cfs", latencies(&results.cfs)),
         ("server-cpu", latencies(&results.server_cpu)),
         ("built-in", latencies(&results.built_in)),
+        ("built-in-two-cores", latencies(&results.built_in_two_cores)),
     ];
     let markdown = |table| {
         let page = Report::new("").table(table).markdown();
@@ -51,9 +52,9 @@ pub fn headline(results: &Results) -> String {
 
 fn errors(results: &Results) -> Table {
     let mut table = Table::new(["Suite", "Figure", "Compared", "Error", "Test's limit", "Real against real"]);
-    for suite in [&results.apf, &results.cfs, &results.server_cpu, &results.built_in] {
+    for suite in [&results.apf, &results.cfs, &results.server_cpu, &results.built_in, &results.built_in_two_cores] {
         for (row, metric) in metrics(suite).into_iter().enumerate() {
-            let limit = suite.targets.iter().find(|target| target.0 == metric);
+            let limit = suite.limits.iter().find(|limit| limit.0 == metric);
             table.row([
                 if row == 0 { suite.title.to_owned() } else { String::new() },
                 metric.name().to_owned(),
@@ -150,7 +151,7 @@ fn noise(suite: &Suite, metric: Metric) -> Option<Spread> {
 }
 
 fn first_error((case, figure): (&Case, &Figure)) -> Option<f64> {
-    Some(figure.error_of(case.first_prediction(figure)?))
+    case.first_error(figure)
 }
 
 fn spread(spread: Option<Spread>) -> String {
