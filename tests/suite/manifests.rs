@@ -115,6 +115,7 @@ fn mistakes_are_refused_at_their_line() {
         LEVEL.replace("kind: PriorityLevel", "kind: PriorityLvl"),
         LEVEL.replace("flowcontrol.apiserver.k8s.io/", ""),
         LEVEL.replace("batch", "no"),
+        LEVEL.replace("batch", "batch\n  namespace: 7\n  labels: {Example.com/a: b}"),
         LEVEL.replace("batch", "{{ .Release.Name }}"),
         LEVEL.replace('5', "\"5\""),
         LEVEL.replace("  type: Limited", "\ttype: Limited"),

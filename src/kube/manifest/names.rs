@@ -24,9 +24,16 @@ pub const MAX_SUBDOMAIN: usize = 253;
 
 /// Checks an object's outline and metadata, and returns its name and its `spec`.
 pub fn name_and_spec<'a>(object: Field<'a>) -> (&'a str, Field<'a>) {
-    let [_, _, metadata, spec, _] = object.fields(["apiVersion", "kind", "metadata", "spec", "status"]);
+    let [_, _, metadata, spec, status] = object.fields(["apiVersion", "kind", "metadata", "spec", "status"]);
+    status.allow_only(&["conditions"]);
     metadata.allow_only(&METADATA);
+    // These only need to be of the right type.
+    metadata.get("generation").integer(0..=u32::MAX);
+    for text in ["namespace", "generateName", "uid", "resourceVersion"].map(|key| metadata.get(key)) {
+        text.text();
+    }
     for label in metadata.get("labels").entries() {
+        qualified_name(label, label.key);
         if !label.text().is_empty() && !is_word(label.text()) {
             label.refuse_with(
                 format_args!("`{}` is not a valid label value", label.text()),
@@ -34,14 +41,18 @@ pub fn name_and_spec<'a>(object: Field<'a>) -> (&'a str, Field<'a>) {
             );
         }
     }
-    for entry in metadata.get("labels").entries().chain(metadata.get("annotations").entries()) {
-        entry.text();
-        let (prefix, name) = entry.key.split_once('/').unwrap_or(("none", entry.key));
-        if !is_subdomain(&prefix.to_ascii_lowercase()) || !is_word(name) {
-            entry.refuse_with(format_args!("`{}` is not a valid key", entry.key), "write NAME or DOMAIN/NAME");
-        }
+    for annotation in metadata.get("annotations").entries() {
+        annotation.text();
+        qualified_name(annotation, &annotation.key.to_ascii_lowercase());
     }
+    metadata.get("finalizers").items().for_each(|finalizer| qualified_name(finalizer, finalizer.text()));
     (subdomain(metadata.get("name")), spec)
+}
+
+fn qualified_name(field: Field, name: &str) {
+    if !name.split_once('/').map_or(is_word(name), |(domain, word)| is_subdomain(domain) && is_word(word)) {
+        field.refuse_with(format_args!("`{name}` is not a valid key"), "write NAME or DOMAIN/NAME");
+    }
 }
 
 /// The name of an object: a DNS subdomain.
