@@ -115,16 +115,13 @@ impl Args {
 
     fn classify_each(&self, path: &Path, config: &Config) -> Result<()> {
         let source = Source::read(path)?;
+        if source.text().trim().is_empty() {
+            return Err(Diagnostic::error(format!("{} holds no requests", source.name())));
+        }
         let (mut lines, mut table) = (String::new(), Table::new(["user", "request", "schema", "level"]));
         for (index, line) in source.text().lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-            let Request { user, groups, method, url } = serde_json::from_str(line).map_err(|error| {
-                let cause = error.to_string();
-                Diagnostic::error(format!("not a request: {}", cause.rsplit_once(" at line").map_or(&*cause, |parts| parts.0)))
-                    .at(source.line(index + 1))
-                    .help(r#"write one a line, like {"user": "alice", "groups": ["system:authenticated"], "method": "GET", "url": "/api/v1/pods"}"#)
-            })?;
-            let (user, request) =
-                (User { name: user, groups: groups.unwrap_or_default() }, RequestInfo::parse(&method, &url));
+            let (user, Call { method, url }) = read_request(line).map_err(|error| error.at(source.line(index + 1)))?;
+            let request = RequestInfo::parse(method, &url);
             let placement = Placement::new(classify(config, &user, &request).as_ref());
             if self.output.format == Format::Json {
                 lines += &(serde_json::to_string(&placement).expect("a placement has string keys") + "\n");
@@ -141,4 +138,15 @@ impl Args {
         report.table(table);
         self.output.print(&(), || report)
     }
+}
+
+fn read_request(line: &str) -> Result<(User, Call)> {
+    const EXAMPLE: &str =
+        r#"{"user": "alice", "groups": ["system:authenticated"], "method": "GET", "url": "/api/v1/pods"}"#;
+    let Request { user, groups, method, url } = serde_json::from_str(line).map_err(|error| {
+        let cause = error.to_string();
+        let cause = cause.rsplit_once(" at line").map_or(&*cause, |(cause, _)| cause);
+        Diagnostic::error(format!("not a request: {cause}")).help(format!("write one a line, like {EXAMPLE}"))
+    })?;
+    Ok((User { name: user, groups: groups.unwrap_or_default() }, Call::new(method.trim(), url.trim())?))
 }

@@ -10,7 +10,7 @@ use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::kube::Manifests;
 use crate::lint::{self, Input, Rule};
 use crate::report::{self, format};
-use crate::scenario::Document;
+use crate::scenario::{Document, Example};
 use crate::source::{Diagnostic, Result, Severity};
 
 /// Find mistakes in APF objects and in containers' CPU settings
@@ -111,7 +111,7 @@ impl Args {
 
 fn is_scenario(path: &Path) -> bool {
     let name = path.to_string_lossy().to_lowercase();
-    let is_built_in = name != "-" && path.extension().is_none() && !path.exists();
+    let is_built_in = Example::find(&name).is_some() && !path.exists();
     name.trim_end_matches(".gz").ends_with(".toml") || is_built_in
 }
 

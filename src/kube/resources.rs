@@ -182,15 +182,16 @@ impl Call {
                 .help("write it like `list pods`, `patch pods/status` or `get /healthz`"));
         };
         let verb = verb.to_ascii_lowercase();
-        let call = if target.starts_with('/') || target.contains("://") {
-            Self::on_path(&verb, target)?
-        } else {
-            Self::on_resource(&verb, target, namespace, name)?
-        };
+        let call =
+            if is_url(target) { Self::new(&verb, target)? } else { Self::on_resource(&verb, target, namespace, name)? };
         Ok(call.with_query(query.trim_start_matches('?')))
     }
 
-    fn on_path(verb: &str, path: &str) -> Result<Self> {
+    /// An HTTP method in any case, and a path with its query.
+    pub fn new(verb: &str, path: &str) -> Result<Self> {
+        if !is_url(path) {
+            return Err(Diagnostic::error(format!("`{path}` is not a URL")).help("a path starts with `/`"));
+        }
         let method = Self::METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(verb));
         method.map(|method| Self { method, url: path.into() }).ok_or_else(|| {
             Diagnostic::error(format!("`{verb}` is not an HTTP method"))
@@ -265,6 +266,10 @@ fn collection_path(word: &str, namespace: &str, for_one_object: bool) -> Result<
     } else {
         format!("{root}/namespaces/{namespace}/{plural}")
     })
+}
+
+fn is_url(text: &str) -> bool {
+    ["/", "https://", "http://"].iter().any(|start| text.starts_with(start))
 }
 
 fn is_segment(text: &str) -> bool {

@@ -94,11 +94,6 @@ impl Version {
         self.0 <= 31
     }
 
-    /// `/metrics` has `request_concurrency_limit` and `request_concurrency_in_use`.
-    pub fn has_deprecated_gauges(self) -> bool {
-        self.0 <= 36
-    }
-
     /// How long a node may go without renewing its lease before it is marked not ready.
     pub fn node_grace_period(self) -> Nanos {
         Nanos::secs(if self.0 >= 32 { 50 } else { 40 })

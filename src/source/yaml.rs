@@ -208,7 +208,15 @@ impl Builder<'_> {
     }
 
     fn syntax_error(&self, error: &ScanError, at: usize) -> Diagnostic {
-        Diagnostic::error(format!("not valid YAML or JSON: {}", error.info())).at(self.source.at(at..at))
+        let text = self.source.text();
+        let (at, cause) = match text[..text.floor_char_boundary(at)].rfind('\u{a0}') {
+            Some(space) if text[space..].lines().take(2).map(str::len).sum::<usize>() >= at - space => {
+                (space, "this is a no-break space, as web pages have; type a plain one".into())
+            }
+            _ if text.trim_start().starts_with("```") => (at, "remove the Markdown fence around it".into()),
+            _ => (at, error.info()),
+        };
+        Diagnostic::error(format!("not valid YAML or JSON: {cause}")).at(self.source.at(at..at))
     }
 }
 

@@ -106,4 +106,5 @@ fn a_file_of_requests_gets_one_line_each_or_an_error_at_its_line() {
     let (status, lines, error) = classify(format!("{}\n{{\"user\": \"a\"}}", request("/api")));
     assert_eq!((status, &*lines), (2, ""));
     assert!(error.contains("missing field `method`") && error.contains(":2:1"), "{error}");
+    assert!(classify(request("/api").to_string().replace("GET", "list")).2.contains("not an HTTP method"));
 }

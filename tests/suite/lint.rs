@@ -52,7 +52,7 @@ fn the_status_tells_findings_from_bad_input() {
     assert_eq!(status(&format!("{MY_APP} --strict")), 1);
     assert_eq!(status(&format!("{MY_APP} --strict --allow uncapped-level,no-cluster-scope")), 0);
     assert_eq!(status(&format!("--base {MY_APP} --strict")), 0);
-    assert_eq!(status("tests/data/lint/mistakes.yaml"), 1);
+    assert_eq!(["tests/data/lint/mistakes.yaml", "upgrade-1.33"].map(status), [1, 0]);
     assert_eq!(["-f README.md", "missing.yaml", "--explain nothing", "--allow nothing"].map(status), [2; 4]);
 }
 

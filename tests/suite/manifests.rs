@@ -120,6 +120,7 @@ fn mistakes_are_refused_at_their_line() {
         LEVEL.replace('5', "\"5\""),
         LEVEL.replace("  type: Limited", "\ttype: Limited"),
         LEVEL.replace("Reject", "Queue\n      queuing: {queues: 4}"),
+        LEVEL.replace("type: Limited", "type:\u{a0}Limited"),
         LEVEL.repeat(2),
         "apiVersion: v1\nkind: Service".into(),
         "replicaCount: 1".into(),

@@ -133,8 +133,12 @@ impl<'a> Field<'a> {
             .unwrap_or(false)
     }
 
+    pub fn any_integer(self) -> Option<i64> {
+        self.typed("an integer", Node::integer)
+    }
+
     pub fn integer(self, range: RangeInclusive<u32>) -> Option<u32> {
-        let written = self.typed("an integer", Node::integer)?;
+        let written = self.any_integer()?;
         let value = u32::try_from(written).ok().filter(|value| range.contains(value));
         if value.is_none() {
             let (low, high) = range.into_inner();

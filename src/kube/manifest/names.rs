@@ -28,7 +28,7 @@ pub fn name_and_spec<'a>(object: Field<'a>) -> (&'a str, Field<'a>) {
     status.allow_only(&["conditions"]);
     metadata.allow_only(&METADATA);
     // These only need to be of the right type.
-    metadata.get("generation").integer(0..=u32::MAX);
+    metadata.get("generation").any_integer();
     for text in ["namespace", "generateName", "uid", "resourceVersion"].map(|key| metadata.get(key)) {
         text.text();
     }

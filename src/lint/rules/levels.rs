@@ -43,7 +43,7 @@ fn uncapped_level(context: &Context) -> Vec<Diagnostic> {
         };
         let (name, nominal) = (&level.name, seats.nominal_seats);
         let message = format!(
-            "{claim} level `{name}`: it has {nominal} nominal seats, but {} on an idle server and up to {} under load",
+            "{claim} level `{name}`: it has {nominal} nominal seats and {} on an idle server, but up to {} under load",
             seats.idle_seats, seats.reachable_seats
         );
         Some(finding(at(level, field), message, format!("to hold it to {nominal}, set `borrowingLimitPercent: 0`")))
