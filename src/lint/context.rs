@@ -73,7 +73,7 @@ impl<'a> Context<'a> {
 
     /// `None` if the request bypasses APF.
     pub fn flow(&self, user: &User, request: &RequestInfo) -> Option<Flow> {
-        classify(&self.config, user, request).map(|Classification { schema, level, distinguisher, .. }| Flow {
+        classify(self.config, user, request).map(|Classification { schema, level, distinguisher, .. }| Flow {
             level: level.name.clone(),
             schema: schema.name.clone(),
             distinguisher: distinguisher.into(),
