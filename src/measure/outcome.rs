@@ -363,6 +363,12 @@ pub struct LevelOutcome {
     pub wait_ms: Wait,
 }
 
+impl LevelOutcome {
+    pub fn had_traffic(&self) -> bool {
+        self.dispatched.0 + self.rejected.total() > 0.0
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Range {
     pub min: Count,

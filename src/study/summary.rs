@@ -113,7 +113,7 @@ fn misses_of_any(runs: &[Outcome]) -> Vec<Miss> {
     let mut found: Vec<_> = found.into_values().collect();
     found.sort_by_key(|&(order, miss, _)| (miss.objective, order));
     let described = |(_, miss, seeds): (usize, &Miss, Vec<u64>)| {
-        let message = format!("{} (seed {}; missed in {} of {} runs)", miss.message, seeds[0], seeds.len(), runs.len());
+        let message = format!("{} [seed {}; {} of {} runs]", miss.message, seeds[0], seeds.len(), runs.len());
         Miss { message, ..miss.clone() }
     };
     found.into_iter().map(described).collect()
@@ -247,7 +247,7 @@ mod tests {
     fn one_missed_run_misses_the_verdict_and_notes_are_not_repeated() {
         let Summary { mean, runs, runs_missed, .. } = three_runs();
         assert_eq!((mean.verdict, mean.seed, runs, runs_missed), (Verdict::Missed, 4, 3, 1));
-        assert_eq!(mean.misses[0].message, "starved (seed 7; missed in 1 of 3 runs)");
+        assert_eq!(mean.misses[0].message, "starved [seed 7; 1 of 3 runs]");
         assert_eq!(mean.warnings, ["app-1 has only 4 samples", "pods is guessed", "nodes is guessed"]);
     }
 }

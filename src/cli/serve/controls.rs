@@ -25,7 +25,7 @@ pub struct Control {
     at_most: Option<String>,
 }
 
-/// For the workloads, the levels that had traffic, and the apiserver if it had any.
+/// For the workloads, the levels that had traffic, and the apiserver if it had any. Levels that were crowded come first.
 pub fn controls(document: &Document, model: &Model, outcome: &Outcome) -> Vec<Control> {
     let number = |key| Some(document.get(key).ok()??.as_integer()? as f64);
     let mut groups = Vec::new();
@@ -34,13 +34,16 @@ pub fn controls(document: &Document, model: &Model, outcome: &Outcome) -> Vec<Co
         group.slider("nodes", "nodes", nodes, whole(1.0..=nodes * 4.0));
         groups.push(group);
     }
-    let has_traffic = |level: &&PriorityLevel| {
-        outcome.levels.get(&level.name).is_some_and(|level| level.dispatched.0 + level.rejected.total() > 0.0)
-    };
+    let traffic = |level: &PriorityLevel| outcome.levels.get(&level.name).filter(|level| level.had_traffic());
     // The server lets no one edit these two.
     let editable = model.apiserver.objects.levels().filter(|level| !level.is_exempt() && level.name != CATCH_ALL);
-    groups.extend(editable.filter(has_traffic).take(MOST).map(level));
+    let (crowded, calm): (Vec<_>, Vec<_>) = editable
+        .filter_map(|level| Some((level, traffic(level)?)))
+        .partition(|(_, seen)| seen.rejected.total() > 0.0 || seen.wait_ms.p99 > Some(0.0));
+    let levels = |levels: Vec<(_, _)>| levels.into_iter().take(MOST).map(|(found, _)| level(found)).collect::<Vec<_>>();
+    groups.extend(levels(crowded));
     groups.extend((0..model.workloads.len().min(MOST)).map(|id| workload(model, id)));
+    groups.extend(levels(calm));
     if let Some(inflight) = number("apiserver.max_requests_inflight")
         && outcome.tasks.values().any(|task| task.attempts.0 > 0.0)
     {

@@ -25,8 +25,8 @@ impl Unit {
             Self::Number => &[(1.0, "")],
             Self::Percent => &[(0.01, "%")],
             Self::Bytes => &[(1.0, "B"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB")],
-            Self::Seconds if clock && size >= 5.0 * 3600.0 => &[(3600.0, "h")],
-            Self::Seconds if clock && size >= 5.0 * 60.0 => &[(60.0, "min")],
+            Self::Seconds if clock && size >= 4.5 * 3600.0 => &[(3600.0, "h")],
+            Self::Seconds if clock && size >= 4.5 * 60.0 => &[(60.0, "min")],
             Self::Seconds => &[(1e-6, "µs"), (1e-3, "ms"), (1.0, "s")],
             Self::Millis => &[(1e-3, "µs"), (1.0, "ms"), (1e3, "s")],
         };
@@ -160,7 +160,7 @@ impl Scale {
     pub fn label_below(&self, canvas: &Canvas, y: i32, label: &str) {
         for (x, text) in self.legible_ticks() {
             let half = text_width(&text) / 2;
-            canvas.text(&text, (x.clamp(half, WIDTH - half), y + LINE / 2 + 2), HPos::Center, colour::GREY);
+            canvas.text(&text, (x.clamp(half + 2, WIDTH - half - 4), y + LINE / 2 + 2), HPos::Center, colour::GREY);
         }
         let middle = (self.pixels.0 + self.pixels.1) / 2;
         let label = fit(label, 2 * (middle.min(WIDTH - middle) - MARGIN));

@@ -107,7 +107,7 @@ fn corners(points: &[Point]) -> Vec<Point> {
 
 const LEFT: i32 = 66;
 const RIGHT: i32 = WIDTH - 2 * MARGIN;
-const PANEL_HEADING: i32 = LINE + 10;
+const PANEL_HEADING: i32 = LINE + 14;
 
 impl Lines {
     /// One panel with no marks.
@@ -154,9 +154,9 @@ impl Lines {
         let ys = panel.extent().flat_map(|(_, y)| [y * 1.08, y]).chain([0.0]);
         let y = self.y.scale(ys, (bottom, top), 24);
         let label = fit(&self.y.label, WIDTH / 2 - MARGIN);
-        canvas.text(&label, (MARGIN, top - 12), HPos::Left, colour::INK);
+        canvas.text(&label, (MARGIN, top - 15), HPos::Left, colour::INK);
         let title = fit(&panel.title, RIGHT - text_width(&label) - 6 * MARGIN);
-        canvas.write(&title, (RIGHT, top - 12), HPos::Right, colour::INK, FontStyle::Bold);
+        canvas.write(&title, (RIGHT, top - 15), HPos::Right, colour::INK, FontStyle::Bold);
         x.grid(canvas, top, bottom);
         for (tick, text) in &y.ticks {
             let at = y.pixel(*tick);
@@ -189,7 +189,7 @@ impl Panel {
 }
 
 impl Mark {
-    /// Its label goes on the side that has room.
+    /// Its label goes on the side that has room, and at the left, since tails and overloads are at the right.
     fn draw(&self, canvas: &Canvas, x: &Scale, y: &Scale) {
         let (bottom, top) = y.pixels;
         let (ends, place, align, label) = match self {
@@ -201,7 +201,7 @@ impl Mark {
             Self::Y(value, label) => {
                 let at = y.pixel(*value);
                 let offset = if at - top < LINE { 10 } else { -9 };
-                ([(LEFT, at), (RIGHT, at)], (RIGHT - 4, at + offset), HPos::Right, label)
+                ([(LEFT, at), (RIGHT, at)], (LEFT + 6, at + offset), HPos::Left, label)
             }
         };
         canvas.dashes(&ends, colour::GREY, 1);

@@ -1,6 +1,7 @@
 //! The report of `run`: the verdict, then what clients saw, then what explains it.
 
 pub mod plots;
+mod ranking;
 mod tables;
 
 use super::format::{counted, seconds};
@@ -52,10 +53,10 @@ fn verdict(Summary { mean, runs, runs_missed, .. }: &Summary) -> (Tone, String) 
     let duration = seconds(mean.duration_s);
     let basis = match runs {
         1 => format!("{duration} simulated, seed {}", mean.seed),
-        _ => format!("means of {runs} runs of {duration}, ± 95% intervals"),
+        _ => format!("means of {runs} runs of {duration}"),
     };
     if mean.verdict == Verdict::Missed {
-        let often = if *runs > 1 { format!(" in {runs_missed} of {runs} runs") } else { String::new() };
+        let often = if *runs > 1 { format!(" in {}", counted(*runs_missed as f64, "run")) } else { String::new() };
         return (Tone::Bad, format!("MISSED{often}: {} ({basis})", what_missed(mean)));
     }
     let judged = mean.tasks.values().filter(|task| task.has_objective && task.started.0 > 0.0).count();

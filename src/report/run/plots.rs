@@ -1,8 +1,9 @@
 //! The plots of a run. Each shows the few tasks, levels or flows that matter most, and its title says so.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::ranking;
 use crate::engine::{Nanos, Time};
 use crate::kube::RequestInfo;
 use crate::measure::sli::SliKey;
@@ -16,45 +17,31 @@ use crate::scenario::{Action, Model, Role, Step, Task};
 
 const MOST_PANELS: usize = 4;
 const MOST_CURVES: usize = 7;
-const MOST_BARS: usize = 10;
+const MOST_BARS: usize = 8;
 const MOST_FLOWS: usize = 16;
 
-/// Every plot that has something to show, from a run that recorded them.
+/// The plots that have something to show, from a run that recorded them. There is always at least one.
 pub fn all(model: &Model, outcome: &Outcome) -> Vec<Plot> {
-    let (tasks, levels) = (ranked_tasks(outcome), ranked_levels(outcome));
-    let mut plots = vec![breakdown(outcome, &tasks), latency(model, outcome, &tasks), distribution(outcome, &tasks)];
-    plots.extend(failures(outcome, &tasks));
-    plots.extend(
-        [seats(outcome, &levels), queues(outcome, &levels), rejections(outcome, &levels)].into_iter().flatten(),
-    );
-    plots.extend(levels.iter().filter_map(|level| flows(level, &outcome.detail.flows)).take(2));
-    let mut containers: Vec<_> = outcome.detail.lanes.iter().collect();
-    containers.sort_by_key(|(_, lanes)| !lanes.spans.iter().any(|span| span.throttled));
-    plots.extend(containers.into_iter().take(MOST_PANELS).map(|(name, lanes)| cpu(outcome, name, lanes)));
-    plots
-}
+    let mut tasks = ranking::tasks(outcome, MOST_PANELS);
+    tasks.retain(|&name| outcome.tasks[name].started.0 > 0.0);
+    let mut levels = ranking::levels(outcome, MOST_PANELS);
+    levels.retain(|&name| outcome.levels[name].limit_seats.is_some());
+    let containers = outcome.detail.lanes.iter().filter(|(_, lanes)| !lanes.spans.is_empty());
+    let (throttled, unthrottled): (Vec<_>, Vec<_>) =
+        containers.partition(|(_, lanes)| lanes.spans.iter().any(|span| span.throttled));
+    let mut lanes =
+        throttled.iter().chain(&unthrottled).take(MOST_PANELS).map(|(name, lanes)| cpu(outcome, name, lanes));
 
-/// Tasks that had work: those that missed an objective, then the slowest. Few enough keep the scenario's order, so
-/// that two runs' plots can be read side by side.
-fn ranked_tasks(outcome: &Outcome) -> Vec<&str> {
-    let missed: BTreeSet<_> = outcome.misses.iter().map(|miss| &miss.subject).collect();
-    let mut tasks: Vec<_> = outcome.tasks.iter().filter(|(_, task)| task.started.0 > 0.0).collect();
-    if tasks.len() > MOST_PANELS {
-        tasks.sort_by_key(|(name, task)| Reverse((missed.contains(name), task.latency_ms.p99.map(Nanos::from_millis))));
+    let mut plots = vec![breakdown(outcome, &tasks)];
+    plots.extend(lanes.by_ref().take(throttled.len()));
+    if !tasks.is_empty() {
+        plots.extend([latency(model, outcome, &tasks), distribution(outcome, &tasks)]);
     }
-    tasks.into_iter().map(|(name, _)| name.as_str()).collect()
-}
-
-/// Limited levels that had traffic: those that rejected most, then those that kept it waiting, then the busiest.
-fn ranked_levels(outcome: &Outcome) -> Vec<&str> {
-    let limited = outcome.levels.iter().filter(|(_, level)| level.limit_seats.is_some());
-    let mut levels: Vec<_> = limited.filter(|(_, level)| level.dispatched.0 + level.rejected.total() > 0.0).collect();
-    levels.sort_by_key(|(_, level)| {
-        Reverse(
-            [level.rejected.total(), level.wait_ms.p99.unwrap_or(0.0), level.dispatched.0].map(|figure| figure as u64),
-        )
-    });
-    levels.into_iter().map(|(name, _)| name.as_str()).collect()
+    plots.extend(failures(outcome, &tasks));
+    plots.extend([seats, queues, rejections].iter().filter_map(|plot| plot(outcome, &levels)));
+    plots.extend(ranking::levels(outcome, 0).iter().filter_map(|level| flows(level, &outcome.detail.flows)).take(2));
+    plots.extend(lanes);
+    plots
 }
 
 /// A title that admits to what was left out.
@@ -164,13 +151,23 @@ fn distribution(outcome: &Outcome, tasks: &[&str]) -> Plot {
 
 fn failures(outcome: &Outcome, tasks: &[&str]) -> Option<Plot> {
     let step = outcome.detail.timelines.task_step;
-    let failing: Vec<_> = tasks.iter().filter(|&&name| outcome.tasks[name].failed() > 0.0).collect();
+    let failing: Vec<_> = tasks.iter().copied().filter(|&name| outcome.tasks[name].failed() > 0.0).collect();
     let failed = |bin: &TaskPoint| bin.failed as f64 / (bin.ok + bin.failed) as f64;
-    let curve = |&&name: &&&str| Some(over_time(step, name, outcome.detail.timelines.tasks.get(name)?, failed));
-    let series: Vec<_> = failing.iter().take(MOST_CURVES).filter_map(curve).collect();
-    let title = title("Failures, by time of arrival", MOST_CURVES, failing.len(), "tasks");
-    let y = Axis::new("operations that failed", Unit::Percent);
-    (!series.is_empty()).then(|| Lines::new(title, time_axis(), y, series).draw("failures"))
+    let panel = |&name: &&str| {
+        let series = over_time(step, "", outcome.detail.timelines.tasks.get(name)?, failed);
+        Some(Panel {
+            title: name.into(),
+            series: vec![series.stroke(Stroke::Area).colour(colour::RED)],
+            marks: Vec::new(),
+        })
+    };
+    let lines = Lines {
+        title: title("Failures, by time of arrival", MOST_PANELS, failing.len(), "tasks"),
+        x: time_axis(),
+        y: Axis::new("operations that failed", Unit::Percent),
+        panels: failing.iter().take(MOST_PANELS).filter_map(panel).collect(),
+    };
+    (!failing.is_empty()).then(|| lines.draw("failures"))
 }
 
 /// A panel for each level to which `series` gives any.
@@ -240,7 +237,7 @@ fn flows(level: &str, all: &[Flow]) -> Option<Plot> {
     let [busiest, _, ..] = flows[..] else { return None };
     let shown = &flows[..flows.len().min(MOST_FLOWS)];
     let mut holders = BTreeMap::new();
-    shown.iter().flat_map(|flow| &flow.hand).for_each(|queue| *holders.entry(queue).or_insert(0) += 1);
+    flows.iter().flat_map(|flow| &flow.hand).for_each(|queue| *holders.entry(queue).or_insert(0) += 1);
     let track = |flow: &&Flow| {
         let span = |queue: &u32| {
             let kind = if holders[queue] == 1 { 0 } else { 1 + usize::from(busiest.hand.contains(queue)) };
@@ -253,9 +250,9 @@ fn flows(level: &str, all: &[Flow]) -> Option<Plot> {
         }
     };
     let kinds = [("not shared", colour::BLUE), ("shared", colour::SKY), ("shared with the busiest flow", colour::RED)];
-    let of = if flows.len() > shown.len() { format!(" of {}", number(flows.len() as f64)) } else { String::new() };
+    let which = if flows.len() > shown.len() { format!("the {MOST_FLOWS} busiest of ") } else { String::new() };
     let tracks = Tracks {
-        title: format!("Queues of the {}{of} flows in {level}, busiest first", shown.len()),
+        title: format!("Queues of {which}{} in {level}", counted(flows.len() as f64, "flow")),
         axis: Axis::new(format!("queue, of {}", busiest.queues), Unit::Number),
         range: (-0.5, f64::from(flows.iter().map(|flow| flow.queues).max()?) - 0.5),
         legend: kinds.map(|(name, colour)| (name.into(), colour)).into(),
@@ -284,7 +281,7 @@ fn cpu(outcome: &Outcome, name: &str, lanes: &Lanes) -> Plot {
     Tracks {
         title: format!("{name}: limit {limit}, GOMAXPROCS {}, throttled in {throttled} of periods", number(procs)),
         axis: Axis::new(
-            format!("time after {}; a line starts each CFS period", seconds(lanes.from.as_secs())),
+            format!("a busy stretch at {}; a line starts each CFS period", seconds(lanes.from.as_secs())),
             Unit::Millis,
         ),
         range: (0.0, offset(lanes.to)),

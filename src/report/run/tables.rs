@@ -2,22 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use crate::measure::{CpuOutcome, Outcome, Rejections, TaskOutcome, main_cause, share};
+use super::{BRIEF_ROWS, ranking};
+use crate::measure::{Causes, CpuOutcome, Outcome, Rejections, main_cause, share};
 use crate::report::format::{ABSENT, bytes, cause_name, millis, number, percent, seconds};
 use crate::report::{Table, Tone};
 use crate::study::Summary;
 
 /// Each with its heading.
-pub fn all(summary: &Summary) -> [(&'static str, Table); 9] {
+pub fn all(summary: &Summary) -> [(&'static str, Table); 10] {
     let outcome = &summary.mean;
     let missed: BTreeSet<_> = outcome.misses.iter().map(|miss| miss.subject.as_str()).collect();
     [
         ("Clients: latency of the operations that succeeded, waits and retries included", clients(summary, &missed)),
+        ("Failures", failures(outcome)),
         ("Informers", informers(outcome)),
         ("Leases", leases(outcome)),
         ("Caches", caches(outcome)),
         ("Priority levels with traffic: seats on each apiserver", levels(outcome)),
-        ("CPU of each replica", cpu(outcome)),
+        ("CPU: limit and GOMAXPROCS of each replica, and the use of all", cpu(outcome)),
         ("Restarts", restarts(outcome)),
         ("Apiserver instances", instances(outcome)),
         ("API latency SLI: it leaves out queue wait, webhooks and 429s, so it is not what clients see", sli(outcome)),
@@ -35,22 +37,27 @@ fn tone(bad: bool, doubtful: bool) -> Tone {
 
 fn clients(summary: &Summary, missed: &BTreeSet<&str>) -> Table {
     let mut table = Table::new(["task", "count", "failed", "429s", "p50", "p99", "main cause", "objective"]);
-    for (name, task) in &summary.mean.tasks {
+    for name in ranking::tasks(&summary.mean, BRIEF_ROWS) {
+        let task = &summary.mean.tasks[name];
         let latency = |percentile: &str, ms: Option<f64>| {
             let margin = summary.margin(&["tasks", name, "latency_ms", percentile]).zip(ms);
             let margin = margin.map(|(margin, ms)| format!(" ±{}%", number((100.0 * share(margin, ms)).ceil())));
             millis(ms) + &margin.unwrap_or_default()
         };
-        let is_missed = missed.contains(name.as_str());
-        let objective = if task.has_objective { judgement(!is_missed) } else { "none".into() };
+        let is_missed = missed.contains(name);
+        let objective = match task.has_objective {
+            false => "none".into(),
+            true if task.started.0 == 0.0 && !is_missed => "idle".into(),
+            true => judgement(!is_missed),
+        };
         let cells = [
-            name.clone(),
+            name.into(),
             number(task.started.0),
             percent((task.started.0 > 0.0).then(|| task.failed_share())),
             percent((task.attempts.0 > 0.0).then(|| task.throttled_share())),
             latency("p50", task.latency_ms.p50),
             latency("p99", task.latency_ms.p99),
-            cause(task),
+            cause(&task.causes()),
             objective,
         ];
         table.toned_row(tone(is_missed, task.failed() + task.throttled.0 > 0.0), cells);
@@ -62,10 +69,19 @@ fn judgement(met: bool) -> String {
     if met { "met" } else { "MISSED" }.into()
 }
 
-/// Of the mean latency; or, where nothing succeeded, of the time until failure.
-fn cause(task: &TaskOutcome) -> String {
-    let main = main_cause(&task.causes()).or(main_cause(&task.failed_ms));
-    main.map_or(ABSENT.into(), |(cause, share)| format!("{} {:.0}%", cause_name(cause), share * 100.0))
+fn cause(causes: &Causes) -> String {
+    main_cause(causes).map_or(ABSENT.into(), |(cause, share)| format!("{} {:.0}%", cause_name(cause), share * 100.0))
+}
+
+fn failures(outcome: &Outcome) -> Table {
+    let mut table = Table::new(["task", "rejected", "timed out", "errored", "unfinished", "mean time", "main cause"]);
+    let tasks = ranking::tasks(outcome, BRIEF_ROWS).into_iter().map(|name| (name, &outcome.tasks[name]));
+    for (name, task) in tasks.filter(|(_, task)| task.failed() > 0.0) {
+        let counts = [task.rejected, task.timed_out, task.errored, task.unfinished].map(|count| number(count.0));
+        let time = [millis(task.failed_ms.values().copied().reduce(|a, b| a + b)), cause(&task.failed_ms)];
+        table.row([name.into()].into_iter().chain(counts).chain(time));
+    }
+    table
 }
 
 fn informers(outcome: &Outcome) -> Table {
@@ -99,14 +115,15 @@ fn caches(outcome: &Outcome) -> Table {
 
 fn levels(outcome: &Outcome) -> Table {
     let mut table = Table::new(["level", "nominal", "limit", "in use", "dispatched", "mean wait", "p99 wait", "429s"]);
-    for (name, level) in outcome.levels.iter().filter(|(_, level)| level.dispatched.0 + level.rejected.total() > 0.0) {
+    for name in ranking::levels(outcome, BRIEF_ROWS) {
+        let level = &outcome.levels[name];
         let limit = match level.limit_seats.map(|range| [range.min, range.max].map(|seats| number(seats.0.round()))) {
             None => "∞".into(),
             Some([min, max]) if min == max => min,
             Some([min, max]) => format!("{min}-{max}"),
         };
         let cells = [
-            name.clone(),
+            name.into(),
             number(level.nominal_seats.0),
             limit,
             number((level.seats_in_use * 100.0).round() / 100.0),
@@ -142,7 +159,7 @@ fn cpu(outcome: &Outcome) -> Table {
     for (name, replicas, cpu) in called.then_some(server).into_iter().chain(workloads) {
         let Some(gomaxprocs) = cpu.gomaxprocs else { continue };
         let limit = number(cpu.limit_cores.unwrap_or(f64::INFINITY));
-        let used = number(cpu.cpu_cores_used / replicas);
+        let used = number(cpu.cpu_cores_used);
         let cells = [name.into(), number(replicas), limit, number(gomaxprocs.0), used, throttled(&cpu)];
         table.toned_row(tone(false, cpu.throttled_share() > THROTTLING_ALERT), cells);
     }
