@@ -69,7 +69,7 @@ fn level(level: &PriorityLevel) -> Group {
     if let Some(queuing) = level.queuing() {
         let queues =
             group.slider("queues", "queues", queuing.queues, (0..10).map(|power| f64::from(1 << power))).key.clone();
-        group.slider("hand size", "hand_size", queuing.hand_size, whole(1.0..=10.0)).at_most = Some(queues);
+        group.slider("hand size", "hand_size", queuing.hand_size, whole(1.0..=8.0)).at_most = Some(queues);
         group.slider("queue length", "queue_length_limit", queuing.queue_length_limit, whole(1.0..=1000.0));
     }
     group
