@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::measure::Recording;
 use crate::report::Report;
 use crate::report::format::shell_word;
 use crate::source::{Existing, Result, write_atomically};
@@ -24,6 +25,11 @@ impl Files {
     /// Whether plots are needed.
     pub fn wanted(&self) -> bool {
         self.report.is_some() || self.plots.is_some()
+    }
+
+    /// What a run must record for them.
+    pub fn recording(&self) -> Recording {
+        Recording { plots: self.wanted(), ..Recording::default() }
     }
 
     pub fn existing(&self) -> Existing {

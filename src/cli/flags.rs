@@ -112,18 +112,25 @@ impl Overrides {
     /// Reads a scenario, and makes these changes to it.
     pub fn load(&self, scenario: &Path) -> Result<Document> {
         let mut document = Document::load(scenario)?;
+        self.apply(&mut document).map(|()| document)
+    }
+
+    pub fn apply(&self, document: &mut Document) -> Result<()> {
         self.manifests.paths.iter().try_for_each(|path| document.apply_path(path))?;
         let seed = self.seed.map(|seed| format!("seed={seed}"));
-        self.set.iter().chain(&seed).try_for_each(|assignment| document.set(assignment))?;
-        Ok(document)
+        self.set.iter().chain(&seed).try_for_each(|assignment| document.set(assignment))
+    }
+
+    /// Each `-f` and `--set`, as a shell takes it.
+    pub fn changes(&self) -> Vec<String> {
+        let manifests = self.manifests.paths.iter().map(|path| format!("-f {}", shell_word(&path.to_string_lossy())));
+        manifests.chain(self.set.iter().map(|assignment| format!("--set {}", shell_word(assignment)))).collect()
     }
 
     /// The scenario and these flags as a shell takes them, for a command that is suggested to the user.
     pub fn arguments(&self, scenario: &Path) -> String {
-        let path = |path: &Path| shell_word(&path.to_string_lossy());
-        let mut words = vec![path(scenario)];
-        words.extend(self.manifests.paths.iter().map(|manifests| format!("-f {}", path(manifests))));
-        words.extend(self.set.iter().map(|assignment| format!("--set {}", shell_word(assignment))));
+        let mut words = vec![shell_word(&scenario.to_string_lossy())];
+        words.extend(self.changes());
         words.extend(self.seed.map(|seed| format!("--seed {seed}")));
         words.join(" ")
     }

@@ -1,6 +1,7 @@
 //! The command line. Each command is one file, with its arguments as `Args` and its work as `Args::run`.
 
 mod classify;
+mod compare;
 mod completions;
 mod examples;
 pub mod files;
@@ -11,6 +12,7 @@ mod schema;
 mod seats;
 mod serve;
 pub mod terminal;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -37,6 +39,8 @@ Exit status: 0 done; 1 an objective missed under --check, or lint errors; 2 bad 
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Compare(compare::Args),
+    Tune(tune::Args),
     Seats(seats::Args),
     Classify(classify::Args),
     Lint(lint::Args),
@@ -50,6 +54,8 @@ impl Command {
     fn run(self) -> Result<Status> {
         match self {
             Self::Run(args) => args.run(),
+            Self::Compare(args) => args.run(),
+            Self::Tune(args) => args.run(),
             Self::Seats(args) => args.run(),
             Self::Lint(args) => args.run(),
             Self::Classify(args) => args.run(),

@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use serde::Serialize;
+
 use super::Status;
 use super::files::Files;
 use super::flags::{Check, Output, Overrides, Runs};
 use super::terminal::{self, Progress};
-use crate::measure::Recording;
+use crate::report::diagnosis::{Explained, explain};
 use crate::report::run::{Extras, plots, report};
 use crate::source::Result;
-use crate::study::{STEPS_PER_RUN, Summary, replicate, seeds};
+use crate::study::{STEPS_PER_RUN, Summary, diagnose, replicate, seeds};
 
 /// Simulate a scenario: what its clients see, whether its objectives hold, and where the time goes
 #[derive(clap::Args)]
@@ -35,6 +37,13 @@ pub struct Args {
     show_config: bool,
 }
 
+#[derive(Serialize)]
+struct Answer<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    diagnosis: &'a [Explained],
+}
+
 impl Args {
     pub fn run(self) -> Result<Status> {
         let document = self.overrides.load(&self.scenario)?;
@@ -45,14 +54,17 @@ impl Args {
         }
         self.files.check()?;
         let seeds = seeds(model.seed, self.runs.runs);
-        let recording = Recording { plots: self.files.wanted(), ..Recording::default() };
+        let recording = self.files.recording();
         let progress = Progress::new("simulating", STEPS_PER_RUN * seeds.len() as u64);
         let runs = replicate(&model, &seeds, recording, &|steps| progress.advance(steps));
         drop(progress);
         let summary = Summary::of(&runs);
-        self.output.print(&summary, || report(&summary, Extras::default()))?;
+        let diagnosis = explain(&diagnose(&model, &summary.mean), Some(&self.overrides.arguments(&self.scenario)));
+        let brief = || report(&summary, Extras { diagnosis: diagnosis.clone(), ..Extras::default() });
+        self.output.print(&Answer { summary: &summary, diagnosis: &diagnosis }, brief)?;
         if self.files.wanted() {
-            let extras = Extras { about: model.about.clone(), plots: plots::all(&model, &runs[0]), whole: true };
+            let extras =
+                Extras { about: model.about.clone(), diagnosis, plots: plots::all(&model, &runs[0]), whole: true };
             let input = ("The scenario, with every override and manifest:".into(), document.expanded()?);
             self.files.write(report(&summary, extras), &[input])?;
         }

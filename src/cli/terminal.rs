@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::report::Report;
 use crate::source::{Diagnostic, Result};
+use crate::study::Watcher;
 
 /// Writes these exact bytes. A closed pipe is no error, and leaves the exit status as it would have been.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
@@ -76,14 +77,19 @@ impl Progress {
         self.bar.inc(steps);
     }
 
-    /// For a search that finds more to do as it goes.
-    pub fn extend(&self, steps: u64) {
-        self.bar.inc_length(steps);
-    }
-
     /// Hides the bar while `print` writes to the same terminal.
     pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         self.bar.suspend(print)
+    }
+}
+
+impl Watcher for Progress {
+    fn expect(&self, steps: u64) {
+        self.bar.inc_length(steps);
+    }
+
+    fn advance(&self, steps: u64) {
+        Self::advance(self, steps);
     }
 }
 

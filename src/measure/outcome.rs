@@ -131,6 +131,8 @@ pub struct TaskOutcome {
     pub failed_ms: Causes,
     /// The priority levels that its attempts went to, busiest first.
     pub levels: Vec<String>,
+    /// The seats that its requests held: the mean over the window and the instances.
+    pub seats_in_use: f64,
     /// False if the task has `objective = "none"`.
     pub has_objective: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

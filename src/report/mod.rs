@@ -2,6 +2,9 @@
 //! and HTML.
 
 pub mod classify;
+pub mod compare;
+pub mod diagnosis;
+mod figure;
 pub mod format;
 pub mod lint;
 mod model;
@@ -9,6 +12,7 @@ pub mod plot;
 mod render;
 pub mod run;
 pub mod seats;
+pub mod tune;
 
 pub use model::{Block, Plot, Report, Table, Tone};
 pub use render::STYLE_SHEET;

@@ -4,6 +4,7 @@
 //! `cluster` are merged into that tree. It is then read into the typed structs of `format`, which `resolve` checks and
 //! turns into the model.
 
+mod calls;
 mod cluster;
 mod document;
 mod examples;

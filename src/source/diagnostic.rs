@@ -175,6 +175,17 @@ pub fn did_you_mean(word: &str, candidates: impl IntoIterator<Item = impl AsRef<
     nearest(word, candidates).map(|found| format!("did you mean `{}`?", found.as_ref()))
 }
 
+/// `a`, `a and b`, or `a, b, c and 4 more`. None without names.
+pub fn listed(names: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    const SHOWN: usize = 3;
+    let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
+    Some(match names.split_last()? {
+        (only, []) => only.clone(),
+        (last, others) if others.len() < SHOWN => format!("{} and {last}", others.join(", ")),
+        _ => format!("{} and {} more", names[..SHOWN].join(", "), names.len() - SHOWN),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,7 +6,7 @@ mod output;
 mod text;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Result, Severity, did_you_mean, nearest, printable};
+pub use diagnostic::{Diagnostic, Result, Severity, did_you_mean, listed, nearest, printable};
 pub use input::{MAX_FILE_BYTES, display_name, files_in, open};
 pub use output::{Existing, write_atomically};
 pub use text::{Position, Source};

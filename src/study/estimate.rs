@@ -25,11 +25,23 @@ impl Estimate {
         (self.samples > 0).then_some(self.mean)
     }
 
-    /// Half the width of the interval. It takes two samples.
-    pub fn margin(&self) -> Option<f64> {
+    /// The distribution of the mean's error, and its scale. They take two samples.
+    fn error(&self) -> Option<(StudentsT, f64)> {
         let samples = f64::from(self.samples);
         let student = StudentsT::new(0.0, 1.0, samples - 1.0).ok()?;
-        let error = (self.sum_of_squares / (samples - 1.0) / samples).sqrt();
+        Some((student, (self.sum_of_squares / (samples - 1.0) / samples).sqrt()))
+    }
+
+    /// The chance of a mean this far from 0, if 0 were the truth.
+    pub fn p_value(&self) -> Option<f64> {
+        let (student, error) = self.error()?;
+        let exact = f64::from(self.mean == 0.0);
+        Some(if error == 0.0 { exact } else { 2.0 * student.sf(self.mean.abs() / error) })
+    }
+
+    /// Half the width of the interval.
+    pub fn margin(&self) -> Option<f64> {
+        let (student, error) = self.error()?;
         Some(if error == 0.0 { 0.0 } else { student.inverse_cdf(0.975) * error })
     }
 

@@ -1,11 +1,20 @@
 //! Questions asked of a configuration, or of many runs.
 
 pub mod explain;
+pub mod tune;
 
+mod compare;
+mod diagnosis;
 mod estimate;
+mod figure;
 mod replicate;
 mod summary;
+mod trial;
 
+pub use compare::{Comparison, Difference, Effect, Side, Variant};
+pub use diagnosis::{Bottleneck, Diagnosis, Evidence, Holder, Operations, diagnose};
 pub use estimate::Estimate;
+pub use figure::{Figure, foremost_tasks};
 pub use replicate::{STEPS_PER_RUN, replicate, seeds};
 pub use summary::Summary;
+pub use trial::{Watcher, run_all};

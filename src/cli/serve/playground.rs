@@ -8,12 +8,13 @@ use serde::Serialize;
 
 use super::controls::{Control, controls};
 use crate::measure::{Outcome, Recording, Verdict};
+use crate::report::diagnosis::explain;
 use crate::report::format::{millis, percent, shell_word};
 use crate::report::run::{Extras, plots, report};
 use crate::scenario::{Document, EXAMPLES, Model};
 use crate::sim::Simulation;
 use crate::source::{Diagnostic, Result};
-use crate::study::Summary;
+use crate::study::{Summary, diagnose};
 
 /// A run stops here with what it has, after a few seconds at most.
 const MAX_EVENTS: u64 = 30_000_000;
@@ -105,7 +106,8 @@ impl Scenario {
         }
         let model = document.resolve()?;
         let outcome = first_run.filter(|_| settings.is_empty()).unwrap_or_else(|| simulate(&model));
-        let extras = Extras { plots: plots::all(&model, &outcome), whole: true, ..Extras::default() };
+        let diagnosis = explain(&diagnose(&model, &outcome), None);
+        let extras = Extras { diagnosis, plots: plots::all(&model, &outcome), whole: true, ..Extras::default() };
         Ok(View {
             verdict: outcome.verdict,
             clients: clients(&outcome),

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::kube::{Call, RequestInfo, User};
+use crate::kube::{Call, RequestInfo};
 use crate::lint::context::Flow;
 use crate::lint::{Context, Rule, finding};
-use crate::scenario::{Action, Arrival, Model, REPLICA, Request, Role, Step, Task};
+use crate::scenario::{Arrival, Model, Request, Role, Task};
 use crate::source::{Diagnostic, Position, Severity};
 
 pub const UNPROTECTED_LEASE: Rule = Rule {
@@ -23,11 +23,11 @@ fn unprotected_lease(context: &Context) -> Vec<Diagnostic> {
     let Some((_, model)) = context.input.scenario else { return Vec::new() };
     let findings = model.tasks.iter().filter_map(|task| {
         let renewal =
-            requests(task).into_iter().find(|request| request.method == "PUT" && request.path.contains("/leases/"))?;
+            task.requests().into_iter().find(|request| request.method == "PUT" && request.path.contains("/leases/"))?;
         let flow = flow_of(context, task, renewal, 0).filter(|_| !matches!(task.role, Role::NodeLease(_)))?;
         let queuing = context.seats.levels[&flow.level].queuing.as_ref()?;
         let list = Call::from_words("list pods", "", "", "").ok()?;
-        let lists = context.flow(&replica_user(task, 0), &RequestInfo::parse(list.method, &list.url))?;
+        let lists = context.flow(&task.user_at(0), &RequestInfo::parse(list.method, &list.url))?;
         let message = format!(
             "`{}` renews its lease in {}, in one flow with its other requests: up to {} of them can wait ahead of it",
             task.name,
@@ -108,7 +108,7 @@ fn scenario_clients<'a>(context: &Context, model: &'a Model) -> BTreeMap<(Flow, 
             },
             _ => 1,
         };
-        for request in requests(task) {
+        for request in task.requests() {
             let [Some(flow), second] = [0, 1].map(|replica| flow_of(context, task, request, replica)) else { continue };
             let replicas = if second.as_ref() == Some(&flow) { model.workloads[task.workload].replicas } else { 1 };
             let (clients, _) = most.entry((flow, task.workload)).or_insert((0, task));
@@ -118,31 +118,8 @@ fn scenario_clients<'a>(context: &Context, model: &'a Model) -> BTreeMap<(Flow, 
     most
 }
 
-fn requests(task: &Task) -> Vec<&Request> {
-    fn of_steps(steps: &[Step]) -> Vec<&Request> {
-        let each = steps.iter().flat_map(|step| match &step.action {
-            Action::Api(request) => vec![request],
-            Action::Sequence(steps) | Action::Parallel { branches: steps, .. } => of_steps(steps),
-            _ => Vec::new(),
-        });
-        each.collect()
-    }
-    match &task.role {
-        Role::Steps(job) => of_steps(&job.steps),
-        Role::Informer(informer) => vec![&informer.list],
-        Role::LeaderElection(election) => vec![&election.calls.update],
-        Role::NodeLease(lease) => vec![&lease.calls.update],
-    }
-}
-
 fn flow_of(context: &Context, task: &Task, request: &Request, replica: u32) -> Option<Flow> {
-    let url = format!("{}?{}", request.path, request.query).replace(REPLICA, &replica.to_string());
-    context.flow(&replica_user(task, replica), &RequestInfo::parse(request.method, &url))
-}
-
-fn replica_user(task: &Task, replica: u32) -> User {
-    let fill = |text: &String| text.replace(REPLICA, &replica.to_string());
-    User { name: fill(&task.user.name), groups: task.user.groups.iter().map(fill).collect() }
+    context.flow(&task.user_at(replica), &request.info_at(replica))
 }
 
 fn workload_key(context: &Context, model: &Model, task: &Task, key: &str) -> Option<Position> {

@@ -4,6 +4,7 @@ pub mod plots;
 mod ranking;
 mod tables;
 
+use super::diagnosis::{self, Explained};
 use super::format::{counted, seconds};
 use super::{Plot, Report, Table, Tone};
 use crate::apf::Reason;
@@ -15,6 +16,8 @@ use crate::study::Summary;
 pub struct Extras {
     /// The scenario's description.
     pub about: Option<String>,
+    /// Why objectives were missed.
+    pub diagnosis: Vec<Explained>,
     pub plots: Vec<Plot>,
     /// Whether long lists and tables are shown whole, as a page can afford.
     pub whole: bool,
@@ -31,6 +34,7 @@ pub fn report(summary: &Summary, extras: Extras) -> Report {
     let (tone, sentence) = verdict(summary);
     let misses: Vec<_> = outcome.misses.iter().map(|miss| format!("{}: {}", miss.subject, miss.message)).collect();
     report.verdict(tone, sentence).list(first(&misses, items));
+    diagnosis::add(&mut report, "Why", &extras.diagnosis);
     if let Some(about) = extras.about {
         about
             .split("\n\n")

@@ -3,11 +3,11 @@
 use crate::engine::Nanos;
 use crate::measure::{Outcome, TaskOutcome};
 use crate::sim::world::World;
+use crate::source::listed;
 
 const SAMPLES_FOR_P99: f64 = 100.0;
 /// A term is named once it makes up this share of a workload's CPU.
 const NOTICEABLE: f64 = 0.005;
-const NAMES_SHOWN: usize = 3;
 
 impl World<'_> {
     pub fn assumptions(&self) -> Vec<String> {
@@ -63,14 +63,4 @@ impl World<'_> {
         ];
         warnings.into_iter().flatten().collect()
     }
-}
-
-/// `a`, `a and b`, or `a, b, c and 4 more`. None without names.
-fn listed<'a>(names: impl Iterator<Item = &'a String>) -> Option<String> {
-    let names: Vec<&str> = names.map(String::as_str).collect();
-    Some(match names.split_last()? {
-        (only, []) => (*only).into(),
-        (last, others) if others.len() < NAMES_SHOWN => format!("{} and {last}", others.join(", ")),
-        _ => format!("{} and {} more", names[..NAMES_SHOWN].join(", "), names.len() - NAMES_SHOWN),
-    })
 }

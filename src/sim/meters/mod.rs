@@ -177,9 +177,11 @@ impl Meters {
 
     /// Seats are given back.
     #[inline(always)]
-    pub fn note_seats(&mut self, seats: Seats, now: Time) {
+    pub fn note_seats(&mut self, task: usize, seats: Seats, now: Time) {
         let in_window = (now.min(self.end) - seats.since().max(Time::ZERO)).max(Nanos::ZERO);
-        self.levels[seats.level().index()].seat_time += f64::from(seats.width()) * in_window.0 as f64;
+        let seat_time = f64::from(seats.width()) * in_window.0 as f64;
+        self.levels[seats.level().index()].seat_time += seat_time;
+        self.tasks[task].seat_time += seat_time;
     }
 
     pub fn note_list_bytes(&mut self, instance: u32, in_flight: u64) {

@@ -95,6 +95,10 @@ impl World<'_> {
         let looks_up = self.plan.tasks[id].program.iter().any(|step| matches!(step, Instruction::LookUp { .. }));
         let outcome = TaskOutcome {
             levels: levels.into_iter().map(|(level, _)| self.instances[0].apf.level(level).spec.name.clone()).collect(),
+            seats_in_use: share(
+                meters.tasks[id].seat_time,
+                (meters.end - Time::ZERO).0 as f64 * self.instances.len() as f64,
+            ),
             has_objective: task.objective.is_some(),
             informer: matches!(task.role, Role::Informer(_)).then(|| InformerOutcome {
                 syncs: informer.syncs.into(),

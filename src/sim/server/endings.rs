@@ -59,7 +59,7 @@ impl World<'_> {
         let request = &mut self.requests[id];
         (request.state, request.deadline) = (State::Free, Time::NEVER);
         if let Some(seats) = request.seats {
-            self.meters.note_seats(seats, self.agenda.now());
+            self.meters.note_seats(self.plan.sites[request.site as usize].task, seats, self.agenda.now());
         }
         self.requests.free(id);
     }
@@ -192,7 +192,7 @@ impl World<'_> {
                 }
                 _ => {}
             }
-            request.seats.inspect(|&seats| self.meters.note_seats(seats, now));
+            request.seats.inspect(|&seats| self.meters.note_seats(site.task, seats, now));
         }
     }
 }

@@ -1,0 +1,105 @@
+//! `compare`.
+
+use std::path::{Path, PathBuf};
+
+use super::Status;
+use super::files::Files;
+use super::flags::{Base, Check, Output, Overrides, Runs};
+use super::terminal::Progress;
+use crate::kube::Version;
+use crate::report::compare::report;
+use crate::scenario::Document;
+use crate::source::{Diagnostic, Result};
+use crate::study::{Comparison, Variant, run_all, seeds};
+
+const MAX_SCENARIOS: usize = 20;
+
+/// Compare scenarios, or one with itself after a change: who gains and who pays
+///
+/// With one scenario, -f, --set and --kube-version make the variant, and --base and --base-set change both sides. With
+/// several, the first is the baseline, and every flag changes them all.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  throttlesim compare list-flood list-flood-isolated
+  throttlesim compare gomaxprocs-node --set workload.app.cpu.gomaxprocs=4
+  throttlesim compare my-scenario.toml --base my-old-levels.yaml -f my-levels.yaml --check -o markdown")]
+pub struct Args {
+    /// TOML files, or names that `examples` lists
+    #[arg(required = true, num_args = 1..=MAX_SCENARIOS, value_name = "SCENARIO")]
+    scenarios: Vec<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Short for --set apiserver.version=VERSION
+    #[arg(long, value_name = "VERSION")]
+    kube_version: Option<Version>,
+    #[command(flatten)]
+    base: Base,
+    /// Like --set, but for the baseline too (repeatable)
+    #[arg(long, value_name = "KEY=VALUE")]
+    base_set: Vec<String>,
+    #[command(flatten)]
+    runs: Runs<10>,
+    #[command(flatten)]
+    check: Check,
+    /// With --check, pass a variant whose misses are all the baseline's too, and no worse
+    #[arg(long, requires = "check")]
+    only_regressions: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    files: Files,
+}
+
+impl Args {
+    pub fn run(mut self) -> Result<Status> {
+        self.overrides.set.extend(self.kube_version.map(|version| format!("apiserver.version={version}")));
+        let sides = self.sides()?;
+        let models = sides.iter().map(|(_, document)| document.resolve()).collect::<Result<Vec<_>>>()?;
+        self.files.check()?;
+        let seeds = seeds(self.overrides.seed.unwrap_or(models[0].seed), self.runs.runs);
+        let variants: Vec<_> = models.iter().map(|model| (model, &seeds[..])).collect();
+        let runs = run_all(&variants, self.files.recording(), &Progress::new("simulating", 0));
+        let comparison = Comparison::of(&Vec::from_iter(sides.iter().map(|(name, _)| name.clone()).zip(runs)));
+        self.output.print(&comparison, || report(&comparison, false))?;
+        if self.files.wanted() {
+            let inputs = sides.iter().map(|(name, document)| Ok((format!("`{name}`:"), document.expanded()?)));
+            self.files.write(report(&comparison, true), &inputs.collect::<Result<Vec<_>>>()?)?;
+        }
+        let fails = |variant: &Variant| {
+            if self.only_regressions { variant.is_regression() } else { variant.side.result.runs_missed > 0 }
+        };
+        Ok(self.check.status(comparison.variants.iter().any(fails)))
+    }
+
+    /// Each with its name, the baseline first.
+    fn sides(&self) -> Result<Vec<(String, Document)>> {
+        self.check_standard_input()?;
+        let base = |scenario: &Path| {
+            let mut document = Document::load(scenario)?;
+            self.base.files.iter().try_for_each(|path| document.apply_path(path))?;
+            self.base_set.iter().try_for_each(|assignment| document.set(assignment))?;
+            Ok((document.name().to_string(), document))
+        };
+        let changed =
+            |(name, mut document): (String, Document)| self.overrides.apply(&mut document).map(|()| (name, document));
+        match &self.scenarios[..] {
+            [only] => {
+                let (name, document) = base(only)?;
+                let changes = self.overrides.changes().join(" ");
+                let variant = changed((if changes.is_empty() { name.clone() } else { changes }, document.clone()))?;
+                Ok(vec![(name, document), variant])
+            }
+            several => several.iter().map(|scenario| changed(base(scenario)?)).collect(),
+        }
+    }
+
+    /// A second reader would find it empty, and compare something else.
+    fn check_standard_input(&self) -> Result<()> {
+        let count = |paths: &[PathBuf]| paths.iter().filter(|path| *path == Path::new("-")).count();
+        let manifests = count(&self.base.files) + count(&self.overrides.manifests.paths);
+        if count(&self.scenarios) + manifests * self.scenarios.len() > 1 {
+            return Err(Diagnostic::error("standard input can be read only once").help("save it to a file first"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! `tune`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+
+use super::Status;
+use super::files::Files;
+use super::flags::{Check, Output, Overrides, Runs};
+use super::terminal::{self, Progress};
+use crate::report::tune::{Answer, Manifests};
+use crate::scenario::Model;
+use crate::source::{Diagnostic, Result, Source, did_you_mean};
+use crate::study::tune::{Finding, Options, WorkloadManifest, tune};
+
+/// Search for the smallest change to APF objects, CPU limits and GOMAXPROCS that meets the objectives
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  throttlesim tune list-flood
+  throttlesim tune my-scenario.toml -f my-cluster.yaml -o yaml | kubectl apply --dry-run=server -f -
+  throttlesim tune my-scenario.toml --only cpu --workload app=my-deployment.yaml -o yaml")]
+pub struct Args {
+    /// A TOML file, or one of the names that `examples` lists
+    scenario: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Change only APF objects, or only workloads' CPU limits and GOMAXPROCS
+    #[arg(long, value_enum, value_name = "KIND")]
+    only: Option<Kind>,
+    /// Also try the apiserver's seats, CPU limit and GOMAXPROCS, which a managed cluster cannot set
+    #[arg(long)]
+    allow_server_flags: bool,
+    /// The Deployment, StatefulSet or DaemonSet behind a workload, to write CPU settings into (repeatable)
+    #[arg(long, value_name = "NAME[/CONTAINER]=FILE")]
+    workload: Vec<String>,
+    /// The most changes to try
+    #[arg(long, value_name = "N", default_value_t = 400, value_parser = clap::value_parser!(u16).range(1..=5000))]
+    budget: u16,
+    #[command(flatten)]
+    runs: Runs<16>,
+    #[command(flatten)]
+    check: Check,
+    #[command(flatten)]
+    output: Output<Format>,
+    #[command(flatten)]
+    files: Files,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    Apf,
+    Cpu,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+    /// The change, for `kubectl apply`
+    Yaml,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        let document = self.overrides.load(&self.scenario)?;
+        let workloads = self.workloads(&document.resolve()?)?;
+        self.files.check()?;
+        let options = Options {
+            apf: self.only != Some(Kind::Cpu),
+            cpu: self.only != Some(Kind::Apf),
+            server: self.allow_server_flags,
+            runs: self.runs.runs,
+            budget: self.budget.into(),
+            recording: self.files.recording(),
+        };
+        let tuning = tune(&document, &options, &Progress::new("searching", 0))?;
+        let manifests = Manifests::new(&tuning.change, &tuning.model, &workloads);
+        let answer = Answer::new(&tuning, &options, manifests, &self.overrides.arguments(&self.scenario));
+        match self.output.format {
+            Format::Text => terminal::print_report(&answer.report(false)),
+            Format::Json => terminal::print_json(&answer),
+            Format::Markdown => terminal::print(answer.report(false).markdown()),
+            Format::Yaml => terminal::print(answer.yaml()).inspect(|()| note_what_yaml_lacks(&answer)),
+        }?;
+        if self.files.wanted() {
+            self.files.write(answer.report(true), &[("Today's scenario:".into(), document.expanded()?)])?;
+        }
+        Ok(self.check.status(!tuning.meets_objectives()))
+    }
+
+    fn workloads(&self, model: &Model) -> Result<BTreeMap<String, WorkloadManifest>> {
+        let names = || model.workloads.iter().map(|workload| &workload.name);
+        let read = |flag: &String| {
+            let (name, file) = flag.split_once('=').ok_or_else(|| {
+                Diagnostic::error(format!("`--workload {flag}` names no workload")).help("write --workload NAME=FILE")
+            })?;
+            let (name, container) =
+                name.split_once('/').map_or((name, None), |(name, container)| (name, Some(container)));
+            if names().all(|known| known != name) {
+                return Err(Diagnostic::error(format!("the scenario has no workload `{name}`"))
+                    .maybe_help(did_you_mean(name, names())));
+            }
+            Ok((name.into(), WorkloadManifest::parse(&Source::read(file)?, container)?))
+        };
+        self.workload.iter().map(read).collect()
+    }
+}
+
+/// Nobody reads the comments of YAML that goes down a pipe.
+fn note_what_yaml_lacks(answer: &Answer) {
+    if answer.finding != Finding::Repaired {
+        terminal::note(&format!(
+            "{}. No object was written.",
+            answer.verdict().1.trim_end_matches(". This came closest")
+        ));
+        return;
+    }
+    answer.by_hand.iter().for_each(|change| terminal::note(&format!("Not in the YAML: {change}")));
+    if !answer.manifests.commands.is_empty() {
+        terminal::note(&format!("{}\n  {}", Manifests::THEN, answer.manifests.commands.join("\n  ")));
+    }
+}

@@ -1,0 +1,244 @@
+//! The report of `compare`, which `tune` shares.
+
+use super::figure::{name, show};
+use super::format::{ABSENT, counted, number, percent};
+use super::plot::{Axis, Bar, Bars, Lines, Mark, Panel, Series, Unit, colour};
+use super::{Plot, Report, Table, Tone};
+use crate::measure::{CpuOutcome, Miss, Outcome, share};
+use crate::source::listed;
+use crate::study::{Comparison, Difference, Effect, Figure, Side, Variant};
+
+/// Past this many tasks, those that saw no difference are only counted.
+const MOST_TASKS: usize = 12;
+const MOST_PANELS: usize = 4;
+const MOST_MISSES: usize = 8;
+
+pub fn report(comparison: &Comparison, with_plots: bool) -> Report {
+    let mut report = Report::new(format!("Compared with {}", comparison.baseline.name));
+    for (index, variant) in comparison.variants.iter().enumerate() {
+        if index > 0 {
+            report.heading(format!("Variant {}", index + 1));
+        }
+        let (tone, sentence) = verdict(&comparison.baseline, variant);
+        report.verdict(tone, sentence);
+        add_variant(&mut report, &comparison.baseline, variant);
+    }
+    add_closing(&mut report, comparison, with_plots);
+    report
+}
+
+fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
+    let pair = format!("`{}` against `{}`", variant.side.name, baseline.name);
+    let effects = || variant.differences.values().flat_map(|figures| figures.values()).map(|one| one.effect);
+    let (tone, word, gist) = match (variant.gains.is_empty(), variant.pays.is_empty()) {
+        _ if !variant.newly_missed.is_empty() => (Tone::Bad, "WORSE", "it misses an objective that was met"),
+        _ if !variant.newly_met.is_empty() && variant.side.result.runs_missed == 0 => {
+            (Tone::Good, "BETTER", "it meets every objective")
+        }
+        (false, true) => (Tone::Good, "BETTER", "no client pays"),
+        (true, false) => (Tone::Bad, "WORSE", "no client gains"),
+        (false, false) => (Tone::Doubtful, "MIXED", "some clients gain and some pay"),
+        _ if effects().all(|effect| effect == Effect::Same) => {
+            (Tone::Plain, "NO DIFFERENCE", "every figure is the same")
+        }
+        _ if effects().all(|effect| matches!(effect, Effect::Same | Effect::Unknown)) => {
+            (Tone::Doubtful, "CANNOT TELL", "they have no task in common, or too few runs")
+        }
+        _ => (Tone::Plain, "NO DIFFERENCE", "what differs is within noise, or slight"),
+    };
+    (tone, format!("{word}: {gist} ({pair})"))
+}
+
+/// Objectives, who gains and who pays, and the figures behind that.
+pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Variant) {
+    let (before, after) = (&baseline.result, &variant.side.result);
+    let met = |missed: usize| before.runs - missed;
+    let mut lines = vec![format!(
+        "All objectives met: in {} of {} before, in {} after",
+        met(before.runs_missed),
+        counted(before.runs as f64, "run"),
+        met(after.runs_missed)
+    )];
+    for (label, tasks) in [("Gains", &variant.gains), ("Pays", &variant.pays)] {
+        lines.extend(listed(tasks).map(|tasks| format!("{label}: {tasks}")));
+    }
+    let told = |miss: &Miss| {
+        let label = if variant.newly_missed.contains(miss) { "Newly missed" } else { "Still missed" };
+        format!("{label}: {}: {}", miss.subject, miss.message)
+    };
+    let old = after.mean.misses.iter().filter(|miss| !variant.newly_missed.contains(miss));
+    lines.extend(variant.newly_missed.iter().chain(old).take(MOST_MISSES).map(told));
+    lines.extend(after.mean.misses.len().checked_sub(MOST_MISSES + 1).map(|more| format!("and {} more", more + 1)));
+    let (clients, unaffected) = clients(variant, &before.mean);
+    report.list(lines).table(clients);
+    if unaffected > 0 {
+        report.paragraph(format!("No difference stands out for {}.", counted(unaffected as f64, "other task")));
+    }
+    report.table(containers(&before.mean, &after.mean));
+}
+
+/// The method, the plots and the doubts.
+pub(super) fn add_closing(report: &mut Report, comparison: &Comparison, with_plots: bool) {
+    let runs = comparison.seeds.len();
+    report.paragraph(if runs == 1 {
+        "One run cannot tell a difference from noise: use `--runs 10`.".into()
+    } else {
+        format!(
+            "Means of {runs} runs on the same seeds. Latency is that of the operations that succeeded. Each ± is a paired \
+             95% interval. To be called better or worse, a difference must stand out among the {} that were tested \
+             (Holm's method); more `--runs` resolve smaller ones.",
+            comparison.tests
+        )
+    });
+    if with_plots {
+        comparison.variants.iter().for_each(|variant| _ = report.plot(change_in_p99(variant)));
+        report.plot(distributions(comparison));
+    }
+    let notes = |pick: fn(&Outcome) -> &Vec<String>| {
+        let all = sides(comparison).flat_map(|side| pick(&side.result.mean)).cloned();
+        Vec::from_iter(all.collect::<indexmap::IndexSet<_>>())
+    };
+    report.titled_list("Assumptions", &notes(|outcome| &outcome.assumptions));
+    report.titled_list("Warnings", &notes(|outcome| &outcome.warnings));
+}
+
+fn sides(comparison: &Comparison) -> impl Iterator<Item = &Side> {
+    std::iter::once(&comparison.baseline).chain(comparison.variants.iter().map(|variant| &variant.side))
+}
+
+/// The table, and how many tasks it leaves out.
+fn clients(variant: &Variant, before: &Outcome) -> (Table, usize) {
+    let mut table = Table::new(["task", "figure", "before", "after", "difference", "±", "verdict"]);
+    let mut unaffected = 0;
+    for (task, figures) in &variant.differences {
+        let alone = match (before.tasks.contains_key(task), variant.side.result.mean.tasks.contains_key(task)) {
+            (true, false) => Some("only before"),
+            (false, true) => Some("only after"),
+            _ => None,
+        };
+        let matters = alone.is_some() || variant.gains.contains(task) || variant.pays.contains(task);
+        if !matters && variant.differences.len() > MOST_TASKS {
+            unaffected += 1;
+            continue;
+        }
+        for (row, (&figure, one)) in figures.iter().filter(|&(&figure, one)| is_telling(figure, one)).enumerate() {
+            let (tone, word) = judgement(one.effect);
+            let signed = |by: f64| {
+                format!(
+                    "{}{}",
+                    if by < 0.0 {
+                        "-"
+                    } else if by > 0.0 {
+                        "+"
+                    } else {
+                        ""
+                    },
+                    show(figure, by.abs())
+                )
+            };
+            let cells = [
+                if row == 0 { task.clone() } else { String::new() },
+                name(figure).into(),
+                show(figure, one.before),
+                show(figure, one.after),
+                one.difference.map_or(ABSENT.into(), signed),
+                show(figure, one.interval.map(|(low, high)| (high - low) / 2.0)),
+                alone.unwrap_or(word).into(),
+            ];
+            table.toned_row(tone, cells);
+        }
+    }
+    (table, unaffected)
+}
+
+/// The p99 always is, since failures would flatter it, and they are whenever there are any.
+fn is_telling(figure: Figure, one: &Difference) -> bool {
+    match figure {
+        Figure::P99Ms => true,
+        Figure::FailedShare | Figure::ThrottledShare | Figure::LeasesLost => {
+            one.before > Some(0.0) || one.after > Some(0.0)
+        }
+        _ => matches!(one.effect, Effect::Better | Effect::Worse),
+    }
+}
+
+fn judgement(effect: Effect) -> (Tone, &'static str) {
+    match effect {
+        Effect::Same => (Tone::Plain, "same"),
+        Effect::WithinNoise => (Tone::Plain, "within noise"),
+        Effect::Slight => (Tone::Plain, "slight"),
+        Effect::Better => (Tone::Good, "better"),
+        Effect::Worse => (Tone::Bad, "worse"),
+        Effect::Unknown => (Tone::Doubtful, "cannot tell"),
+    }
+}
+
+/// What the change costs in CPU, for each container that both sides have.
+fn containers(before: &Outcome, after: &Outcome) -> Table {
+    let mut table = Table::new(["container", "cores before", "after", "throttled periods before", "after"]);
+    let workloads = before
+        .workloads
+        .iter()
+        .filter_map(|(name, one)| Some((name.as_str(), one.cpu, after.workloads.get(name)?.cpu)));
+    let called = !before.sli.is_empty() || !after.sli.is_empty();
+    let server = called.then_some(("apiserver", before.apiserver.cpu, after.apiserver.cpu));
+    for (name, before, after) in
+        server.into_iter().chain(workloads.filter(|row| row.1.gomaxprocs.is_some())).take(MOST_TASKS)
+    {
+        let throttled = |cpu: CpuOutcome| percent((cpu.nr_periods.0 > 0.0).then(|| cpu.throttled_share()));
+        table.row([
+            name.into(),
+            number(before.cpu_cores_used),
+            number(after.cpu_cores_used),
+            throttled(before),
+            throttled(after),
+        ]);
+    }
+    table
+}
+
+fn change_in_p99(variant: &Variant) -> Plot {
+    let bars = variant.differences.iter().filter_map(|(task, figures)| {
+        let one = figures.get(&Figure::P99Ms)?;
+        let relative = |by: f64| share(by, one.before.unwrap_or_default());
+        let kind = [Effect::Better, Effect::Worse].iter().position(|&effect| effect == one.effect).unwrap_or(2);
+        Some(Bar {
+            label: task.clone(),
+            parts: vec![(kind, relative(one.difference?))],
+            interval: one.interval.map(|(low, high)| (relative(low), relative(high))),
+            note: format!("{} to {}", show(Figure::P99Ms, one.before), show(Figure::P99Ms, one.after)),
+        })
+    });
+    let mut bars: Vec<_> = bars.collect();
+    bars.sort_by_key(|bar| bar.parts[0].0 == 2);
+    bars.truncate(2 * MOST_TASKS);
+    let legend = [("better", colour::BLUE), ("worse", colour::RED), ("within noise, or slight", colour::GREY)];
+    Bars {
+        title: format!("Change in p99: {}", variant.side.name),
+        axis: Axis::new("of the p99 before, with a 95% interval", Unit::Percent),
+        legend: legend.map(|(name, colour)| (name.into(), colour)).into(),
+        bars,
+    }
+    .draw("p99-change")
+}
+
+/// Of the first seed, for the tasks that changed.
+fn distributions(comparison: &Comparison) -> Plot {
+    let changed = comparison.variants.iter().flat_map(|variant| variant.gains.iter().chain(&variant.pays));
+    let tasks: indexmap::IndexSet<_> = changed.chain(comparison.baseline.result.mean.tasks.keys()).collect();
+    let panel = |&task: &&String| {
+        let curve = |side: &Side| {
+            let quantiles = side.result.mean.detail.distributions.get(task).filter(|points| !points.is_empty())?;
+            Some(Series::new(&side.name, quantiles.iter().map(|&(quantile, ms)| (ms, 1.0 - quantile))))
+        };
+        let series: Vec<_> = sides(comparison).filter_map(curve).collect();
+        (!series.is_empty()).then(|| Panel { title: task.clone(), series, marks: vec![Mark::Y(0.01, "p99".into())] })
+    };
+    Lines {
+        title: format!("Latency distribution on seed {}", comparison.seeds[0]),
+        x: Axis::new("latency", Unit::Millis).log(),
+        y: Axis::new("successful operations that took longer", Unit::Percent).log(),
+        panels: tasks.iter().filter_map(panel).take(MOST_PANELS).collect(),
+    }
+    .draw("distributions")
+}

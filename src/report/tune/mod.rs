@@ -1,0 +1,225 @@
+//! The report of `tune`.
+
+mod manifests;
+
+pub use manifests::Manifests;
+use serde::Serialize;
+
+use super::diagnosis::{self, Explained};
+use super::format::counted;
+use super::{Report, Tone, compare};
+use crate::apf::{Config, SeatTable};
+use crate::kube::{LevelKind, PriorityLevel};
+use crate::measure::FORMAT;
+use crate::scenario::Model;
+use crate::source::listed;
+use crate::study::tune::{Container, Edit, Finding, Options, Tuning, inflight_flags, quantity};
+use crate::study::{Bottleneck, Comparison};
+
+/// The value behind `-o json`.
+#[derive(Serialize)]
+pub struct Answer<'a> {
+    format: u32,
+    pub finding: Finding,
+    /// In words.
+    changes: Vec<String>,
+    /// Those of them that are made on the apiserver itself, and not through `kubectl`.
+    #[serde(skip)]
+    pub by_hand: Vec<String>,
+    /// What `-f` and `--set` take to simulate the change.
+    apf_objects: String,
+    set: Vec<String>,
+    #[serde(flatten)]
+    pub manifests: Manifests,
+    changes_tried: usize,
+    search_seeds: &'a [u64],
+    comparison: &'a Comparison,
+    /// Of what is still missed.
+    diagnosis: Vec<Explained>,
+    hints: Vec<String>,
+}
+
+impl<'a> Answer<'a> {
+    pub fn new(tuning: &'a Tuning, options: &Options, manifests: Manifests, arguments: &str) -> Self {
+        let edits = tuning.change.edits();
+        let mut diagnosis = diagnosis::explain(&tuning.diagnosis, Some(arguments));
+        // What is left is beyond this command.
+        for one in &mut diagnosis {
+            one.next.take_if(|command| command.starts_with("throttlesim tune"));
+        }
+        Self {
+            format: FORMAT,
+            finding: tuning.finding,
+            changes: edits.iter().map(|edit| describe(edit, &tuning.model)).collect(),
+            by_hand: edits
+                .iter()
+                .filter(|edit| edit.is_on_server())
+                .map(|edit| describe(edit, &tuning.model))
+                .collect(),
+            apf_objects: tuning.change.objects().to_yaml(),
+            set: edits.iter().flat_map(Edit::assignments).collect(),
+            manifests,
+            changes_tried: tuning.changes_tried,
+            search_seeds: &tuning.search_seeds,
+            comparison: &tuning.comparison,
+            diagnosis,
+            hints: if tuning.meets_objectives() { Vec::new() } else { hints(tuning, options) },
+        }
+    }
+
+    pub fn verdict(&self) -> (Tone, String) {
+        let (tried, fresh) =
+            (counted(self.changes_tried as f64, "change"), counted(self.comparison.seeds.len() as f64, "seed"));
+        match self.finding {
+            Finding::AlreadyMet => {
+                (Tone::Good, format!("NOTHING TO CHANGE: every objective is already met, on all of {fresh}"))
+            }
+            Finding::Repaired => (
+                Tone::Good,
+                format!(
+                    "REPAIRED: this meets every objective on {fresh} that the search never used (the smallest of {tried} tried)"
+                ),
+            ),
+            Finding::OnlyCloser => {
+                (Tone::Bad, format!("NOT REPAIRED: none of {tried} meets every objective. This came closest"))
+            }
+            Finding::NothingHelps if self.changes_tried == 0 => {
+                (Tone::Bad, "NOTHING HELPS: no setting that may be changed bears on what is missed".into())
+            }
+            Finding::NothingHelps => (
+                Tone::Bad,
+                format!(
+                    "NOTHING HELPS: none of {tried} comes much closer without hurting a client that has an objective"
+                ),
+            ),
+        }
+    }
+
+    /// What `kubectl apply` takes. It holds no object unless the change repairs the scenario.
+    pub fn yaml(&self) -> String {
+        let header = manifests::comment(&format!("throttlesim tune: {}", self.verdict().1));
+        if self.finding != Finding::Repaired {
+            return header;
+        }
+        let changes = self.changes.iter().map(|change| manifests::comment(&format!("- {change}")));
+        [header, changes.collect(), self.manifests.with_commands()].concat()
+    }
+
+    pub fn report(&self, with_plots: bool) -> Report {
+        let mut report = Report::new("Tuning");
+        let (tone, verdict) = self.verdict();
+        report.verdict(tone, verdict).list(&self.changes);
+        let Comparison { baseline, variants, .. } = self.comparison;
+        match variants.first() {
+            Some(tuned) => compare::add_variant(report.heading("Against today"), baseline, tuned),
+            None => {
+                _ = report
+                    .list(baseline.result.mean.misses.iter().map(|miss| format!("{}: {}", miss.subject, miss.message)))
+            }
+        }
+        diagnosis::add(&mut report, "Why it still misses", &self.diagnosis);
+        report.titled_list("What else might help", &self.hints);
+        if !self.manifests.yaml.is_empty() {
+            let hint = if self.finding == Finding::Repaired { " (`-o yaml` writes this)" } else { "" };
+            report.heading("The change").paragraph(format!("Apply{hint}:")).code(&self.manifests.yaml);
+        }
+        if !self.manifests.commands.is_empty() {
+            report.paragraph(Manifests::THEN).code(self.manifests.commands.join("\n"));
+        }
+        if !variants.is_empty() {
+            compare::add_closing(&mut report, self.comparison, with_plots);
+        }
+        report
+    }
+}
+
+fn hints(tuning: &Tuning, options: &Options) -> Vec<String> {
+    let mut hints = Vec::new();
+    let holders = tuning.diagnosis.iter().filter_map(|diagnosis| match &diagnosis.bottleneck {
+        Bottleneck::Level { holders, .. }
+        | Bottleneck::ServerCpu { holders, .. }
+        | Bottleneck::ListBytes { holders } => holders.first(),
+        _ => None,
+    });
+    let heavy: indexmap::IndexSet<_> = holders.map(|holder| &holder.task).collect();
+    let protected = heavy.iter().filter(|&&task| tuning.comparison.baseline.result.mean.tasks[task].has_objective);
+    if let Some(protected) = listed(protected).filter(|_| options.apf) {
+        hints.push(format!(
+            "Most seats go to {protected}, which may not be starved. Traffic that is meant to be throttled takes `objective = \"none\"`."
+        ));
+    }
+    if !options.server && !heavy.is_empty() {
+        hints.push(
+            "If you run the apiserver yourself, `--allow-server-flags` also tries its seats and CPU limit.".into(),
+        );
+    }
+    if tuning.changes_tried >= options.budget {
+        hints.push(format!("The search used up its `--budget` of {}.", options.budget));
+    }
+    hints
+}
+
+fn describe(edit: &Edit, tuned: &Model) -> String {
+    let whose = |container: &Container| match container {
+        Container::Workload(name) => format!("`{name}`"),
+        Container::Apiserver => "the apiserver".into(),
+    };
+    match edit {
+        Edit::Schema { schema, takes } => {
+            format!("New FlowSchema `{}`: sends {takes} to level `{}`", schema.name, schema.level)
+        }
+        Edit::Level { from, to } => {
+            let server = &tuned.apiserver;
+            let seats = SeatTable::new(server.version, server.seats, &Config::new(&server.objects)).levels[&to.name]
+                .nominal_seats;
+            let seats = counted(seats.into(), "nominal seat");
+            match from {
+                None => format!(
+                    "New level `{}`: {}, {seats}, {}",
+                    to.name,
+                    counted(to.shares.into(), "share"),
+                    borrowing(to)
+                ),
+                Some(from) => format!("Level `{}` ({seats}): {}", to.name, level_edits(from, to)),
+            }
+        }
+        Edit::Limit { container, from, to } => {
+            format!("CPU limit of {}: from {} to {}", whose(container), quantity(Some(*from)), quantity(*to))
+        }
+        Edit::Gomaxprocs { container, from, to } => format!("GOMAXPROCS of {}: from {from} to {to}", whose(container)),
+        Edit::Seats { from, to } => {
+            let [reads, writes] = inflight_flags(*to);
+            format!(
+                "The apiserver's seats: from {from} to {to} (`--max-requests-inflight={reads} --max-mutating-requests-inflight={writes}`)"
+            )
+        }
+    }
+}
+
+fn borrowing(level: &PriorityLevel) -> String {
+    match level.borrowing_limit_percent {
+        None => "free to borrow more".into(),
+        Some(0) => "no borrowing".into(),
+        Some(percent) => format!("may borrow {percent}% more"),
+    }
+}
+
+/// By the manifest's names for them.
+fn level_edits(from: &PriorityLevel, to: &PriorityLevel) -> String {
+    let fields = |level: &PriorityLevel| {
+        let queuing = level.queuing();
+        let numbers = [
+            ("nominalConcurrencyShares", Some(level.shares)),
+            ("lendablePercent", Some(level.lendable_percent)),
+            ("borrowingLimitPercent", level.borrowing_limit_percent),
+            ("queues", queuing.map(|it| it.queues)),
+            ("handSize", queuing.map(|it| it.hand_size)),
+            ("queueLengthLimit", queuing.map(|it| it.queue_length_limit)),
+        ];
+        let response = ("limitResponse", if level.kind == LevelKind::Reject { "Reject" } else { "Queue" }.to_string());
+        std::iter::once(response)
+            .chain(numbers.map(|(name, value)| (name, value.map_or("none".into(), |it| it.to_string()))))
+    };
+    let changed = fields(from).zip(fields(to)).filter(|(from, to)| from != to);
+    changed.map(|((name, from), (_, to))| format!("`{name}` from {from} to {to}")).collect::<Vec<_>>().join(", ")
+}

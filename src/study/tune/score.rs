@@ -1,0 +1,51 @@
+//! How far one run is from what is wanted.
+
+use crate::measure::{Outcome, share};
+use crate::scenario::{Arrival, Model, Role, Task};
+use crate::study::figure::shortfall;
+
+/// A closed loop that has an objective is starved below this share of today's throughput.
+const LEAST_THROUGHPUT: f64 = 0.5;
+/// A percentile above this share of its limit leaves little room for the model's error.
+const TIGHT: f64 = 0.8;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Score {
+    /// 0 if every objective is met and nobody is starved. It grows with the number and the size of the misses.
+    pub shortfall: f64,
+    pub starves: bool,
+    pub tight: bool,
+    /// What all clients lose against today, those without an objective too.
+    pub harm: f64,
+}
+
+impl Score {
+    /// `today` is the mean of today's runs.
+    pub fn of(model: &Model, run: &Outcome, today: &Outcome) -> Self {
+        let mut score = Self { shortfall: shortfall(run), starves: false, tight: false, harm: 0.0 };
+        for ((task, now), before) in model.tasks.iter().zip(run.tasks.values()).zip(today.tasks.values()) {
+            let kept =
+                if matches!(task.role, Role::Steps(_)) && before.ok.0 > 0.0 { now.ok.0 / before.ok.0 } else { 1.0 };
+            if kept < LEAST_THROUGHPUT && can_starve_unnoticed(task) {
+                score.starves = true;
+                score.shortfall += 1.0 + share(LEAST_THROUGHPUT, kept.max(1e-3)).ln();
+            }
+            let slower = now.latency_ms.p99.zip(before.latency_ms.p99).map_or(1.0, |(now, before)| share(now, before));
+            score.harm += (1.0 - kept).max(0.0) + 0.1 * slower.max(1.0).ln();
+            if let Some(wanted) = task.objective {
+                let seen = now.latency_ms;
+                let pairs =
+                    [(seen.p50, wanted.p50), (seen.p90, wanted.p90), (seen.p99, wanted.p99), (seen.p999, wanted.p999)];
+                let mut pairs = pairs.into_iter().filter_map(|(seen, limit)| seen.zip(limit));
+                score.tight |= pairs.any(|(seen, limit)| seen > TIGHT * limit.as_millis());
+            }
+        }
+        score
+    }
+}
+
+/// A closed loop that is held back neither fails nor builds a backlog: it only does less.
+fn can_starve_unnoticed(task: &Task) -> bool {
+    let is_closed = matches!(&task.role, Role::Steps(job) if matches!(job.arrival, Some(Arrival::Closed { .. })));
+    is_closed && task.objective.is_some()
+}
