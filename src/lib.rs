@@ -5,6 +5,7 @@ pub mod apf;
 pub mod cli;
 pub mod cpu;
 pub mod engine;
+pub mod import;
 pub mod kube;
 pub mod lint;
 pub mod measure;

@@ -36,6 +36,18 @@ impl Config {
         &self.levels
     }
 
+    /// The first schema that matches, or else `catch-all`.
+    pub fn schema_for(&self, user: &User, request: &RequestInfo) -> &FlowSchema {
+        let first = self.schemas.iter().find(|schema| matching_rule(schema, user, request).is_some());
+        let schema = first.or_else(|| self.schemas.iter().find(|schema| schema.name == CATCH_ALL));
+        schema.expect("a config has a catch-all schema")
+    }
+
+    /// The index of the level that one of its schemas leads to.
+    pub fn level_of(&self, schema: &FlowSchema) -> usize {
+        self.level_index(&schema.level).expect("a config has no dangling schema")
+    }
+
     /// A level's index in [`Config::levels`].
     pub fn level_index(&self, name: &str) -> Option<usize> {
         self.levels.binary_search_by(|level| level.name.as_str().cmp(name)).ok()
@@ -58,10 +70,8 @@ pub fn classify<'a>(config: &'a Config, user: &'a User, request: &'a RequestInfo
     if request.bypasses_apf() {
         return None;
     }
-    let first = config.schemas.iter().find(|schema| matching_rule(schema, user, request).is_some());
-    let schema = first.or_else(|| config.schemas.iter().find(|schema| schema.name == CATCH_ALL));
-    let schema = schema.expect("a config has a catch-all schema");
-    let level = &config.levels[config.level_index(&schema.level).expect("a config has no dangling schema")];
+    let schema = config.schema_for(user, request);
+    let level = &config.levels[config.level_of(schema)];
     let (distinguisher, hand) = match level.queuing() {
         None => ("", Vec::new()),
         Some(queuing) if queuing.queues == 1 => ("", vec![0]),

@@ -6,6 +6,7 @@ mod completions;
 mod examples;
 pub mod files;
 pub mod flags;
+mod import;
 mod lint;
 mod run;
 mod schema;
@@ -45,6 +46,7 @@ enum Command {
     Classify(classify::Args),
     Lint(lint::Args),
     Serve(serve::Args),
+    Import(import::Args),
     Examples(examples::Args),
     Schema(schema::Args),
     Completions(completions::Args),
@@ -57,6 +59,7 @@ impl Command {
             Self::Compare(args) => args.run(),
             Self::Tune(args) => args.run(),
             Self::Seats(args) => args.run(),
+            Self::Import(args) => args.run(),
             Self::Lint(args) => args.run(),
             Self::Classify(args) => args.run(),
             Self::Serve(args) => args.run(),

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod diagnosis;
 mod figure;
 pub mod format;
+pub mod import;
 pub mod lint;
 mod model;
 pub mod plot;

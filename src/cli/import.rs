@@ -1,0 +1,89 @@
+//! `import`.
+
+use std::path::PathBuf;
+
+use clap::ArgGroup;
+
+use super::flags::{Output, Server};
+use super::{Status, terminal};
+use crate::engine::Nanos;
+use crate::import::{self, Inputs, Window};
+use crate::kube::parse_duration;
+use crate::report;
+use crate::scenario::limits::MAX_APISERVERS;
+use crate::source::{Diagnostic, Existing, Result};
+
+/// Make a scenario from audit logs, /metrics scrapes and manifests, and test it against them
+///
+/// Any of the three will do. It makes no network call, and copies no request body, token or address.
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("inputs").required(true).multiple(true), after_help = "Examples:
+  throttlesim import --metrics before.txt after.txt -f apf.yaml --out my-cluster
+  throttlesim import --audit audit*.log.gz --metrics before.txt after.txt -f apf.yaml --out my-cluster")]
+pub struct Args {
+    /// Audit logs, plain or as EKS and AKS export them: files, folders, or - for standard input
+    #[arg(long, value_name = "FILE", num_args = 1.., group = "inputs")]
+    audit: Vec<PathBuf>,
+    /// Two scrapes of one apiserver's /metrics, some minutes apart
+    #[arg(long, value_names = ["BEFORE", "AFTER"], num_args = 2, action = clap::ArgAction::Set, group = "inputs")]
+    metrics: Vec<PathBuf>,
+    /// The cluster's APF objects, Deployments, StatefulSets, DaemonSets and Pods (repeatable)
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", group = "inputs")]
+    manifests: Vec<PathBuf>,
+    /// The folder for scenario.toml and the files that it refers to
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Replace files that already exist
+    #[arg(long)]
+    force: bool,
+    /// Leave out logged requests before this time, such as 2026-03-01T14:00:00Z
+    #[arg(long, value_name = "TIME", requires = "audit")]
+    since: Option<jiff::Timestamp>,
+    /// Leave out logged requests from this time on
+    #[arg(long, value_name = "TIME", requires = "audit")]
+    until: Option<jiff::Timestamp>,
+    /// Write logged arrivals as rates, which can be edited and swept, instead of traces
+    #[arg(long, requires = "audit")]
+    rates: bool,
+    /// The time between the scrapes [default: read from them]
+    #[arg(long, value_name = "DURATION", value_parser = interval, requires = "metrics")]
+    interval: Option<Nanos>,
+    /// The number of apiservers [default: those seen in the inputs]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_APISERVERS)))]
+    apiservers: Option<u32>,
+    #[command(flatten, next_help_heading = "Over what the inputs show")]
+    server: Server,
+    #[command(flatten, next_help_heading = None)]
+    output: Output,
+}
+
+fn interval(text: &str) -> Result<Nanos> {
+    let time = Some(parse_duration(text)?).filter(|&time| time >= Nanos::secs(1));
+    time.ok_or_else(|| Diagnostic::error("it must be at least 1s"))
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        let (existing, scenario) = (Existing::replace_if(self.force), self.out.join(import::SCENARIO));
+        existing.check(&scenario)?;
+        self.server.seats()?;
+        let mut imported = import::import(&Inputs {
+            audit: self.audit,
+            window: Window { since: self.since, until: self.until },
+            metrics: self.metrics.try_into().ok(),
+            interval: self.interval,
+            manifests: self.manifests,
+            version: self.server.kube_version,
+            flags: [self.server.max_requests_inflight, self.server.max_mutating_requests_inflight],
+            apiservers: self.apiservers,
+            rates: self.rates,
+        })?;
+        imported.warnings.iter().for_each(|warning| terminal::diagnose(&Diagnostic::warning(warning)));
+        imported.save(&self.out, existing)?;
+        // The back-test reads the traces again.
+        imported.files = Vec::new();
+        let result = import::backtest(&scenario, imported)?;
+        self.output.print(&result, || report::import::report(&result))?;
+        Ok(Status::Done)
+    }
+}

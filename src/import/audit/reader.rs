@@ -1,0 +1,231 @@
+//! Reads audit logs line by line, and keeps 32 bytes of each request.
+
+use std::collections::HashMap;
+use std::io::{BufRead, ErrorKind, Read};
+use std::path::Path;
+
+use indexmap::IndexSet;
+
+use super::event::{Event, Stage, apiserver_name, find_events};
+use super::{Fate, Record, Shape, Window};
+use crate::engine::{Nanos, Time};
+use crate::import::wrong_kind;
+use crate::kube::{User, parse_duration};
+use crate::source::{self, Diagnostic, Result};
+
+const MAX_LINE_BYTES: u64 = 64 << 20;
+const MAX_REQUESTS: usize = 20_000_000;
+/// Distinct shapes, and distinct clients.
+const MAX_DISTINCT: usize = 500_000;
+/// A file with no event in this much text is something else.
+const PREAMBLE_BYTES: usize = 1 << 20;
+
+/// One process, as one file or log stream saw it.
+pub struct Sender {
+    pub user: u32,
+    pub address: u32,
+    pub origin: u32,
+}
+
+#[derive(Default)]
+pub struct Reader {
+    pub window: Window,
+    pub records: Vec<Record>,
+    pub shapes: Vec<Shape>,
+    pub users: IndexSet<User>,
+    pub senders: Vec<Sender>,
+    /// The files and log streams.
+    pub origins: IndexSet<String>,
+    /// From the user agent of the apiserver's own requests.
+    pub version: Option<String>,
+    /// Requests that a scenario cannot express.
+    pub strange: u64,
+    pub warnings: Vec<String>,
+    addresses: IndexSet<String>,
+    shape_ids: HashMap<Box<str>, Known>,
+    sender_ids: HashMap<Box<str>, u32>,
+    origin: u32,
+    key: String,
+}
+
+#[derive(Clone, Copy)]
+enum Known {
+    Shape(u32),
+    Bypass,
+    Strange,
+}
+
+/// Lines of one kind: how many, and the first one's number.
+#[derive(Clone, Copy, Default)]
+struct Lines {
+    count: u64,
+    first: u64,
+}
+
+impl Lines {
+    fn add(&mut self, other: Self) {
+        self.first =
+            if self.count == 0 || (other.count > 0 && other.first < self.first) { other.first } else { self.first };
+        self.count += other.count;
+    }
+}
+
+impl Reader {
+    pub fn new(window: Window) -> Self {
+        Self { window, ..Self::default() }
+    }
+
+    pub fn read(&mut self, path: &Path) -> Result<()> {
+        let (name, mut input) = (source::display_name(path), source::open(path)?);
+        self.switch_to(&name);
+        let (mut bytes, mut preamble) = (Vec::new(), Some(String::new()));
+        let (mut damaged, mut other, mut indented) = (Lines::default(), Lines::default(), false);
+        for number in 1.. {
+            let this = Lines { count: 1, first: number };
+            bytes.clear();
+            match input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes) {
+                Ok(0) => break,
+                Ok(length) if length as u64 == MAX_LINE_BYTES => {
+                    return Err(Diagnostic::error(format!("{name}: line {number} is longer than 64 MiB"))
+                        .help("an audit log has one event on each line"));
+                }
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                    self.warnings.push(format!("{name} is cut off at line {number}; the lines before it were read"));
+                    break;
+                }
+                Err(error) => return Err(Diagnostic::error(format!("cannot read {name}, at line {number}: {error}"))),
+            }
+            let line = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
+            let found = find_events(&line, |server, event| self.take(server, &event));
+            if found.events > 0 {
+                preamble = None;
+                indented |= line.starts_with([' ', '\t']);
+                self.check_limits(&name, number)?;
+            } else if let Some(server) = apiserver_name(&line).filter(|_| !found.broken && line.starts_with(' ')) {
+                self.switch_to(server);
+            }
+            if found.broken {
+                damaged.add(this);
+            } else if found.events == 0 && !line.trim().is_empty() {
+                other.add(this);
+            }
+            if let Some(text) = &mut preamble {
+                text.push_str(&line);
+                if text.len() > PREAMBLE_BYTES {
+                    break;
+                }
+            }
+        }
+        match preamble {
+            Some(text) if text.trim().is_empty() => self.warnings.push(format!("{name} is empty")),
+            Some(text) => return Err(wrong_kind::not_an_audit_log(&name, &text)),
+            // Between indented events, the other lines are the provider's own records.
+            None if indented => {}
+            None => damaged.add(other),
+        }
+        if damaged.count > 0 {
+            let Lines { count, first } = damaged;
+            let lines = if count == 1 { "line" } else { "lines" };
+            self.warnings.push(format!("{name}: skipped {count} damaged {lines}; the first is line {first}"));
+        }
+        Ok(())
+    }
+
+    fn check_limits(&self, name: &str, line: u64) -> Result<()> {
+        let excess = match (self.records.len(), self.shape_ids.len().max(self.senders.len())) {
+            (requests, _) if requests > MAX_REQUESTS => format!("{MAX_REQUESTS} requests"),
+            (_, distinct) if distinct > MAX_DISTINCT => format!("{MAX_DISTINCT} different clients or calls"),
+            _ => return Ok(()),
+        };
+        Err(Diagnostic::error(format!("{name}: by line {line}, the logs hold over {excess}"))
+            .help("import a shorter stretch, with --since and --until"))
+    }
+
+    fn switch_to(&mut self, origin: &str) {
+        self.origin = intern(&mut self.origins, origin);
+    }
+
+    /// False if the event makes no sense.
+    fn take(&mut self, server: Option<&str>, event: &Event) -> bool {
+        let Some((at, end)) = event.times() else { return false };
+        if let Some(server) = server {
+            self.switch_to(server);
+        }
+        if self.version.is_none() {
+            let release = event.user_agent.0.strip_prefix("kube-apiserver/v");
+            self.version = release.and_then(|rest| rest.split(' ').next()).map(Into::into);
+        }
+        let fate = match (event.stage, &*event.verb.0) {
+            (Stage::RequestReceived, _) => return true,
+            // Authentication comes before APF.
+            _ if event.code() == 401 => return true,
+            _ if event.is_rejected_by_apf() => Fate::Rejected { retry_after: 0 },
+            (Stage::ResponseStarted, "watch") => Fate::WatchOpened,
+            (Stage::ResponseStarted, _) => return true,
+            (_, "watch") => Fate::WatchClosed,
+            _ => Fate::Served { queued: false },
+        };
+        if !self.window.admits(at, if fate == Fate::WatchClosed { end } else { at }) {
+            return true;
+        }
+        match self.shape(event) {
+            Known::Shape(shape) => {
+                let client = self.sender(event);
+                self.records.push(record(event, at, end - at, client, shape, fate));
+            }
+            Known::Bypass => {}
+            Known::Strange => self.strange += 1,
+        }
+        true
+    }
+
+    fn shape(&mut self, event: &Event) -> Known {
+        self.key.clear();
+        Shape::write_key(event, &mut self.key);
+        if let Some(&known) = self.shape_ids.get(self.key.as_str()) {
+            return known;
+        }
+        let known = match Shape::from_key(&self.key).and_then(|shape| Some((shape.request()?, shape))) {
+            None if event.verb.0 == "proxy" => Known::Bypass,
+            None => Known::Strange,
+            Some((request, _)) if request.bypasses_apf() => Known::Bypass,
+            Some((_, shape)) => {
+                self.shapes.push(shape);
+                Known::Shape(self.shapes.len() as u32 - 1)
+            }
+        };
+        self.shape_ids.insert(self.key.as_str().into(), known);
+        known
+    }
+
+    fn sender(&mut self, event: &Event) -> u32 {
+        let identity = event.impersonated_user.as_ref().unwrap_or(&event.user);
+        let address = event.addresses.first().map_or("", |address| &address.0);
+        let groups = || identity.groups.iter().map(|group| &*group.0);
+        self.key.clear();
+        for part in [&self.origins[self.origin as usize], address, &identity.username.0].into_iter().chain(groups()) {
+            self.key.extend([part, "\0"]);
+        }
+        if let Some(&sender) = self.sender_ids.get(self.key.as_str()) {
+            return sender;
+        }
+        let name = if identity.username.0.is_empty() { User::ANONYMOUS } else { &identity.username.0 };
+        let user = self.users.insert_full(User::authenticated(name, groups())).0 as u32;
+        self.senders.push(Sender { user, address: intern(&mut self.addresses, address), origin: self.origin });
+        self.sender_ids.insert(self.key.as_str().into(), self.senders.len() as u32 - 1);
+        self.senders.len() as u32 - 1
+    }
+}
+
+fn record(event: &Event, at: Time, latency: Nanos, client: u32, shape: u32, fate: Fate) -> Record {
+    let waited = event.annotations.queue_wait.as_ref().and_then(|text| parse_duration(&text.0).ok());
+    let id = event.id.0.bytes().fold(0u16, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    let mut record = Record { at, client, shape, stream: 0, id, fate, latency_us: 0, waited_us: 0 };
+    record.set_times(latency, waited.unwrap_or_default());
+    record
+}
+
+fn intern(set: &mut IndexSet<String>, text: &str) -> u32 {
+    set.get_index_of(text).unwrap_or_else(|| set.insert_full(text.into()).0) as u32
+}

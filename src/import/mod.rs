@@ -1,0 +1,139 @@
+//! Turns what a cluster recorded into a scenario, and tests that scenario against the recording.
+//!
+//! `audit` and `metrics` read the inputs. `server`, `traffic` and `pods` work out a `draft` from them, which `write`
+//! prints. No body, token, address or object's name is copied.
+
+mod audit;
+mod backtest;
+mod draft;
+mod metrics;
+mod pods;
+mod server;
+mod traffic;
+mod write;
+mod wrong_kind;
+
+use std::path::{Path, PathBuf};
+
+use self::audit::Log;
+pub use self::audit::Window;
+use self::backtest::Observed;
+pub use self::backtest::{Backtest, LevelCheck, LevelFigures, backtest};
+use self::draft::Known;
+use self::metrics::Metrics;
+use self::server::Server;
+use self::write::Page;
+use crate::engine::Nanos;
+use crate::kube::{Manifests, Objects, Version};
+use crate::scenario::limits::MAX_TIME;
+use crate::source::{Diagnostic, Existing, Result, write_atomically};
+
+/// The file that an import is run by.
+pub const SCENARIO: &str = "scenario.toml";
+
+const PASS_OBJECTS: &str = "pass the output of `kubectl get flowschemas,prioritylevelconfigurations -o yaml` with -f";
+
+/// What the user has. Any part may be missing.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    pub audit: Vec<PathBuf>,
+    pub window: Window,
+    /// An earlier and a later scrape.
+    pub metrics: Option<[PathBuf; 2]>,
+    /// The time between them, if they do not show it.
+    pub interval: Option<Nanos>,
+    /// APF objects and pod templates.
+    pub manifests: Vec<PathBuf>,
+    pub version: Option<Version>,
+    /// `--max-requests-inflight` and `--max-mutating-requests-inflight`.
+    pub flags: [Option<u32>; 2],
+    pub apiservers: Option<u32>,
+    /// Whether logged arrivals become rates, which can be edited, instead of traces.
+    pub rates: bool,
+}
+
+/// A scenario that is ready to be saved.
+#[derive(Debug)]
+pub struct Imported {
+    /// Paths within its folder, and their contents. The last is [`SCENARIO`].
+    pub files: Vec<(String, String)>,
+    observed: Observed,
+    /// What was recognised in the traffic.
+    findings: Vec<String>,
+    /// What was skipped or is in doubt, each with its remedy.
+    pub warnings: Vec<String>,
+}
+
+impl Imported {
+    /// Writes all the files, or none if one is in the way.
+    pub fn save(&self, folder: &Path, existing: Existing) -> Result<()> {
+        self.files.iter().try_for_each(|(path, _)| existing.check(&folder.join(path)))?;
+        self.files.iter().try_for_each(|(path, text)| write_atomically(&folder.join(path), text.as_bytes(), existing))
+    }
+}
+
+pub fn import(inputs: &Inputs) -> Result<Imported> {
+    let mut warnings = Vec::new();
+    let read_metrics = |[before, after]: &[PathBuf; 2]| Metrics::read([before, after], inputs.interval, &mut warnings);
+    let metrics = inputs.metrics.as_ref().map(read_metrics).transpose()?;
+    let log = (!inputs.audit.is_empty()).then(|| Log::read(&inputs.audit, inputs.window, &mut warnings)).transpose()?;
+    let (title, duration) = window(log.as_ref(), metrics.as_ref())?;
+    let mut page = Page::new(title, &duration, log.is_some());
+
+    let version = server::version(inputs, log.as_ref(), metrics.as_ref(), &mut warnings);
+    let manifests = Manifests::read(&inputs.manifests, version.value)?;
+    let defaults = Objects::defaults(version.value);
+    let mut objects = defaults.clone();
+    if manifests.objects.is_empty() && metrics.is_none() {
+        warnings.push(format!("the default APF objects stand in for the cluster's; {PASS_OBJECTS}"));
+    }
+    objects.apply(manifests.objects);
+    if let Some(metrics) = &metrics {
+        server::add_missing_levels(&mut objects, metrics, &mut warnings);
+        if log.is_none() {
+            traffic::add_missing_schemas(&mut objects, metrics);
+        }
+    }
+
+    let server = Server::new(inputs, version, &objects, log.as_ref(), metrics.as_ref(), &mut warnings);
+    let mut traffic = match (log, &metrics) {
+        (Some(log), _) => traffic::from_log(log, &server, &manifests.workloads, inputs.rates),
+        (None, Some(metrics)) => traffic::from_scrapes(metrics, &server),
+        (None, None) => traffic::Traffic::default(),
+    };
+    warnings.append(&mut traffic.warnings);
+    pods::add(&mut traffic.workloads, &manifests.workloads, server.nodes(), &mut warnings);
+    draft::settle_names(&mut traffic.workloads);
+
+    let changed = objects.changed_from(&defaults);
+    page.apiserver(&server, !changed.is_empty());
+    page.resources(&server, &traffic.workloads);
+    traffic.workloads.into_iter().for_each(|workload| page.workload(&workload));
+    let mut files = page.traces;
+    files.extend((!changed.is_empty()).then(|| (write::MANIFESTS.into(), changed.to_yaml())));
+    files.push((SCENARIO.into(), page.text));
+    Ok(Imported { files, observed: traffic.observed, findings: traffic.findings, warnings })
+}
+
+/// The scenario's title and duration.
+fn window(log: Option<&Log>, metrics: Option<&Metrics>) -> Result<(&'static str, Known<Nanos>)> {
+    // The last arrival must fall inside it.
+    let just_over = |time: Nanos| Nanos::millis(time.0 / 1_000_000 + 1);
+    let (title, duration) = match (log, metrics) {
+        (Some(log), _) => {
+            let start = jiff::Timestamp::from_nanosecond(log.start.0.into()).expect("it was read from a timestamp");
+            let how = format!("from the first arrival, at {start:.3}, to the last");
+            ("Imported from an audit log", Known::observed(just_over(log.end - log.start), how))
+        }
+        (None, Some(metrics)) => (
+            "Imported from two scrapes",
+            Known::observed(just_over(metrics.interval).min(MAX_TIME), "between the scrapes"),
+        ),
+        (None, None) => ("Imported from manifests", Known::default(Nanos::secs(600), "no traffic was recorded")),
+    };
+    if duration.value > MAX_TIME {
+        return Err(Diagnostic::error(format!("the audit logs cover {:.0} days", duration.value.as_secs() / 86_400.0))
+            .help("import a shorter stretch, with --since and --until"));
+    }
+    Ok((title, duration))
+}

@@ -1,0 +1,251 @@
+//! Tasks from an audit log.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::loops::{self, Loop};
+use super::service::{self, Profile, Service};
+use super::streams::{self, Group, Stream};
+use super::{Traffic, families, occupancy, rates, retries};
+use crate::engine::{Nanos, Time};
+use crate::import::audit::{Fate, Log, Record};
+use crate::import::backtest::{self, LevelFigures, Observed};
+use crate::import::draft::{self, Arrival, Cost, Known, Owner, Row, Task};
+use crate::import::metrics::Total;
+use crate::import::server::Server;
+use crate::kube::PodTemplate;
+
+/// The most rows in all traces. Beyond it the busiest tasks become rates, so that a run's memory stays bounded.
+const MAX_TRACE_ROWS: usize = 1_000_000;
+/// A task with this share of queued or rejected requests might have sent more to a faster server.
+const HELD_BACK_SHARE: f64 = 0.2;
+
+pub fn from_log(mut log: Log, server: &Server, templates: &[PodTemplate], as_rates: bool) -> Traffic {
+    let (families, places) = families::families(&log);
+    let mut streams = streams::streams(&mut log, &families, &places, server);
+    let groups = streams::group(&mut streams, &log, &families, templates, server);
+    let seat_seconds = occupancy::replay(&mut log, &streams, server);
+    let observed = observe(&log.records, &streams, server);
+
+    let group_of = |record: &Record| streams[record.stream as usize].group;
+    log.records.sort_unstable_by_key(|record| (group_of(record), record.at, record.client));
+    let tasks: Vec<&mut [Record]> = log.records.chunk_by_mut(|a, b| group_of(a) == group_of(b)).collect();
+    let requests: Vec<_> =
+        groups.iter().map(|group| group.shape.value.request().expect("the log keeps only valid shapes")).collect();
+    let profile = |i: usize| Profile::new(&streams[groups[i].stream as usize], &requests[i], tasks[i], server.metrics);
+    let services = service::infer(&(0..groups.len()).map(profile).collect::<Vec<_>>(), &seat_seconds, server.metrics);
+    let longest_trace = if as_rates { 0 } else { longest_trace(tasks.iter().map(|records| records.len()).collect()) };
+
+    let traffic = Traffic { observed, ..Traffic::default() };
+    let mut builder = Builder { streams: &streams, places: &places, window: log.start..log.end, traffic };
+    let (mut summed_up, mut held_back) = (0, BTreeSet::new());
+    for (((group, records), service), request) in groups.iter().zip(tasks).zip(services).zip(&requests) {
+        let shares = service.value.map_or([0.0; 3], |service| server.shares(request, service.time.mean));
+        let is_held = |record: &&Record| record.is_rejected() || record.fate == Fate::Served { queued: true };
+        let was_held = records.iter().filter(is_held).count() as f64 > HELD_BACK_SHARE * records.len().max(100) as f64;
+        let as_trace = records.len() <= longest_trace;
+        summed_up += usize::from(!as_trace);
+        if !builder.add(&Plan { group, service, shares }, records, as_trace) && was_held {
+            held_back.insert(format!("`{}`", group.owner.user.value.name));
+        }
+    }
+
+    let mut traffic = builder.traffic;
+    if summed_up > 0 && !as_rates {
+        traffic.warnings.push(format!(
+            "the log is too long to replay, so its {summed_up} busiest tasks became rates, which smooth short bursts; \
+             to replay a stretch of up to {MAX_TRACE_ROWS} requests, use --since and --until"
+        ));
+    }
+    if !held_back.is_empty() {
+        traffic.warnings.push(format!(
+            "{} queued or got 429s, and showed no sign of waiting for answers, so will send the same whatever you change; \
+             if that is wrong, edit the task's `arrival`",
+            held_back.into_iter().collect::<Vec<_>>().join(", ")
+        ));
+    }
+    traffic
+}
+
+/// The length of the longest task that fits, with all shorter ones.
+fn longest_trace(mut lengths: Vec<usize>) -> usize {
+    lengths.sort_unstable();
+    let mut rows = 0;
+    let too_long = lengths.into_iter().find(|length| {
+        rows += length;
+        rows > MAX_TRACE_ROWS
+    });
+    too_long.map_or(usize::MAX, |length| length - 1)
+}
+
+fn observe(records: &[Record], streams: &[Stream], server: &Server) -> Observed {
+    let mut levels = vec![(Total::default(), Total::default()); server.config.levels().len()];
+    for record in records {
+        let (rejected, latency) = &mut levels[streams[record.stream as usize].level];
+        rejected.observe(record.is_rejected().into());
+        if record.is_served() {
+            latency.observe(record.latency().as_secs());
+        }
+    }
+    let used = server.config.levels().iter().zip(levels).filter(|(_, (rejected, _))| rejected.count > 0.0);
+    let figures =
+        |(rejected, latency): (Total, Total)| LevelFigures::new(rejected.count, rejected.sum, None, latency.mean());
+    let mut observed = used.map(|(level, totals)| (level.name.clone(), figures(totals))).collect();
+    if let Some(metrics) = server.metrics {
+        backtest::add_waits(&mut observed, &backtest::scraped(metrics, server.apiservers.value));
+    }
+    observed
+}
+
+/// What all the tasks of one group have in common.
+struct Plan<'a> {
+    group: &'a Group,
+    service: Known<Option<Service>>,
+    shares: [f64; 3],
+}
+
+struct Builder<'a> {
+    streams: &'a [Stream<'a>],
+    /// By client: its family and replica.
+    places: &'a [(u32, u32)],
+    window: Range<Time>,
+    traffic: Traffic,
+}
+
+impl Builder<'_> {
+    /// Adds a task for each closed loop of a group, and a trace or rates for the rest. Returns whether it had loops.
+    fn add(&mut self, plan: &Plan, records: &mut [Record], as_trace: bool) -> bool {
+        let who = format!("`{}` ({})", plan.group.owner.user.value.name, plan.group.shape.value.describe());
+        let (attempts, rejected) = (records.len(), records.iter().filter(|record| record.is_rejected()).count());
+        let joined = retries::join(records, self.window.end);
+        let records = &mut records[..joined.map_or(attempts, |joined| joined.operations)];
+        let repeats = attempts - records.len();
+        let retries = match joined {
+            Some(_) => Some(Known::inferred(
+                retries::RETRIES,
+                format!("it repeated {repeats} of {rejected} rejected requests"),
+            )),
+            None if rejected > 0 => Some(Known::inferred(0, "any retries are among the arrivals")),
+            None => None,
+        };
+        if joined.is_some() {
+            self.traffic
+                .findings
+                .push(format!("{who} retries: {repeats} of its {attempts} requests are repeats, not new demand"));
+        }
+
+        let is_watch = plan.group.shape.value.api.starts_with("watch ");
+        let backoff = joined.map_or(Nanos::ZERO, |joined| joined.longest_backoff);
+        let loops = if is_watch { Vec::new() } else { loops::find(records, backoff) };
+        for found in &loops {
+            self.add_loop(plan, found, &records[found.range.clone()], retries.clone());
+        }
+        if !loops.is_empty() {
+            let workers: Vec<_> = loops.iter().map(|found| found.workers.to_string()).collect();
+            let noun = if workers == ["1"] { "worker" } else { "workers" };
+            self.traffic
+                .findings
+                .push(format!("{who} waits for its answers: a closed loop of {} {noun}", workers.join(", then ")));
+        }
+
+        let mut open = records.len();
+        for found in loops.iter().rev() {
+            records.copy_within(found.range.end..open, found.range.start);
+            open -= found.range.len();
+        }
+        let (owner, records) = (&plan.group.owner, &records[..open]);
+        if as_trace && open > 0 {
+            let arrival = Known::observed(Arrival::Trace(self.rows(records)), counted(open));
+            self.push(plan, owner.clone(), arrival, self.window.clone(), retries);
+        } else {
+            for stretch in rates::stretches(records, self.window.clone()) {
+                let arrival = Known::inferred(
+                    Arrival::Poisson(stretch.rate()),
+                    format!("the rate of {}", counted(stretch.arrivals.len())),
+                );
+                self.push(plan, owner.clone(), arrival, stretch.time, retries.clone());
+            }
+        }
+        !loops.is_empty()
+    }
+
+    fn add_loop(&mut self, plan: &Plan, found: &Loop, operations: &[Record], retries: Option<Known<u32>>) {
+        // Every replica of a workload runs the same number of workers, so those that loop may need their own.
+        let active = operations.iter().map(|operation| self.replica(operation)).collect::<BTreeSet<_>>().len() as u32;
+        let each = (f64::from(found.workers) / f64::from(active)).round() as u32;
+        let (replicas, clients) = if (each * active).abs_diff(found.workers) * 10 <= found.workers {
+            (active, each)
+        } else {
+            (1, found.workers)
+        };
+        let mut owner = plan.group.owner.clone();
+        if replicas != owner.replicas.value {
+            owner.name.push_str("-loop");
+            owner.replicas = Known::inferred(replicas, "those that ran the loop");
+        }
+        let how = format!("each of {} followed an answer", counted(operations.len()));
+        let (first, last) = (operations[0].at, operations[operations.len() - 1].at);
+        // A loop that was running at either end of the log is taken to go on beyond it.
+        let cycle = (last - first) * i64::from(found.workers) / operations.len() as i64 * 2;
+        let start = if first - self.window.start <= cycle { self.window.start } else { first };
+        let stop = if self.window.end - last <= cycle { self.window.end } else { last };
+        self.push(
+            plan,
+            owner,
+            Known::inferred(Arrival::Closed { clients, think: found.think }, how),
+            start..stop,
+            retries,
+        );
+    }
+
+    fn replica(&self, record: &Record) -> u32 {
+        self.streams[record.stream as usize].replica.unwrap_or(self.places[record.client as usize].1)
+    }
+
+    fn rows(&self, records: &[Record]) -> Vec<Row> {
+        // A request that was never served borrows the service time of one that was.
+        let mut spare = records.iter().filter(|record| record.is_served()).cycle().fuse();
+        let row = |record: &Record| {
+            let service = if record.is_served() { Some(record) } else { spare.next() };
+            Row {
+                at: record.at - self.window.start,
+                replica: self.replica(record),
+                service: service.map_or(Nanos::ZERO, Record::unexplained),
+            }
+        };
+        records.iter().map(row).collect()
+    }
+
+    fn push(
+        &mut self,
+        plan: &Plan,
+        owner: Owner,
+        mut arrival: Known<Arrival>,
+        time: Range<Time>,
+        retries: Option<Known<u32>>,
+    ) {
+        let mut has_times = false;
+        if let Arrival::Trace(rows) = &mut arrival.value {
+            rows.iter_mut().for_each(|row| row.replica %= owner.replicas.value);
+            has_times = rows.iter().any(|row| row.service > Nanos::ZERO);
+        }
+        let cost = |service: Service| Cost {
+            time: (!(service.is_logged && has_times)).then_some(service.time),
+            shares: plan.shares,
+        };
+        let task = Task {
+            name: plan.group.name.clone(),
+            shape: plan.group.shape.clone(),
+            arrival,
+            start: (time.start > self.window.start).then(|| time.start - self.window.start),
+            stop: (time.end < self.window.end).then(|| time.end - self.window.start),
+            retries,
+            cost: Known { value: plan.service.value.map(cost), source: plan.service.source.clone() },
+        };
+        draft::assign(&mut self.traffic.workloads, owner, task);
+    }
+}
+
+fn counted(requests: usize) -> String {
+    format!("{requests} request{}", if requests == 1 { "" } else { "s" })
+}

@@ -1,0 +1,24 @@
+//! Workloads and their tasks, from an audit log or else from two scrapes.
+
+mod families;
+mod logged;
+mod loops;
+mod occupancy;
+mod rates;
+mod retries;
+mod scraped;
+mod service;
+mod streams;
+
+pub use self::logged::from_log;
+pub use self::scraped::{add_missing_schemas, from_scrapes};
+use super::backtest::Observed;
+use super::draft::Workload;
+
+#[derive(Debug, Default)]
+pub struct Traffic {
+    pub workloads: Vec<Workload>,
+    pub observed: Observed,
+    pub findings: Vec<String>,
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,207 @@
+//! Groups a log's requests into a few dozen tasks.
+//!
+//! A *stream* is one family's requests of one shape. A busy stream is a task of its own. The others are merged, as
+//! little as will do: over namespaces, then over similar calls, and last over users. Merging never crosses a FlowSchema.
+
+use std::collections::{BTreeMap, HashMap};
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::families::{Family, MAX_COPIES, NODE_PATTERN};
+
+use crate::import::audit::{Log, Shape};
+use crate::import::draft::{Known, Owner};
+use crate::import::server::Server;
+use crate::kube::{Distinguisher, FlowSchema, PodTemplate, User};
+
+/// A group with this share of the requests, of their time or of the rejections is a task.
+const BUSY_SHARE: f64 = 0.01;
+/// How many tasks that are not busy keep their own user.
+const QUIET_TASKS: usize = 30;
+/// A merged task keeps its flows apart from this many requests on.
+const LEAST_SPREAD: f64 = 100.0;
+
+pub struct Stream<'a> {
+    pub family: u32,
+    shape: u32,
+    pub schema: &'a FlowSchema,
+    /// Indexes the config's levels.
+    pub level: usize,
+    pub width: u32,
+    /// Requests, their seconds, and rejections.
+    load: [f64; 3],
+    /// Indexes the groups.
+    pub group: u32,
+    /// Its flow's replica, if its task uses replicas to keep flows apart.
+    pub replica: Option<u32>,
+}
+
+/// The streams that become one task.
+pub struct Group {
+    pub owner: Owner,
+    pub name: String,
+    pub shape: Known<Shape>,
+    /// The busiest, which stands for all.
+    pub stream: u32,
+}
+
+/// Also sets each record's stream.
+pub fn streams<'a>(log: &mut Log, families: &[Family], places: &[(u32, u32)], server: &'a Server) -> Vec<Stream<'a>> {
+    let mut streams = IndexMap::<(u32, u32), Stream>::new();
+    for record in &mut log.records {
+        let (family, shape) = (places[record.client as usize].0, record.shape);
+        let entry = streams.entry((family, shape));
+        record.stream = entry.index() as u32;
+        let stream = entry.or_insert_with(|| {
+            let request = log.shapes[shape as usize].request().expect("the log keeps only valid shapes");
+            let schema = server.config.schema_for(&families[family as usize].member, &request);
+            let level = server.config.level_of(schema);
+            let width = server.work(&request, level).width();
+            Stream { family, shape, schema, level, width, load: [0.0; 3], group: 0, replica: None }
+        });
+        let load = [1.0, record.latency().as_secs(), record.is_rejected().into()];
+        stream.load = std::array::from_fn(|i| stream.load[i] + load[i]);
+    }
+    streams.into_values().collect()
+}
+
+/// Also sets each stream's group and replica. The users of `templates` are never merged with others.
+pub fn group(
+    streams: &mut [Stream],
+    log: &Log,
+    families: &[Family],
+    templates: &[PodTemplate],
+    server: &Server,
+) -> Vec<Group> {
+    let mut own_users: IndexSet<String> = templates.iter().map(|template| template.user().name).collect();
+    own_users.insert(NODE_PATTERN.into());
+    let keeps_user = |stream: &Stream| own_users.contains(&families[stream.family as usize].owner.user.value.name);
+    let mut flows = Flows::default();
+    let mut groups = Vec::new();
+    for members in merge(streams, &log.shapes, keeps_user) {
+        let group = describe(&members, streams, &log.shapes, families, server, &mut flows);
+        members.iter().for_each(|&member| streams[member].group = groups.len() as u32);
+        groups.push(group);
+    }
+    for group in &mut groups {
+        let stream = &streams[group.stream as usize];
+        if stream.replica.is_some() {
+            let replicas = (flows[&*stream.schema.name].len() as u32).min(MAX_COPIES);
+            group.owner.replicas = Known::observed(replicas, "one for each flow");
+        }
+    }
+    groups
+}
+
+/// By schema: the users or namespaces of its merged tasks. Their positions are replicas.
+type Flows = HashMap<String, IndexSet<String>>;
+
+/// The members of each group, busiest first in both.
+fn merge(streams: &[Stream], shapes: &[Shape], keeps_user: impl Fn(&Stream) -> bool) -> Vec<Vec<usize>> {
+    let total = |members: &[usize], i: usize| members.iter().map(|&member| streams[member].load[i]).sum::<f64>();
+    let mut rest: Vec<usize> = (0..streams.len()).collect();
+    let totals = [0, 1, 2].map(|i| total(&rest, i).max(f64::MIN_POSITIVE));
+    let weight = |members: &[usize]| (0..3).map(|i| total(members, i) / totals[i]).fold(0.0, f64::max);
+    let mut groups = Vec::new();
+    for round in 0..4 {
+        let mut candidates = BTreeMap::<_, Vec<usize>>::new();
+        for &member in &rest {
+            let (stream, shape) = (&streams[member], &shapes[streams[member].shape as usize]);
+            let call = [&shape.api, &shape.query, &shape.namespace].map(String::as_str);
+            let kept = [0, 1, 2].map(|i| if round == 0 || (round == 1 && i < 2) { call[i] } else { "" });
+            let key = (&stream.schema.name, kind(shape), stream.width, (round < 3).then_some(stream.family), kept);
+            candidates.entry(key).or_default().push(member);
+        }
+        let mut candidates: Vec<_> = candidates.into_values().map(|members| (weight(&members), members)).collect();
+        candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
+        rest.clear();
+        for (rank, (weight, members)) in candidates.into_iter().enumerate() {
+            let stays = match round {
+                0 | 1 => weight >= BUSY_SHARE,
+                2 => rank < QUIET_TASKS || weight >= BUSY_SHARE || keeps_user(&streams[members[0]]),
+                _ => true,
+            };
+            if stays { groups.push((weight, members)) } else { rest.extend(members) }
+        }
+    }
+    groups.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let by_requests = |(_, mut members): (f64, Vec<usize>)| {
+        members.sort_by(|&a, &b| streams[b].load[0].total_cmp(&streams[a].load[0]).then(a.cmp(&b)));
+        members
+    };
+    groups.into_iter().map(by_requests).collect()
+}
+
+fn kind(shape: &Shape) -> &'static str {
+    match shape.api.split(' ').next() {
+        Some("get" | "head") => "get",
+        Some("list") => "list",
+        Some("watch") => "watch",
+        _ => "write",
+    }
+}
+
+fn describe(
+    members: &[usize],
+    streams: &mut [Stream],
+    shapes: &[Shape],
+    families: &[Family],
+    server: &Server,
+    flows: &mut Flows,
+) -> Group {
+    let busiest = &streams[members[0]];
+    let (schema, family) = (busiest.schema, &families[busiest.family as usize]);
+    let (mut owner, mut shape) = (family.owner.clone(), shapes[busiest.shape as usize].clone());
+    let shape_of = |member: &usize| &shapes[streams[*member].shape as usize];
+    let calls = members.iter().map(|member| &shape_of(member).api).collect::<IndexSet<_>>().len();
+    let namespaces = members.iter().map(|member| &shape_of(member).namespace).collect::<IndexSet<_>>().len();
+    let users = members.iter().map(|&member| streams[member].family).collect::<IndexSet<_>>().len();
+    let requests: f64 = members.iter().map(|&member| streams[member].load[0]).sum();
+    // A stand-in must not take the traffic to another schema.
+    let keeps_schema = |user: &User, shape: &Shape| {
+        shape.request().is_some_and(|request| server.config.schema_for(user, &request).name == schema.name)
+    };
+
+    let mut spread = None;
+    if users > 1 {
+        owner.name = format!("other-{}", schema.name);
+        let name = family
+            .member
+            .as_service_account()
+            .map_or("other-{i}".into(), |(namespace, _)| User::service_account(namespace, "other-{i}").name);
+        let stand_in = User { name, groups: family.member.groups.clone() };
+        let is_possible = keeps_schema(&stand_in, &shape);
+        owner.user = Known::inferred(
+            if is_possible { stand_in } else { family.member.clone() },
+            "stands for the quiet users of its schema",
+        );
+        owner.replicas = Known::default(1, "one flow");
+        spread = schema.distinguisher.filter(|&by| is_possible && by == Distinguisher::ByUser);
+    }
+    let in_each = Shape { namespace: "namespace-{i}".into(), ..shape.clone() };
+    let is_wide = namespaces > 1 && requests >= LEAST_SPREAD && !shape.namespace.is_empty();
+    if schema.distinguisher == Some(Distinguisher::ByNamespace) && is_wide && keeps_schema(&family.member, &in_each) {
+        (shape, spread) = (in_each, schema.distinguisher);
+        owner.name.push_str("-by-namespace");
+    }
+    for &member in members {
+        let stream = &mut streams[member];
+        let flow = match spread {
+            Some(Distinguisher::ByUser) => Some(&families[stream.family as usize].owner.user.value.name),
+            Some(Distinguisher::ByNamespace) => Some(&shapes[stream.shape as usize].namespace),
+            None => None,
+        };
+        let rank = |flow: &String| {
+            flows.entry(schema.name.clone()).or_default().insert_full(flow.clone()).0 as u32 % MAX_COPIES
+        };
+        stream.replica = flow.map(rank);
+    }
+
+    let name = if calls > 1 { format!("{}-others", kind(&shape)) } else { shape.api.clone() };
+    let shape = match (calls, namespaces) {
+        (1, 1) => Known::observed(shape, format!("goes to {}", schema.level)),
+        (1, _) => Known::observed(shape, format!("in {namespaces} namespaces; goes to {}", schema.level)),
+        _ => Known::inferred(shape, format!("the commonest of {calls} rare ones; goes to {}", schema.level)),
+    };
+    Group { owner, name, shape, stream: members[0] as u32 }
+}

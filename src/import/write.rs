@@ -1,0 +1,249 @@
+//! The files of an imported scenario: TOML for a person to read and edit, and a CSV file for each trace.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+
+use super::draft::{Arrival, Cost, Known, Row, Spread, Task, Workload};
+use super::server::{self, Server};
+use crate::cpu::{CpuSpec, Gomaxprocs};
+use crate::engine::Nanos;
+use crate::kube::{Resource, User};
+use crate::source::printable;
+
+pub const MANIFESTS: &str = "apf.yaml";
+
+const LEGEND: &str = "\
+# Made by `throttlesim import`. Each figure is marked:
+#   observed  read from the inputs
+#   inferred  worked out from them, by a method that can be wrong
+#   default   the inputs say nothing of it
+";
+/// A part of a cost that is smaller than this share is left out.
+const LEAST_SHARE: f64 = 0.001;
+/// Writes are charged for their watchers from this many on.
+const CHARGED_WATCHERS: u32 = 10;
+
+#[derive(Default)]
+pub struct Page {
+    pub text: String,
+    /// Paths and contents.
+    pub traces: Vec<(String, String)>,
+}
+
+impl Page {
+    pub fn new(title: &str, duration: &Known<Nanos>, starts_idle: bool) -> Self {
+        let mut page = Self { text: LEGEND.into(), traces: Vec::new() };
+        page.line(format_args!("title = {}", quote(title)));
+        page.set("duration", quote(duration.value), duration);
+        if starts_idle {
+            page.set("warmup", quote("0s"), &Known::default((), "nothing is known of the time before"));
+        }
+        page
+    }
+
+    pub fn apiserver(&mut self, server: &Server, has_manifests: bool) {
+        self.line("\n[apiserver]");
+        self.set("version", quote(server.version.value), &server.version);
+        self.set("replicas", server.apiservers.value, &server.apiservers);
+        self.set("max_requests_inflight", server.flags.value[0], &server.flags);
+        self.line(format_args!("max_mutating_requests_inflight = {}", server.flags.value[1]));
+        if has_manifests {
+            self.set(
+                "manifests",
+                format_args!("[{}]", quote(MANIFESTS)),
+                &Known::observed((), "the objects that are not defaults"),
+            );
+        }
+        if let Some(consistent) = &server.consistent_list_from_cache {
+            self.set("consistent_list_from_cache", consistent.value, consistent);
+        }
+        if let Some(cores) = server.cores() {
+            let table =
+                format!("{{ node_cores = {}, gomaxprocs = \"node\", overhead = false }}", cores.min(Gomaxprocs::MAX));
+            self.set("cpu", table, &Known::inferred((), "its GOMAXPROCS; the metrics show no limit"));
+        }
+    }
+
+    /// The resources whose count, size or watchers decide what a task is charged.
+    pub fn resources(&mut self, server: &Server, workloads: &[Workload]) {
+        let mut used = BTreeMap::<_, (bool, bool)>::new();
+        let tasks = workloads.iter().flat_map(|workload| &workload.tasks);
+        for request in tasks.filter_map(|task| task.shape.value.request()).filter(|request| request.is_resource) {
+            let (listed, written) = used.entry(server::key(&request)).or_default();
+            *listed |= matches!(&*request.verb, "list" | "watch" | "deletecollection");
+            *written |= request.is_mutation();
+        }
+        for (resource, (listed, written)) in used {
+            let mut stock = server.stock(&resource);
+            let everywhere = stock.watchers.remove("").unwrap_or(0);
+            stock.watchers.retain(|_, open| *open + everywhere >= CHARGED_WATCHERS);
+            let watched = written && (everywhere >= CHARGED_WATCHERS || !stock.watchers.is_empty());
+            if listed || watched {
+                self.line(format_args!("\n[resource.{}]", key(&Resource::word(&resource.0, &resource.1))));
+                self.set("count", stock.count.value, &stock.count);
+                self.set("size", stock.size.value, &stock.size);
+            }
+            if watched {
+                self.set("watchers", everywhere, &Known::observed((), "open on all namespaces"));
+            }
+            // Only the namespaces that some task writes to.
+            let is_used = |namespace: &str| {
+                workloads.iter().flat_map(|w| &w.tasks).any(|task| task.shape.value.namespace == namespace)
+            };
+            for (namespace, open) in stock.watchers.iter().filter(|(namespace, _)| watched && is_used(namespace)) {
+                self.set(&format!("namespace_watchers.{}", key(namespace)), open, &Known::observed((), "in the log"));
+            }
+        }
+    }
+
+    pub fn workload(&mut self, workload: &Workload) {
+        let owner = &workload.owner;
+        self.line(format_args!("\n[workload.{}]", owner.name));
+        self.identity(&owner.user);
+        if owner.replicas.value != 1 {
+            self.set("replicas", owner.replicas.value, &owner.replicas);
+        }
+        if let (Some(limit), Some(gomaxprocs)) = (&workload.cpu_limit, &workload.gomaxprocs) {
+            let millicores = limit.value.map(|millicores| millicores.min(u64::from(Gomaxprocs::MAX) * 1_000));
+            let cores = millicores.unwrap_or(0).div_ceil(1_000).max(CpuSpec::default().node_cores.into());
+            self.set("cpu.node_cores", cores, &Known::default((), "no manifest shows it"));
+            self.set(
+                "cpu.limit",
+                quote(millicores.map_or("none".into(), |millicores| format!("{millicores}m"))),
+                limit,
+            );
+            match gomaxprocs.value {
+                Gomaxprocs::Fixed(procs) => self.set("cpu.gomaxprocs", procs, gomaxprocs),
+                rule => self.set("cpu.gomaxprocs", quote(rule), gomaxprocs),
+            }
+        }
+        if workload.tasks.is_empty() {
+            self.line("# task.work = { arrival = { poisson = 10 }, steps = [{ cpu = \"5ms\" }] }");
+        }
+        for task in &workload.tasks {
+            self.task(workload, task);
+        }
+    }
+
+    fn identity(&mut self, user: &Known<User>) {
+        let account = user.value.as_service_account().map(|(namespace, name)| format!("{namespace}/{name}"));
+        match account.filter(|account| User::parse_service_account(account).is_ok()) {
+            Some(account) => self.set("service_account", quote(account), user),
+            None => self.set("user", quote(&user.value.name), user),
+        }
+        let implied = User::authenticated(&user.value.name, [""; 0]);
+        let groups: Vec<_> = user.value.groups.iter().filter(|group| !implied.is_in(group)).map(quote).collect();
+        if !groups.is_empty() {
+            self.line(format_args!("groups = [{}]", groups.join(", ")));
+        }
+    }
+
+    fn task(&mut self, workload: &Workload, task: &Task) {
+        self.line(format_args!("\n[workload.{}.task.{}]", workload.owner.name, task.name));
+        let arrival = match &task.arrival.value {
+            Arrival::Trace(rows) => {
+                let path = format!("traces/{}.{}.csv", workload.owner.name, task.name);
+                self.traces.push((path.clone(), trace(rows, task.cost.value)));
+                format!("trace = {}", quote(path))
+            }
+            Arrival::Poisson(rate) => {
+                format!("poisson = {}", rounded(rate / f64::from(workload.owner.replicas.value)).clamp(1e-6, 1e7))
+            }
+            Arrival::Closed { clients, think } => format!("closed = {clients}, think = {}", distribution(*think, 1.0)),
+        };
+        self.set("arrival", format_args!("{{ {arrival} }}"), &task.arrival);
+        for (name, time) in [("start", task.start), ("stop", task.stop)] {
+            time.inspect(|time| self.line(format_args!("{name} = {}", quote(Nanos::millis(time.0 / 1_000_000)))));
+        }
+        if let Some(retries) = &task.retries {
+            self.set("client.retries", retries.value, retries);
+        }
+        let shape = &task.shape.value;
+        let words = [
+            ("api", &*shape.api),
+            ("namespace", &shape.namespace),
+            ("name", shape.name().unwrap_or("")),
+            ("query", &shape.query),
+        ];
+        let mut step: Vec<_> = words
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(key, text)| format!("{key} = {}", quote(text)))
+            .collect();
+        step.extend(task.cost.value.map(cost));
+        self.line(format_args!("# Call {}. Cost {}.", printable(&task.shape.source), printable(&task.cost.source)));
+        self.line(format_args!("steps = [{{ {} }}]", step.join(", ")));
+    }
+
+    fn set<T>(&mut self, key: &str, value: impl Display, known: &Known<T>) {
+        self.line(format_args!("{key} = {value}  # {}", printable(&known.source)));
+    }
+
+    fn line(&mut self, text: impl Display) {
+        writeln!(self.text, "{text}").expect("a string takes any text");
+    }
+}
+
+/// The parts of a cost that are worth writing. There is always one that replaces the built-in costs.
+fn parts(cost: Cost) -> impl Iterator<Item = (&'static str, f64)> + Clone {
+    let is_kept =
+        move |&(part, share): &(&str, f64)| share >= LEAST_SHARE || (part == "wait" && cost.shares[0] < LEAST_SHARE);
+    Cost::PARTS.into_iter().zip(cost.shares).filter(is_kept)
+}
+
+fn cost(cost: Cost) -> String {
+    let part = |(part, share)| match cost.time {
+        Some(time) => format!("{part} = {}", distribution(time, share)),
+        None => format!("{part} = {{ column = \"{part}_ms\" }}"),
+    };
+    format!("cost = {{ {} }}", parts(cost).map(part).collect::<Vec<_>>().join(", "))
+}
+
+fn trace(rows: &[Row], cost: Option<Cost>) -> String {
+    let columns = cost.filter(|cost| cost.time.is_none()).into_iter().flat_map(parts);
+    let mut text =
+        columns.clone().fold(String::from("at_ms,replica"), |header, (part, _)| format!("{header},{part}_ms"));
+    let millis =
+        |time: Nanos| std::fmt::from_fn(move |f| write!(f, "{}.{:03}", time.0 / 1_000_000, time.0 / 1_000 % 1_000));
+    for row in rows {
+        write!(text, "\n{},{}", millis(row.at), row.replica).expect("a string takes any text");
+        for (_, share) in columns.clone() {
+            write!(text, ",{}", millis(row.service.scaled(share))).expect("a string takes any text");
+        }
+    }
+    text + "\n"
+}
+
+/// The simplest distribution with this variation, and with `share` of this mean.
+fn distribution(Spread { mean, variation }: Spread, share: f64) -> String {
+    const Z_99: f64 = 2.326;
+    const MAX_VARIATION: f64 = 3.0;
+    let time = |seconds: f64| quote(Nanos::from_secs(rounded(seconds * share)).min(Nanos::secs(86_400)));
+    if variation < 0.1 || mean * share < 1e-6 {
+        time(mean)
+    } else if (0.75..1.33).contains(&variation) {
+        format!("{{ exponential = {} }}", time(mean))
+    } else {
+        let log_variance = variation.min(MAX_VARIATION).powi(2).ln_1p();
+        let median = mean / (log_variance / 2.0).exp();
+        format!(
+            "{{ lognormal = {{ p50 = {}, p99 = {} }} }}",
+            time(median),
+            time(median * (Z_99 * log_variance.sqrt()).exp())
+        )
+    }
+}
+
+/// To three significant digits.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.2e}").parse().expect("a printed number can be read")
+}
+
+/// JSON's strings are TOML's too, and stay on one line.
+fn quote(text: impl ToString) -> String {
+    serde_json::Value::from(text.to_string()).to_string().replace('\u{7f}', "\\u007f")
+}
+
+fn key(name: &str) -> String {
+    if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') { name.into() } else { quote(name) }
+}
