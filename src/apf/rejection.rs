@@ -7,7 +7,7 @@ use crate::engine::{Nanos, Time};
 const MAX_SECONDS: i64 = 32;
 
 /// Why a request was answered 429.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reason {
     QueueFull,
     TimeOut,

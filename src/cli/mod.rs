@@ -4,6 +4,7 @@ mod classify;
 mod compare;
 mod completions;
 mod examples;
+mod exports;
 pub mod files;
 pub mod flags;
 mod import;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::Status;
+use super::exports::Exports;
 use super::files::Files;
 use super::flags::{Check, Output, Overrides, Runs};
 use super::terminal::{self, Progress};
@@ -33,8 +34,10 @@ pub struct Args {
     #[command(flatten)]
     files: Files,
     /// Print one scenario file that holds every override and manifest, and do not run it
-    #[arg(long, conflicts_with_all = ["check", "format", "report", "plots"])]
+    #[arg(long, conflicts_with_all = ["check", "format", "report", "plots", "Exports"])]
     show_config: bool,
+    #[command(flatten)]
+    exports: Exports,
 }
 
 #[derive(Serialize)]
@@ -53,6 +56,7 @@ impl Args {
             return Ok(Status::Done);
         }
         self.files.check()?;
+        self.exports.write(&model, self.files.existing())?;
         let seeds = seeds(model.seed, self.runs.runs);
         let recording = self.files.recording();
         let progress = Progress::new("simulating", STEPS_PER_RUN * seeds.len() as u64);

@@ -1,11 +1,15 @@
 //! Watching a run as it goes, for what is too much to keep.
 
+use std::ops::ControlFlow;
+
 use super::Flow;
-use crate::apf::Reason;
+use crate::apf::{Controller, Reason, Work};
+use crate::cpu::{CpuSpec, CpuStats};
 use crate::engine::{Nanos, Time};
 use crate::kube::RequestInfo;
+use crate::scenario::{REPLICA, Task};
 
-/// Is told of a run's progress, and if it asks, of every request.
+/// Is told of a run's progress, and if it asks, of every request and of the state at some times.
 pub trait Observer {
     /// The share of the warm-up and the window that is done. Called every few milliseconds of work.
     fn progress(&mut self, _done: f64) {}
@@ -16,14 +20,30 @@ pub trait Observer {
 
     /// Called as each ends, in order of time.
     fn exchange(&mut self, _exchange: &Exchange) {}
+
+    /// From the start of the warm-up on.
+    fn snapshot_times(&self) -> Vec<Time> {
+        Vec::new()
+    }
+
+    /// Called after all that happens at each of those times, and can stop the run. One that wants exchanges is also
+    /// shown the state in which the run ends.
+    fn snapshot(&mut self, _snapshot: &Snapshot) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
 }
 
 /// One HTTP exchange, as the server saw it.
 #[derive(Clone, Copy, Debug)]
 pub struct Exchange<'a> {
-    pub task: &'a str,
+    /// Exchanges of one kind have the same task, request and flow.
+    pub kind: (u32, u32),
+    pub task: &'a Task,
     pub replica: u32,
     pub instance: u32,
+    pub method: &'static str,
+    /// May hold [`REPLICA`].
+    pub url: &'a str,
     /// As replica 0 sends it.
     pub request: &'a RequestInfo,
     /// None if it bypassed APF. Its `attempts` are not kept up.
@@ -34,15 +54,40 @@ pub struct Exchange<'a> {
     /// None if it never ran.
     pub dispatched: Option<Time>,
     pub ended: Time,
-    /// Its time less queue wait and webhooks.
-    pub sli: Nanos,
+    /// Its time less queue wait and webhooks, if the SLI counts it.
+    pub sli: Option<Nanos>,
+    /// 0 if it got none.
     pub seats: u32,
     pub ending: Ending,
     /// False if the client had gone, or had already been sent a 504.
     pub answered: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl Exchange<'_> {
+    /// Its URL or its user's name, as its own replica has it.
+    pub fn own(&self, text: &str) -> String {
+        text.replace(REPLICA, &self.replica.to_string())
+    }
+
+    /// The HTTP status that the server records, which is 504 once it has stopped waiting for the handler.
+    pub fn status(&self) -> Option<u16> {
+        Some(match self.ending {
+            Ending::Lost | Ending::Unfinished => return None,
+            Ending::Rejected(_) => 429,
+            Ending::Served if self.answered && self.request.verb == "create" => 201,
+            Ending::Served if self.answered => 200,
+            Ending::Denied if self.answered => 500,
+            _ => 504,
+        })
+    }
+
+    /// Its time in a queue.
+    pub fn wait(&self) -> Nanos {
+        self.dispatched.unwrap_or(self.ended) - self.arrived
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ending {
     Served,
     Rejected(Reason),
@@ -52,4 +97,50 @@ pub enum Ending {
     GaveUp,
     /// By its client, while it ran.
     Cancelled,
+    /// With its apiserver.
+    Lost,
+    /// It is still in the server.
+    Unfinished,
+}
+
+/// The state of the servers and containers at one time.
+pub struct Snapshot<'a> {
+    pub at: Time,
+    /// Whether the run ends here.
+    pub is_last: bool,
+    /// By instance. None while it is down.
+    pub servers: Vec<Option<&'a Controller>>,
+    /// The requests that wait for seats or hold some.
+    pub occupants: Vec<Occupant<'a>>,
+    /// The apiservers, and the replicas that have a CPU table.
+    pub containers: Vec<Container<'a>>,
+}
+
+pub struct Occupant<'a> {
+    /// Its name in [`crate::apf::QueueState::waiting`].
+    pub owner: u32,
+    pub phase: Phase,
+    /// None if its level has no queues.
+    pub queue: Option<u32>,
+    pub work: Work,
+    pub flow: &'a Flow,
+    pub so_far: Exchange<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Waiting,
+    Running,
+    /// It has been answered, and still holds its seats.
+    Lingering,
+}
+
+pub struct Container<'a> {
+    /// None for an apiserver.
+    pub workload: Option<&'a str>,
+    pub replica: u32,
+    /// With the limit that it has now.
+    pub cpu: CpuSpec,
+    /// Since the start of the warm-up.
+    pub stats: CpuStats,
 }

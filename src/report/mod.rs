@@ -5,6 +5,7 @@ pub mod classify;
 pub mod compare;
 pub mod diagnosis;
 mod figure;
+pub mod export;
 pub mod format;
 pub mod import;
 pub mod lint;

@@ -44,6 +44,7 @@ pub enum Event {
     Change(u32),
     Reading(u32),
     Sample(u32),
+    Snapshot,
     DrainEnds,
 }
 
@@ -109,6 +110,7 @@ impl<'a> World<'a> {
             running: true,
             stopped: None,
         };
+        world.schedule_snapshots();
         // At one instant, by the tie rule: the window opens or closes, then a change applies, then load arrives.
         world.schedule_readings();
         world.schedule_changes();
@@ -193,6 +195,7 @@ impl<'a> World<'a> {
             Event::Change(change) => self.apply_change(change),
             Event::Reading(step) => self.on_reading(step),
             Event::Sample(sample) => self.on_sample(sample),
+            Event::Snapshot => self.on_snapshot(),
             Event::DrainEnds => self.running = false,
         }
     }

@@ -1,7 +1,10 @@
 //! Writing a file whole or not at all.
 
-use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
 
 use super::{Diagnostic, Result};
 
@@ -26,28 +29,75 @@ impl Existing {
 
 /// Writes a file through a temporary one beside it, creating its folder if need be.
 pub fn write_atomically(path: &Path, contents: &[u8], existing: Existing) -> Result<()> {
-    existing.check(path)?;
-    write_and_rename(path, contents, existing).map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists if path.exists() => already_exists(path),
-        _ => Diagnostic::error(format!("cannot write {}: {error}", path.display())),
-    })
+    stream_atomically(path, existing, |out| out.write_all(contents))
 }
 
-fn write_and_rename(path: &Path, contents: &[u8], existing: Existing) -> io::Result<()> {
+/// The same, for contents that are too large to hold.
+pub fn stream_atomically(
+    path: &Path,
+    existing: Existing,
+    write: impl FnOnce(&mut Draft) -> io::Result<()>,
+) -> Result<()> {
+    let mut draft = Draft::new(path, existing)?;
+    write(&mut draft).map_err(|error| cannot_write(path, error))?;
+    draft.publish()
+}
+
+/// A file that is being written. Dropped before it is published, it leaves nothing behind.
+pub struct Draft {
+    file: BufWriter<File>,
+    temporary: Option<TempPath>,
+    path: PathBuf,
+    existing: Existing,
+}
+
+impl Draft {
+    pub fn new(path: &Path, existing: Existing) -> Result<Self> {
+        existing.check(path)?;
+        let (file, temporary) = open(path).map_err(|error| cannot_write(path, error))?;
+        Ok(Self { file: BufWriter::with_capacity(1 << 16, file), temporary, path: path.into(), existing })
+    }
+
+    pub fn publish(self) -> Result<()> {
+        let Self { mut file, temporary, path, existing } = self;
+        file.flush().map_err(|error| cannot_write(&path, error))?;
+        drop(file);
+        let renamed = temporary.map_or(Ok(()), |temporary| match existing {
+            Existing::Refuse => temporary.persist_noclobber(&path),
+            Existing::Replace => temporary.persist(&path),
+        });
+        renamed.map_err(|failure| cannot_write(&path, failure.error))
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
     // Renaming would put a plain file in the place of a pipe or of /dev/null.
     if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return std::fs::write(path, contents);
+        return Ok((File::create(path)?, None));
     }
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     // Unlike tempfile's own, a file made this way gets the user's usual permissions.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    file.write_all(contents)?;
-    match existing {
-        Existing::Refuse => file.persist_noclobber(path)?,
-        Existing::Replace => file.persist(path)?,
-    };
-    Ok(())
+    let (file, temporary) = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
+    Ok((file, Some(temporary)))
+}
+
+/// The error for a failed write to `path`.
+pub fn cannot_write(path: &Path, error: io::Error) -> Diagnostic {
+    match error.kind() {
+        ErrorKind::AlreadyExists if path.exists() => already_exists(path),
+        _ => Diagnostic::error(format!("cannot write {}: {error}", path.display())),
+    }
 }
 
 fn already_exists(path: &Path) -> Diagnostic {

@@ -414,6 +414,18 @@ impl QueueSet {
         self.blocked_dispatches
     }
 
+    /// The index of a waiting request's queue, and its work.
+    pub fn find_waiter(&self, waiter: Waiter) -> (Option<u32>, Work) {
+        let Entry { slot, work, .. } = *self.queues.entry(waiter.place);
+        (self.queues.index_of(slot), work)
+    }
+
+    /// The same for a request that holds seats. Only a write has final seats, and they are then its width.
+    pub fn find_holder(&self, seats: Seats) -> (Option<u32>, Work) {
+        let last = if seats.extra > Nanos::ZERO { seats.width } else { 0 };
+        (self.queues.index_of(seats.slot), Work { initial: seats.initial, last, extra: seats.extra })
+    }
+
     /// Every queue, in order of index.
     pub fn queues(&self) -> impl ExactSizeIterator<Item = QueueState> {
         (0..self.queues.count()).map(|index| {

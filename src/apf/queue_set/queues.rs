@@ -146,6 +146,14 @@ impl Queues {
         (place, self.links[place].entry.work)
     }
 
+    pub fn entry(&self, place: u32) -> &Entry {
+        &self.links[place].entry
+    }
+
+    pub fn index_of(&self, slot: u32) -> Option<u32> {
+        (slot != NO_QUEUE).then(|| self.records[slot].index)
+    }
+
     /// A queue's waiting requests, oldest first.
     pub fn entries(&self, queue: &Queue) -> impl Iterator<Item = &Entry> + use<'_> {
         let mut place = queue.anchor;

@@ -5,7 +5,7 @@ mod series;
 
 use std::fmt;
 
-pub use series::{ALLOWED_SLOW_SHARE, DURATION_BOUNDS, SCRAPE_INTERVAL, SLI_BOUNDS, SliSeries};
+pub use series::{ALLOWED_SLOW_SHARE, DURATION_BOUNDS, SCRAPE_INTERVAL, SLI_BOUNDS, SliSeries, last_scrape};
 
 use crate::engine::Nanos;
 use crate::kube::RequestInfo;

@@ -32,6 +32,11 @@ pub const SLI_BOUNDS: &[Nanos] = DURATION_BOUNDS.split_at(2).1;
 
 const MINUTE: Nanos = Nanos::secs(60);
 
+/// The test that Prometheus sees lasts from time 0 to the first scrape after the run.
+pub fn last_scrape(run_ends: Time) -> Time {
+    Time::ZERO + SCRAPE_INTERVAL * (*ticks_between(run_ends, run_ends, SCRAPE_INTERVAL).start()).max(1)
+}
+
 /// Exact counts of the window's calls.
 #[derive(Clone, Copy, Debug, Default)]
 struct Tally {

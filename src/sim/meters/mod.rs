@@ -1,20 +1,20 @@
 //! What is counted during a run, and the result that is made from it.
 
 mod doubts;
+mod observed;
 mod plots;
 mod summary;
 mod window;
 
 use self::plots::PlotData;
 use super::plan::Plan;
-use super::server::{Request, RequestId};
+use super::server::Request;
 use super::workload::Fiber;
-use super::world::{NONE, World};
 use crate::apf::{LevelId, Reason, Seats};
 use crate::cpu::CpuStats;
 use crate::engine::{Nanos, Time};
 use crate::measure::sli::SliSeries;
-use crate::measure::{CacheOutcome, Ending, Exchange, Failure, LeaseOutcome, LevelTally, Recording, Spent, TaskTally};
+use crate::measure::{CacheOutcome, Failure, LeaseOutcome, LevelTally, Recording, Spent, TaskTally};
 
 pub struct Meters {
     pub in_window: bool,
@@ -189,35 +189,5 @@ impl Meters {
             let peak = &mut self.instances[instance as usize].peak_list_bytes;
             *peak = in_flight.max(*peak);
         }
-    }
-}
-
-impl World<'_> {
-    #[inline(always)]
-    pub fn note_exchange(&mut self, id: RequestId, ending: Ending) {
-        if self.meters.wants_exchanges {
-            self.tell_observer(id, ending);
-        }
-    }
-
-    #[cold]
-    fn tell_observer(&mut self, id: RequestId, ending: Ending) {
-        let (now, site, request) = (self.now(), self.site_of(id), &self.requests[id]);
-        let Some(observer) = &mut self.observer else { return };
-        observer.exchange(&Exchange {
-            task: &self.plan.model.tasks[site.task].name,
-            replica: request.replica,
-            instance: request.instance,
-            request: &site.info,
-            flow: self.routes.flow(request.flow),
-            in_window: request.counted,
-            arrived: request.arrived,
-            dispatched: request.executing.then(|| request.seats.map_or(request.arrived, Seats::since)),
-            ended: now,
-            sli: now - request.handled_from.min(now),
-            seats: request.seats.map_or(0, Seats::width),
-            ending,
-            answered: request.client != NONE,
-        });
     }
 }

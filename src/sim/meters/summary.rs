@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::CpuTally;
 use crate::engine::{Nanos, Time};
 use crate::measure::objectives::{self, CallTimes, percent};
-use crate::measure::sli::SCRAPE_INTERVAL;
+use crate::measure::sli::last_scrape;
 use crate::measure::{
     ApiserverOutcome, CpuOutcome, FORMAT, Failure, InformerOutcome, InstanceOutcome, Miss, Objective, Outcome, SliRow,
     TaskOutcome, Verdict, WorkloadOutcome, share,
@@ -57,6 +57,7 @@ impl World<'_> {
         let now = self.now();
         self.close_window();
         self.close_requests();
+        self.close_observer();
         self.routes.forget();
         (0..self.replicas.len() as u32).for_each(|replica| self.retire_node(replica));
         for desk in 0..self.desks.len() {
@@ -116,10 +117,8 @@ impl World<'_> {
         outcome
     }
 
-    /// The test that Prometheus sees lasts until the first scrape after the run.
     fn sli(&self, misses: &mut Vec<Miss>) -> Vec<SliRow> {
-        let scrapes = (self.now().0.max(1) + SCRAPE_INTERVAL.0 - 1) / SCRAPE_INTERVAL.0;
-        let end = Time::ZERO + SCRAPE_INTERVAL * scrapes;
+        let end = last_scrape(self.now());
         let series: BTreeMap<_, _> = self.plan.sli_keys.iter().zip(&self.meters.sli).collect();
         let mut rows = Vec::new();
         for (key, series) in series.into_iter().filter(|(_, series)| series.calls() > 0) {

@@ -167,6 +167,7 @@ impl World<'_> {
             if let State::Webhook(callee) = request.state {
                 self.fibers[callee].origin = Origin::Nobody;
             }
+            self.note_exchange(id, Ending::Lost);
             if request.client != NONE {
                 self.charge_client(id);
                 self.answer(id, Answer::Reset);

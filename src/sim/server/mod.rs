@@ -7,5 +7,5 @@ mod routes;
 mod writes;
 
 pub use instance::Instance;
-pub use request::{REFUSAL, Request, RequestId};
+pub use request::{REFUSAL, Request, RequestId, State};
 pub use routes::Routes;
