@@ -4,8 +4,8 @@
 pub mod classify;
 pub mod compare;
 pub mod diagnosis;
-mod figure;
 pub mod export;
+mod figure;
 pub mod format;
 pub mod import;
 pub mod lint;

@@ -37,6 +37,14 @@ pub const EXAMPLES: &[Example] = examples![
     "apiserver-restart-stuck",
     "istio-pilot",
     "istio-mixer",
+    "lessons/shares",
+    "lessons/qps",
+    "lessons/borrowing",
+    "lessons/sharding",
+    "lessons/wide-lists",
+    "lessons/queue-or-reject",
+    "lessons/green-sli",
+    "lessons/idle-pod",
 ];
 
 impl Example {

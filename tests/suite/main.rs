@@ -3,8 +3,12 @@
 mod apf;
 mod behaviour;
 mod browser;
+#[cfg(unix)]
+mod docs;
 mod explain;
+mod exports;
 mod fuzz_input;
+mod lessons;
 mod lint;
 mod manifests;
 mod page;

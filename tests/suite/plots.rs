@@ -11,6 +11,14 @@ const GALLERY: &[(&str, &str, &[&str])] = &[
     ("list-flood-isolated", "run list-flood-isolated", &["breakdown"]),
     ("gomaxprocs-node", "run gomaxprocs-node", &["cpu-app", "distribution"]),
     ("gomaxprocs-limit", "run gomaxprocs-limit", &["cpu-app"]),
+    ("lesson-shares", "run lessons/shares", &["seats"]),
+    ("lesson-qps", "run lessons/qps", &["seats"]),
+    ("lesson-borrowing", "run lessons/borrowing", &["seats"]),
+    ("lesson-sharding", "run lessons/sharding", &["flows-global-default"]),
+    ("lesson-wide-lists", "run lessons/wide-lists", &["seats"]),
+    ("lesson-queue-or-reject", "run lessons/queue-or-reject", &["distribution"]),
+    ("lesson-green-sli", "run lessons/green-sli", &["latency"]),
+    ("lesson-idle-pod", "run lessons/idle-pod", &["cpu-app"]),
 ];
 
 /// Another platform's maths library may round a draw differently, and so move a pixel.

@@ -300,7 +300,9 @@ fn the_reference_has_every_key_and_built_in_scenario_and_its_examples_load() {
     assert!(keys.len() > 150);
     assert_eq!(keys.iter().find(|key| !words.contains(&key.as_str())), None);
     assert_eq!(EXAMPLES.iter().map(|example| example.name).find(|name| !page.contains(&format!("`{name}`"))), None);
-    assert_eq!(fs::read_dir(project("scenarios")).unwrap().count(), EXAMPLES.len());
+    let files =
+        ["scenarios", "scenarios/lessons"].into_iter().flat_map(|folder| fs::read_dir(project(folder)).unwrap());
+    assert_eq!(files.filter(|file| file.as_ref().unwrap().path().is_file()).count(), EXAMPLES.len());
     for block in page.split("```toml\n").skip(1) {
         model(block.split("```").next().unwrap(), &[]);
     }

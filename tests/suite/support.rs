@@ -35,7 +35,8 @@ pub fn assert_section_fresh(path: &str, marker: &str, text: &str) {
     });
 }
 
-fn assert_unchanged_by(path: &str, generate: impl FnOnce(&str) -> String) {
+/// As [`assert_fresh`], for what `generate` makes of the file's present text.
+pub fn assert_unchanged_by(path: &str, generate: impl FnOnce(&str) -> String) {
     // Tests run in parallel, and several may own sections of one page.
     static EDITING: Mutex<()> = Mutex::new(());
     let _editing = EDITING.lock().unwrap_or_else(PoisonError::into_inner);
