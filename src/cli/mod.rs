@@ -3,6 +3,7 @@
 mod classify;
 mod compare;
 mod completions;
+mod cpu;
 mod examples;
 mod exports;
 pub mod files;
@@ -48,6 +49,7 @@ enum Command {
     Lint(lint::Args),
     Serve(serve::Args),
     Import(import::Args),
+    Cpu(cpu::Args),
     Examples(examples::Args),
     Schema(schema::Args),
     Completions(completions::Args),
@@ -64,6 +66,7 @@ impl Command {
             Self::Lint(args) => args.run(),
             Self::Classify(args) => args.run(),
             Self::Serve(args) => args.run(),
+            Self::Cpu(args) => args.run(),
             Self::Examples(args) => args.run(),
             Self::Schema(args) => args.run(),
             Self::Completions(args) => args.run(),

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod diagnosis;
 pub mod export;
 mod figure;
+pub mod cpu;
 pub mod format;
 pub mod import;
 pub mod lint;

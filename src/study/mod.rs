@@ -1,5 +1,6 @@
 //! Questions asked of a configuration, or of many runs.
 
+pub mod cpu;
 pub mod explain;
 pub mod tune;
 

@@ -5,6 +5,7 @@ mod behaviour;
 mod browser;
 #[cfg(unix)]
 mod docs;
+mod cpu;
 mod explain;
 mod exports;
 mod fuzz_input;
