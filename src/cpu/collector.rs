@@ -75,9 +75,9 @@ impl Collector {
     /// Counts an allocation, and returns the marking that its goroutine must do for it.
     pub fn allocate(&mut self, bytes: u64) -> Nanos {
         // An allocation of several times the headroom sits through whole cycles of its own.
-        let whole_cycles = (bytes as f64 / self.headroom).floor();
-        self.cycles += whole_cycles as u64;
-        self.allocated += bytes as f64 - whole_cycles * self.headroom;
+        let own_cycles = (bytes as f64 / self.headroom).floor();
+        self.cycles += own_cycles as u64;
+        self.allocated += bytes as f64 - own_cycles * self.headroom;
         let along = (self.allocated / self.headroom - TRIGGER) / (1.0 - TRIGGER);
         let mut assist = Nanos::ZERO;
         if self.phase == Phase::Off && along >= 0.0 {
@@ -87,7 +87,16 @@ impl Collector {
             self.unclaimed -= assist;
             self.end_if_marked();
         }
-        (assist + self.cycle_work.scaled(whole_cycles)).min(Nanos::MAX)
+        (assist + self.cycle_work.scaled(own_cycles)).min(Nanos::MAX)
+    }
+
+    /// For a process that has no Ps to hand chunks to: counts an allocation, and returns the cycles that it sets off
+    /// and all their marking.
+    pub fn whole_cycles(&mut self, bytes: u64) -> Option<(u64, Nanos)> {
+        self.allocated += bytes as f64;
+        let cycles = (self.allocated / self.headroom).floor();
+        self.allocated -= cycles * self.headroom;
+        (cycles > 0.0).then(|| (cycles as u64, self.cycle_work.scaled(cycles)))
     }
 
     pub fn has_work(&self) -> bool {

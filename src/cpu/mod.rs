@@ -26,4 +26,4 @@ pub use pool::Phases;
 pub use process::{Done, Goroutine, Job, Process, Wake};
 pub use shared::{SharedCpu, SharedDone, Ticket};
 pub use spec::{CpuSpec, GcSpec, Gomaxprocs};
-pub use stats::CpuStats;
+pub use stats::{CpuStats, SoFar};

@@ -1,4 +1,4 @@
-//! A container's cumulative counters.
+//! A container's cumulative counters, and those of one job.
 
 use std::ops::{Add, Sub};
 
@@ -18,6 +18,13 @@ pub struct CpuStats {
     pub gc_cycles: u64,
     /// The part of `used` that threads above the limit wasted.
     pub surplus_cpu: Nanos,
+}
+
+/// How an unfinished job has spent its time. The rest of it was spent waiting for the CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SoFar {
+    pub cpu: Nanos,
+    pub throttled: Nanos,
 }
 
 macro_rules! by_field {

@@ -129,8 +129,10 @@ fn slack_from_idle_cpus_ends_a_stall_before_the_boundary() {
 #[test]
 fn a_queued_goroutine_is_throttled_with_the_process() {
     let mut process = process(fine_ticks(exact(2, 1, Some(50))));
-    process.wake(at(0), 0, job(6), Wake::Request);
-    process.wake(at(0), 1, job(0), Wake::Request);
+    let goroutines = [6, 0].map(|work| process.wake(at(0), 0, job(work), Wake::Request));
+    run_until(&mut process, at(50));
+    let so_far = goroutines.map(|goroutine| process.so_far(at(50), goroutine));
+    assert_eq!(so_far.map(|spent| [spent.cpu, spent.throttled].map(millis)), [[5, 45], [0, 45]]);
     let ended = run_until(&mut process, Time::NEVER);
     assert_eq!(ended.iter().map(|(_, done)| millis(done.throttled)).collect::<Vec<_>>(), [95, 95]);
 }
@@ -214,6 +216,17 @@ fn the_idle_server_uses_quota_but_no_more_than_there_is() {
         let mut server = server(exact(2, 2, limit)).with_idle_cores(0.025);
         assert_eq!((server.next_deadline(), millis(server.stats(at(10_000)).used)), (Time::NEVER, used));
     }
+}
+
+#[test]
+fn the_servers_collector_takes_cpu_from_its_requests() {
+    let gc = Some(GcSpec { live_heap: 100 << 20, gogc: 100, cycle_cpu: Some(Nanos::millis(20)) });
+    let mut server = server(CpuSpec { gc, ..exact(1, 1, None) });
+    (0..5).for_each(|_| server.allocate(at(0), 50 << 20));
+    server.run(at(0), 0, Nanos::millis(10));
+    assert_eq!(serve_until(&mut server, Time::NEVER)[0].0, at(30));
+    let stats = server.stats(at(1_000));
+    assert_eq!((stats.gc_cycles, millis(stats.used)), (2, 70));
 }
 
 #[test]

@@ -141,3 +141,35 @@ fn the_published_gomaxprocs_table_is_reproduced_in_direction() {
     }
     assert!((0.4..0.6).contains(&(rows[5].2[0] / rows[1].2[0])), "throughput halves");
 }
+
+#[test]
+fn a_time_out_under_a_limit_is_put_down_to_throttling() {
+    let outcome = simulate(
+        r#"duration = "10s"
+        apiserver.cpu = { limit = "100m" }
+        [workload.slow]
+        cpu = { limit = "100m" }
+        task.run = { arrival = { once = 1 }, timeout = "2s", steps = [{ cpu = "5s" }] }
+        [workload.client]
+        task.run = { arrival = { once = 1 }, timeout = "2s", steps = [{ api = "get pods", name = "a", cost = { cpu = "5s" } }] }"#,
+    );
+    for (task, cause) in [("slow.run", Cause::CfsThrottled), ("client.run", Cause::ServerCfsThrottled)] {
+        let failed_ms = &outcome.tasks[task].failed_ms;
+        assert!((1_700.0..1_900.0).contains(&failed_ms[&cause]), "{task}: {failed_ms:?}");
+    }
+}
+
+#[test]
+fn a_requests_allocation_costs_the_server_collections() {
+    let cores_used = |alloc| {
+        let scenario = format!(
+            r#"duration = "100s"
+            apiserver.cpu = {{ overhead = false, gc = {{ live_heap = "100MB", cycle_cpu = "100ms" }} }}
+            [workload.client.task.run]
+            arrival = {{ every = "100ms" }}
+            steps = [{{ api = "get pods", name = "a", cost = {{ cpu = "1ms", alloc = "{alloc}" }} }}]"#
+        );
+        simulate(&scenario).apiserver.cpu.cpu_cores_used
+    };
+    assert!((cores_used("10MB") - cores_used("0") - 0.15).abs() < 0.005);
+}

@@ -157,8 +157,15 @@ impl Kernel {
         std::mem::take(&mut self.threads[thread as usize].stalled)
     }
 
+    /// The work that a started thread has left and the time that it has stalled, if no timer has been missed.
+    pub fn peek(&self, now: Time, thread: u32) -> (Nanos, Nanos) {
+        let Thread { work, stalled, cpu, .. } = self.threads[thread as usize];
+        let unsettled = |applies: bool| (now - self.cpus[cpu as usize].settled_at) * applies.into();
+        (work - unsettled(self.is_running(thread)), stalled + unsettled(self.is_throttled(thread)))
+    }
+
     #[inline]
-    pub fn is_throttled(&self, thread: u32) -> bool {
+    fn is_throttled(&self, thread: u32) -> bool {
         self.cpus[self.threads[thread as usize].cpu as usize].throttled
     }
 

@@ -8,7 +8,7 @@ use super::lanes::Lanes;
 use super::overhead::Overhead;
 use super::run_queues::RunQueues;
 use super::sysmon::Sysmon;
-use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases};
+use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases, SoFar};
 use crate::engine::{Nanos, Slab, Time};
 
 /// CPU work for a goroutine. With none, the goroutine still has to get an unthrottled P.
@@ -236,6 +236,16 @@ impl Process {
         self.goroutines.free(goroutine);
         self.schedule(now, p);
         self.spread_work(now);
+    }
+
+    /// What a goroutine's unfinished job has spent. A stall that began since the latest call counts as CPU time.
+    pub fn so_far(&self, now: Time, Goroutine(goroutine): Goroutine) -> SoFar {
+        let Record { place, cpu, left, throttled, .. } = self.goroutines[goroutine];
+        let (left, stalled) = match place {
+            Place::On(p) => self.kernel.peek(now, p),
+            _ => (left, self.kernel.stall_clock(now)),
+        };
+        SoFar { cpu: cpu - left, throttled: throttled + stalled }
     }
 
     /// Removes a goroutine, whatever it is doing.

@@ -59,6 +59,8 @@ pub enum Stage {
     /// An index into the model's webhooks.
     Webhook(usize),
     Wait(Dist),
+    /// Bytes for the server's collector.
+    Allocate(u64),
     Cpu(Dist),
     Respond,
     /// Last in every path. Only a failed webhook leads here.
@@ -144,6 +146,9 @@ impl<'a> Plan<'a> {
         }
         if !wait.is_zero() {
             path.extend([Stage::Wait(wait), Stage::HandOff, Stage::HandOff]);
+        }
+        if request.cost.alloc > 0 {
+            path.push(Stage::Allocate(request.cost.alloc));
         }
         if cpu.is_zero() {
             path.retain(|stage| !matches!(stage, Stage::HandOff));

@@ -144,6 +144,10 @@ impl<'a> World<'a> {
                 return false;
             }
             Stage::HandOff => cpu.hand_off(now, id, || Draw::HandOff.of(key).child(position.into()).exponential()),
+            &Stage::Allocate(bytes) => {
+                cpu.allocate(now, bytes);
+                None
+            }
             Stage::Cpu(work) => Some(cpu.run(now, id, work.draw(Draw::Cpu.of(key), row))),
             Stage::WebhookDelay(delay) => {
                 request.handled_from = Time::NEVER;
@@ -218,6 +222,13 @@ impl<'a> World<'a> {
         self.charge_client(id);
         self.begin(id, self.site_of(id), Some(seats));
         self.proceed(id, self.site_of(id));
+    }
+
+    /// The running and the throttled time of the work or hand-off that the request is in.
+    pub fn request_on_cpu_so_far(&self, id: RequestId) -> Option<[(Cause, Nanos); 2]> {
+        let Request { state: State::Cpu(ticket), instance, .. } = self.requests[id] else { return None };
+        let spent = self.instances[instance as usize].cpu.so_far(self.now(), ticket);
+        Some([(Cause::ServerCpu, spent.cpu), (Cause::ServerCfsThrottled, spent.throttled)])
     }
 
     /// Books the time that the request has spent in its present state.

@@ -267,8 +267,25 @@ impl World<'_> {
             Blocked::Cpu(_) => Cause::RunQueue,
             Blocked::Request(request) => self.requests[request].cause(),
         };
-        spent.add(cause, self.now() - fiber.accounted);
+        let mut rest = self.now() - fiber.accounted;
+        for (cause, time) in self.on_cpu_so_far(fiber).into_iter().flatten() {
+            spent.add(cause, time.min(rest));
+            rest -= time.min(rest);
+        }
+        spent.add(cause, rest);
         spent
+    }
+
+    /// The running and the throttled time of the unfinished CPU work that a fiber waits for.
+    fn on_cpu_so_far(&self, fiber: &Fiber) -> Option<[(Cause, Nanos); 2]> {
+        match fiber.blocked {
+            Blocked::Cpu(goroutine) => {
+                let spent = self.replicas[fiber.replica as usize].process.as_ref()?.so_far(self.now(), goroutine);
+                Some([(Cause::Cpu, spent.cpu), (Cause::CfsThrottled, spent.throttled)])
+            }
+            Blocked::Request(request) => self.request_on_cpu_so_far(request),
+            _ => None,
+        }
     }
 
     /// Books a fiber's time, and calls off whatever it waits for, as a cancelled context does.

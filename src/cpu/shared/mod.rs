@@ -3,13 +3,16 @@
 //! A busy server is slow to notice network input, since its Ps never run dry. So each return from the network is a
 //! *hand-off*, which ends when a P falls free or after a random time.
 
+mod quota;
+
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
+use super::collector::Collector;
 use super::lanes::Lanes;
 use super::overhead::Overhead;
 use super::pool::{Metronome, Pool};
-use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases};
+use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases, SoFar};
 use crate::engine::{Nanos, Slab, Time};
 
 /// While no P is free, a hand-off waits for sysmon's poll, and then behind those already in the global run queue,
@@ -45,7 +48,8 @@ struct Record {
     owner: u32,
     kind: Kind,
     cpu: Nanos,
-    /// `SharedCpu::stalled` as it began.
+    /// The server's clocks as it began.
+    service_before: Nanos,
     stalled_before: Nanos,
 }
 
@@ -60,6 +64,7 @@ pub struct SharedCpu {
     procs: u32,
     overhead: Overhead,
     idle_cores: f64,
+    collector: Option<Collector>,
     records: Slab<Record>,
     /// By `service`.
     working: Agenda,
@@ -94,6 +99,7 @@ impl SharedCpu {
             procs: spec.procs(),
             overhead: Overhead::new(spec, spec.procs()),
             idle_cores: 0.0,
+            collector: spec.gc.map(Collector::new),
             records: Slab::default(),
             working: Agenda::new(),
             sharers: 0,
@@ -138,6 +144,24 @@ impl SharedCpu {
     /// Starts CPU work that nobody waits for.
     pub fn background(&mut self, now: Time, work: Nanos) {
         self.share(now, 0, Kind::Background, self.overhead.inflate(work, false));
+    }
+
+    /// Feeds the collector, if there is one. A cycle is background work on the idle Ps but one, which stands for
+    /// their readiness to yield, and on at least a quarter of all.
+    pub fn allocate(&mut self, now: Time, bytes: u64) {
+        let Some((cycles, work)) = self.collector.as_mut().and_then(|collector| collector.whole_cycles(bytes)) else {
+            return;
+        };
+        self.stats.gc_cycles += cycles;
+        let workers = self.procs.saturating_sub(self.sharers + 1).max(self.procs.div_ceil(4));
+        (0..workers).for_each(|_| self.background(now, work / workers.into()));
+    }
+
+    /// What unfinished work or a hand-off has spent, up to the latest call or in a stall since.
+    pub fn so_far(&self, now: Time, Ticket(ticket): Ticket) -> SoFar {
+        let Record { cpu, service_before, stalled_before, .. } = self.records[ticket];
+        let stalled = self.stalled + (now - self.now) * self.throttled.into();
+        SoFar { cpu: cpu.min(self.service - service_before), throttled: stalled - stalled_before }
     }
 
     /// Starts a hand-off, unless it is over at once. Only then is a draw of mean 1 asked for.
@@ -187,7 +211,7 @@ impl SharedCpu {
         self.catch_up(now);
         loop {
             let ticket = self.next_ended()?;
-            let Record { owner, kind, cpu, stalled_before } = self.records[ticket];
+            let Record { owner, kind, cpu, stalled_before, .. } = self.records[ticket];
             self.records.free(ticket);
             if matches!(kind, Kind::Work | Kind::Background) {
                 self.drop_sharer();
@@ -209,7 +233,7 @@ impl SharedCpu {
     pub fn restart(&mut self, now: Time) {
         self.catch_up(now);
         (self.records, self.working, self.handing_off, self.noticed) = Default::default();
-        (self.sharers, self.unpaid_spell) = (0, None);
+        (self.sharers, self.unpaid_spell, self.collector) = (0, None, self.spec.gc.map(Collector::new));
         self.reset_quota(true);
     }
 
@@ -227,19 +251,6 @@ impl SharedCpu {
     /// The recording, up to the latest call.
     pub fn take_lanes(&mut self) -> Vec<LaneSpan> {
         Lanes::take(&mut self.lanes)
-    }
-
-    fn reset_quota(&mut self, rereads_limit: bool) {
-        if rereads_limit {
-            self.procs = self.spec.procs();
-        }
-        self.overhead = Overhead::new(&self.spec, self.procs);
-        self.pool.reset(&self.spec);
-        self.tick.fire(false);
-        if self.idle_cores > 0.0 {
-            self.start_ticking();
-        }
-        self.resume();
     }
 
     #[inline]
@@ -266,7 +277,7 @@ impl SharedCpu {
 
     #[inline]
     fn issue(&mut self, owner: u32, kind: Kind, cpu: Nanos) -> u32 {
-        self.records.insert(Record { owner, kind, cpu, stalled_before: self.stalled })
+        self.records.insert(Record { owner, kind, cpu, service_before: self.service, stalled_before: self.stalled })
     }
 
     #[inline]
@@ -316,92 +327,5 @@ impl SharedCpu {
         {
             self.noticed.push_back(ticket);
         }
-    }
-
-    #[inline]
-    fn charge(&mut self, amount: Nanos) {
-        self.stats.used += amount;
-        if self.pool.is_limited() && amount > Nanos::ZERO {
-            self.pool.overdraw(self.now, amount);
-        }
-    }
-
-    /// Throttles the server if the pool is spent. That happens only at a tick, or as the server goes idle.
-    #[inline]
-    fn enforce(&mut self) {
-        if let Some(began) = self.unpaid_spell
-            && (self.sharers == 0 || self.awake - began >= self.spec.tick)
-        {
-            self.unpaid_spell = None;
-            self.charge(self.overhead.fast_polling(self.awake - began) + self.overhead.cold_server());
-        }
-        self.throttled = self.pool.is_limited() && self.pool.left() <= Nanos::ZERO;
-    }
-
-    #[inline]
-    fn start_ticking(&mut self) {
-        if self.pool.is_limited() {
-            self.tick.ensure_started(self.now);
-            self.pool.overdraw(self.now, Nanos::ZERO);
-        }
-    }
-
-    fn resume(&mut self) {
-        self.throttled = false;
-        if self.sharers > 0 {
-            self.start_ticking();
-        }
-        self.notice_hand_offs();
-    }
-
-    /// Passes the ticks and boundaries up to `now`. None of them can make anything end before the deadline.
-    #[inline]
-    fn catch_up(&mut self, now: Time) {
-        while self.pool.next_boundary().min(self.tick.next()) <= now {
-            self.fire_timer();
-        }
-        self.advance(now);
-    }
-
-    #[inline(never)]
-    fn fire_timer(&mut self) {
-        self.advance(self.pool.next_boundary().min(self.tick.next()));
-        if self.now == self.pool.next_boundary() {
-            self.pool.refill(self.throttled);
-            if self.pool.left() > Nanos::ZERO {
-                self.resume();
-            }
-        } else {
-            self.enforce();
-            self.tick.fire(self.sharers > 0 && !self.throttled);
-        }
-    }
-
-    #[inline]
-    fn advance(&mut self, now: Time) {
-        let (since, cores) = (self.now, self.busy_cores());
-        let (elapsed, core_time) = (now - since, (now - since) * cores.into());
-        if let Some(lanes) = &mut self.lanes {
-            (0..cores).for_each(|cpu| lanes.record(cpu, since, now, self.throttled));
-        }
-        if self.throttled {
-            self.stalled += elapsed;
-            self.stats.throttled_time += core_time;
-        } else {
-            self.awake += elapsed;
-            if cores > 0 {
-                self.service += if cores == self.sharers { elapsed } else { core_time / self.sharers.into() };
-                self.charge(core_time);
-            }
-            if cores < self.spec.node_cores {
-                let wanted = elapsed.scaled(self.idle_cores);
-                self.charge(if self.pool.is_limited() {
-                    wanted.min(self.pool.left()).max(Nanos::ZERO)
-                } else {
-                    wanted
-                });
-            }
-        }
-        self.now = now;
     }
 }
