@@ -1,11 +1,10 @@
 //! The `cpu` command, and the CPU model against a published benchmark.
 
 use serde_json::Value;
+use throttlesim::measure::Cause;
 use throttlesim::report::format::number;
-use throttlesim::scenario::Document;
-use throttlesim::sim;
 
-use crate::support::{assert_section_fresh, project, throttlesim};
+use crate::support::{assert_section_fresh, project, simulate, throttlesim};
 
 fn cpu(flags: &str) -> (i32, String, String) {
     throttlesim(["cpu"].into_iter().chain(flags.split_whitespace()))
@@ -67,7 +66,7 @@ fn a_load_fitted_to_a_dashboard_shows_the_same_figures() {
 fn the_printed_scenario_gives_the_recommended_row() {
     let flags = "--rate 300 --cpu 1ms --live-heap 64Mi --alloc 256Ki --try-limits 2 --runs 1";
     let (answer, (_, scenario, _)) = (answer(flags), cpu(&format!("{flags} --show-config")));
-    let outcome = sim::run(&Document::from_text("printed", &scenario, None).unwrap().resolve().unwrap(), 1);
+    let outcome = simulate(&scenario);
     assert_eq!(
         outcome.tasks["app.handle"].latency_ms.p99,
         row(&answer, &answer["recommendation"]["row"])["p99_ms"].as_f64()
@@ -115,7 +114,7 @@ fn load_balancer(gomaxprocs: u32) -> [f64; 3] {
         arrival = {{ closed = 48 }}
         steps = [{{ wait = {{ uniform = ["200us", "600us"] }} }}, {{ call = "app.handle" }}]"#
     );
-    let outcome = sim::run(&Document::from_text("benchmark", &scenario, None).unwrap().resolve().unwrap(), 1);
+    let outcome = simulate(&scenario);
     let task = &outcome.tasks["load.call"];
     [task.ok.0 / outcome.duration_s, task.latency_ms.p50.unwrap(), task.latency_ms.p999.unwrap()]
 }
