@@ -1,5 +1,7 @@
 //! The report of `cpu`.
 
+use indexmap::IndexMap;
+
 use super::format::{counted, millis, number, percent};
 use super::plot::{Axis, Cell, HeatMap, Lines, Mark, Panel, Series, Stroke, Unit};
 use super::{Plot, Report, Table, Tone, format};
@@ -27,7 +29,7 @@ fn with_plots(answer: &Answer, plots: Vec<Plot>) -> Report {
     report.table(table(answer));
     report.list([
         "set by: node is Go up to 1.24; limit is automaxprocs; downward-api is GOMAXPROCS from `limits.cpu`",
-        "throttled: the share of periods; ±: 95% confidence; best: by p99 for its limit, Go's default on a tie",
+        "throttled: share of periods; ±: 95% confidence; best: by p99 for its limit; Go's default on a tie",
     ]);
     plots.into_iter().for_each(|plot| _ = report.plot(plot));
     report.titled_list("Assumptions", &answer.assumptions).titled_list("Warnings", &answer.warnings);
@@ -36,7 +38,7 @@ fn with_plots(answer: &Answer, plots: Vec<Plot>) -> Report {
 
 fn describe(service: &Service) -> String {
     let load = match service.load {
-        Load::Rate { per_second, together: 1.0 } => format!("{} requests a second", number(per_second)),
+        Load::Rate { per_second, together: 1.0 } => format!("{} a second", counted(per_second, "request")),
         Load::Rate { per_second, together } => {
             format!("{} requests a second in groups of {} (fitted)", number(per_second), number(together))
         }
@@ -73,8 +75,11 @@ fn verdict(answer: &Answer) -> String {
 }
 
 fn setting_text(row: &Row) -> String {
-    let limit = row.setting.limit_millicores.map_or("no limit".into(), |_| format!("limit {}", quota_text(row)));
-    format!("{limit} with GOMAXPROCS {}", row.setting.gomaxprocs)
+    format!("{} with GOMAXPROCS {}", limit_phrase(row), row.setting.gomaxprocs)
+}
+
+fn limit_phrase(row: &Row) -> String {
+    row.setting.limit_millicores.map_or("no limit".into(), |_| format!("limit {}", quota_text(row)))
 }
 
 fn quota_text(row: &Row) -> String {
@@ -89,7 +94,7 @@ fn remarks(answer: &Answer) -> Vec<String> {
     }
     if let Some(row) = advice.row_for_go_default.map(|row| &answer.rows[row]) {
         let caution = if answer.service.heap.is_none() { "; that is safer if the heap is large" } else { "" };
-        remarks.push(format!("Go 1.25's own rule needs {}{caution}.", setting_text(row)));
+        remarks.push(format!("Go 1.25's own GOMAXPROCS needs {}{caution}.", limit_phrase(row)));
     }
     if advice.within_noise {
         remarks.push("The lowest limit that reaches the target is within noise: more `--runs` would settle it.".into());
@@ -194,12 +199,18 @@ fn heat_map(answer: &Answer) -> Plot {
 
 fn curves(answer: &Answer) -> Plot {
     let groups: Vec<_> = answer.rows.chunk_by(Row::shares_quota_with).filter(|group| !group[0].setting.burst).collect();
+    // Rules that agree under every limit share one line, or they would hide each other.
+    let mut by_procs = IndexMap::<Vec<u32>, Vec<String>>::new();
+    for rule in Gomaxprocs::RULES {
+        let procs = |group: &&[Row]| rule.resolve(answer.service.node_cores, group[0].setting.limit_millicores);
+        by_procs.entry(groups.iter().map(procs).collect()).or_default().push(rule.to_string());
+    }
     let panel = |title: &str, latency: fn(&Row) -> Option<f64>, marks| {
-        let series = Gomaxprocs::RULES.map(|rule| {
-            let at = |group: &&[Row]| under_rule(group, &rule.to_string()).and_then(latency).unwrap_or(f64::NAN);
-            Series::new(rule.to_string(), (0..).map(f64::from).zip(groups.iter().map(at))).stroke(Stroke::Dots)
+        let series = by_procs.values().map(|rules| {
+            let at = |group: &&[Row]| under_rule(group, &rules[0]).and_then(latency).unwrap_or(f64::NAN);
+            Series::new(rules.join(", "), (0..).map(f64::from).zip(groups.iter().map(at))).stroke(Stroke::Dots)
         });
-        Panel { title: title.into(), series: series.into(), marks }
+        Panel { title: title.into(), series: series.collect(), marks }
     };
     let aim = answer.recommendation.aim.map(|(Aim::TargetMs(ms) | Aim::NearUnlimitedMs(ms))| Mark::Y(ms, "aim".into()));
     let lines = Lines {

@@ -3,10 +3,10 @@
 
 pub mod classify;
 pub mod compare;
+pub mod cpu;
 pub mod diagnosis;
 pub mod export;
 mod figure;
-pub mod cpu;
 pub mod format;
 pub mod import;
 pub mod lint;

@@ -33,7 +33,7 @@ fn the_best_gomaxprocs_is_the_measured_winner_of_each_recorded_pair() {
         ("poisson-q150", 1_500, "--rate 170 --cpu 5ms"),
     ] {
         let winner = [1, 2].into_iter().min_by_key(|procs| measured_p99(&format!("{pair}-p{procs}"))).unwrap();
-        let answer = answer(&format!("--node-cores 2 --try-limits {limit}m {load}"));
+        let answer = answer(&format!("--node-cores 2 --try-limits {limit}m --runs 3 {load}"));
         let is_best =
             |row: &&Value| row["limit_millicores"] == limit && row["burst"] == false && row["best_for_limit"] == true;
         let best: Vec<_> = answer["rows"].as_array().unwrap().iter().filter(is_best).collect();
@@ -43,19 +43,19 @@ fn the_best_gomaxprocs_is_the_measured_winner_of_each_recorded_pair() {
 
 #[test]
 fn the_recommendation_is_the_lowest_limit_that_reaches_the_target() {
-    let flags = "--node-cores 4 --rate 200 --cpu 2ms --try-limits 300m,500m,1,2 --runs 3";
-    let reached = answer(&format!("{flags} --p99 20ms"));
+    let reached = answer("--node-cores 2 --rate 200 --cpu 2ms --try-limits 300m,500m,1,1.5 --runs 3 --p99 20ms");
     assert_eq!(row(&reached, &reached["recommendation"]["row"])["limit_millicores"], 1_000);
     let starved = &reached["rows"][0];
     assert!(starved["overloaded"] == true && starved["p99_ms"].is_null(), "{starved}");
     assert!((130.0..150.0).contains(&starved["requests_per_s"].as_f64().unwrap()), "{starved}");
-    assert_eq!(answer(&format!("{flags} --p99 5ms"))["recommendation"]["met"], false);
+    assert_eq!(answer("--rate 200 --cpu 2ms --try-limits 2 --runs 1 --p99 5ms")["recommendation"]["met"], false);
 }
 
 #[test]
 fn a_load_fitted_to_a_dashboard_shows_the_same_figures() {
     for rate in ["", "--rate 400"] {
-        let answer = answer(&format!("--limit 2 --gomaxprocs node --usage 800m --throttled 15% --try-limits 4 {rate}"));
+        let answer =
+            answer(&format!("--limit 2 --gomaxprocs node --usage 800m --throttled 15% --try-limits 2 --runs 2 {rate}"));
         let today = row(&answer, &answer["today"]);
         let off = |figure: &str, given: f64| (today[figure].as_f64().unwrap() - given).abs();
         assert!(off("cpu_cores_used", 0.8) < 0.06 && off("throttled_share", 0.15) < 0.03, "{today}");

@@ -3,9 +3,9 @@
 mod apf;
 mod behaviour;
 mod browser;
+mod cpu;
 #[cfg(unix)]
 mod docs;
-mod cpu;
 mod explain;
 mod exports;
 mod fuzz_input;

@@ -157,11 +157,11 @@ impl Kernel {
         std::mem::take(&mut self.threads[thread as usize].stalled)
     }
 
-    /// The work that a started thread has left and the time that it has stalled, if no timer has been missed.
-    pub fn peek(&self, now: Time, thread: u32) -> (Nanos, Nanos) {
-        let Thread { work, stalled, cpu, .. } = self.threads[thread as usize];
-        let unsettled = |applies: bool| (now - self.cpus[cpu as usize].settled_at) * applies.into();
-        (work - unsettled(self.is_running(thread)), stalled + unsettled(self.is_throttled(thread)))
+    /// The work that a started thread has left, and the time that it has stalled.
+    pub fn peek(&mut self, now: Time, thread: u32) -> (Nanos, Nanos) {
+        self.settle(now, self.threads[thread as usize].cpu);
+        let Thread { work, stalled, .. } = self.threads[thread as usize];
+        (work, stalled)
     }
 
     #[inline]

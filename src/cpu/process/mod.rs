@@ -238,8 +238,9 @@ impl Process {
         self.spread_work(now);
     }
 
-    /// What a goroutine's unfinished job has spent. A stall that began since the latest call counts as CPU time.
-    pub fn so_far(&self, now: Time, Goroutine(goroutine): Goroutine) -> SoFar {
+    /// What a goroutine's unfinished job has spent.
+    pub fn so_far(&mut self, now: Time, Goroutine(goroutine): Goroutine) -> SoFar {
+        self.catch_up(now);
         let Record { place, cpu, left, throttled, .. } = self.goroutines[goroutine];
         let (left, stalled) = match place {
             Place::On(p) => self.kernel.peek(now, p),

@@ -157,11 +157,11 @@ impl SharedCpu {
         (0..workers).for_each(|_| self.background(now, work / workers.into()));
     }
 
-    /// What unfinished work or a hand-off has spent, up to the latest call or in a stall since.
-    pub fn so_far(&self, now: Time, Ticket(ticket): Ticket) -> SoFar {
+    /// What unfinished work or a hand-off has spent.
+    pub fn so_far(&mut self, now: Time, Ticket(ticket): Ticket) -> SoFar {
+        self.catch_up(now);
         let Record { cpu, service_before, stalled_before, .. } = self.records[ticket];
-        let stalled = self.stalled + (now - self.now) * self.throttled.into();
-        SoFar { cpu: cpu.min(self.service - service_before), throttled: stalled - stalled_before }
+        SoFar { cpu: cpu.min(self.service - service_before), throttled: self.stalled - stalled_before }
     }
 
     /// Starts a hand-off, unless it is over at once. Only then is a draw of mean 1 asked for.

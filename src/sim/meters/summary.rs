@@ -62,7 +62,7 @@ impl World<'_> {
         (0..self.replicas.len() as u32).for_each(|replica| self.retire_node(replica));
         for desk in 0..self.desks.len() {
             for chain in [self.desks[desk].waiting, self.desks[desk].active] {
-                for id in chain.iter(&self.fibers) {
+                for id in chain.iter(&self.fibers).collect::<Vec<_>>() {
                     let mut unfinished = self.fibers[id];
                     unfinished.spent = self.spent_so_far(id);
                     self.meters.end(&unfinished, now, Err(Failure::Unfinished));

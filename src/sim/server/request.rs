@@ -225,9 +225,9 @@ impl<'a> World<'a> {
     }
 
     /// The running and the throttled time of the work or hand-off that the request is in.
-    pub fn request_on_cpu_so_far(&self, id: RequestId) -> Option<[(Cause, Nanos); 2]> {
+    pub fn request_on_cpu_so_far(&mut self, id: RequestId) -> Option<[(Cause, Nanos); 2]> {
         let Request { state: State::Cpu(ticket), instance, .. } = self.requests[id] else { return None };
-        let spent = self.instances[instance as usize].cpu.so_far(self.now(), ticket);
+        let spent = self.instances[instance as usize].cpu.so_far(self.agenda.now(), ticket);
         Some([(Cause::ServerCpu, spent.cpu), (Cause::ServerCfsThrottled, spent.throttled)])
     }
 

@@ -253,8 +253,8 @@ impl World<'_> {
     }
 
     /// A blocked fiber's time up to now. The wait for branches goes to the oldest of them.
-    pub fn spent_so_far(&self, id: FiberId) -> Spent {
-        let fiber = &self.fibers[id];
+    pub fn spent_so_far(&mut self, id: FiberId) -> Spent {
+        let fiber = self.fibers[id];
         let mut spent = fiber.spent;
         let cause = match fiber.blocked {
             Blocked::Branches => return fiber.branches.first().map_or(spent, |branch| self.spent_so_far(branch)),
@@ -268,7 +268,7 @@ impl World<'_> {
             Blocked::Request(request) => self.requests[request].cause(),
         };
         let mut rest = self.now() - fiber.accounted;
-        for (cause, time) in self.on_cpu_so_far(fiber).into_iter().flatten() {
+        for (cause, time) in self.on_cpu_so_far(&fiber).into_iter().flatten() {
             spent.add(cause, time.min(rest));
             rest -= time.min(rest);
         }
@@ -277,10 +277,11 @@ impl World<'_> {
     }
 
     /// The running and the throttled time of the unfinished CPU work that a fiber waits for.
-    fn on_cpu_so_far(&self, fiber: &Fiber) -> Option<[(Cause, Nanos); 2]> {
+    fn on_cpu_so_far(&mut self, fiber: &Fiber) -> Option<[(Cause, Nanos); 2]> {
+        let now = self.now();
         match fiber.blocked {
             Blocked::Cpu(goroutine) => {
-                let spent = self.replicas[fiber.replica as usize].process.as_ref()?.so_far(self.now(), goroutine);
+                let spent = self.replicas[fiber.replica as usize].process.as_mut()?.so_far(now, goroutine);
                 Some([(Cause::Cpu, spent.cpu), (Cause::CfsThrottled, spent.throttled)])
             }
             Blocked::Request(request) => self.request_on_cpu_so_far(request),

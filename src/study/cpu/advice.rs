@@ -21,7 +21,7 @@ pub enum Aim {
     NearUnlimitedMs(f64),
 }
 
-/// The lowest limit that reaches the aim, with its best GOMAXPROCS. It never needs CFS burst, which a Pod cannot set.
+/// The lowest limit that reaches the aim, and a GOMAXPROCS that does. It never needs CFS burst, which a Pod cannot set.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Recommendation {
     /// An index into the rows. If nothing reaches the aim, it is the best row without a limit.
@@ -30,7 +30,7 @@ pub struct Recommendation {
     pub met: bool,
     /// Whether more runs might change the limit.
     pub within_noise: bool,
-    /// The lowest limit that reaches the aim with Go's own GOMAXPROCS, if that is another row.
+    /// The lowest limit that reaches the aim with Go's own GOMAXPROCS, if that is a higher one.
     pub row_for_go_default: Option<usize>,
 }
 
@@ -87,16 +87,16 @@ pub(super) fn recommend(rows: &[Row], target_ms: Option<f64>) -> Recommendation 
         aim: target_ms.map(Aim::TargetMs).or(near_unlimited.map(Aim::NearUnlimitedMs)),
         met: found.is_some(),
         within_noise: limit(surely) != limit(perhaps),
-        row_for_go_default: by_default.filter(|_| by_default != found),
+        row_for_go_default: by_default.filter(|_| limit(by_default) != limit(found)),
     }
 }
 
-/// The row with the lowest limit that `reaches` the aim without burst; of several, the best.
+/// The row with the lowest limit that `reaches` the aim without burst. Of several it is the best, unless Go's default
+/// gets there with fewer threads, which are the safer choice.
 fn lowest(rows: &[Row], reaches: impl Fn(&Row) -> bool) -> Option<usize> {
     let first = rows.iter().position(|row| !row.setting.burst && reaches(row))?;
-    rows.iter()
-        .position(|row| row.shares_quota_with(&rows[first]) && row.best_for_limit && reaches(row))
-        .or(Some(first))
+    let preferred = |row: &Row| row.best_for_limit || row.is_go_default();
+    rows.iter().position(|row| row.shares_quota_with(&rows[first]) && preferred(row) && reaches(row)).or(Some(first))
 }
 
 pub(super) fn assumptions(service: &Service, rows: &[Row]) -> Vec<String> {

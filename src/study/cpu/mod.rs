@@ -136,13 +136,15 @@ impl Question {
     fn usual_limits(&self) -> Vec<u32> {
         let Service { node_cores, load, cpu_ms, .. } = self.service;
         let demand = self.service.demand().min(node_cores.into());
-        // A burst fits in one period at this limit.
-        let burst = load.at_once() * cpu_ms / CpuSpec::default().period.as_millis();
+        // A burst, or a request of five times the mean, fits in one period at this limit.
+        let per_request = cpu_ms / CpuSpec::default().period.as_millis();
+        let burst = (load.at_once() * per_request).max((5.0 * per_request).min(1.0));
         let (low, high) = if load.is_closed() {
             (demand / 4.0, 3.0 * demand)
         } else {
             (1.15 * demand, 2.0 * burst.max(3.0 * demand))
         };
+        let low = low.max(f64::from(USUAL_LIMITS[0]) / 1e3);
         let high = high.min(0.75 * f64::from(node_cores)).max(low);
         let at = |step: f64| 1e3 * low * (high / low).powf(step);
         let enough = |step: &f64| USUAL_LIMITS.into_iter().find(|&limit| f64::from(limit) >= at(*step).floor());

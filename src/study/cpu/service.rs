@@ -15,6 +15,9 @@ const FEWEST_REQUESTS: f64 = 500.0;
 const CPU_SECONDS: f64 = 300.0;
 /// It also spans this many batches, rounds of the clients, or collections.
 const ROUNDS: f64 = 20.0;
+/// Groups that arrive at random vary more, so it spans this many, within `MOST_GROUPED_REQUESTS`.
+const GROUPS: f64 = 200.0;
+const MOST_GROUPED_REQUESTS: f64 = 24_000.0;
 /// Twenty CFS periods.
 const SHORTEST_SECONDS: f64 = 2.0;
 /// Past these, one run would take over a second, or be longer than a scenario may be.
@@ -190,8 +193,12 @@ impl Service {
             rate = rate.min(setting.capacity(self.node_cores) / cpu_s);
         }
         let per_collection = self.heap.map_or(0.0, |heap| heap.live_bytes as f64 / heap.bytes_per_request as f64);
+        let wanted = match self.load {
+            Load::Rate { together, .. } => (GROUPS * together).clamp(REQUESTS, MOST_GROUPED_REQUESTS),
+            _ => REQUESTS,
+        };
         let requests = (CPU_SECONDS / cpu_s)
-            .clamp(FEWEST_REQUESTS, REQUESTS)
+            .clamp(FEWEST_REQUESTS, wanted)
             .max(ROUNDS * self.load.at_once().max(per_collection))
             .max(SHORTEST_SECONDS * rate);
         let seconds = (requests / rate).ceil();
