@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::format::Scenario;
 use super::inputs::{File, Inputs};
-use super::limits::{MAX_DEPTH, MAX_SCENARIO_BYTES};
+use super::limits::{MAX_DEPTH, MAX_SCENARIO_BYTES, MAX_TABLES};
 use super::tree::{self, Key, Lists, Node, Origin, Span, Value};
 use super::{Example, Model, cluster, resolve};
 use crate::source::{Diagnostic, Position, Result, Source, did_you_mean};
@@ -176,9 +176,11 @@ fn read_chain(origin: Origin, inputs: &mut Inputs, chain: &mut Vec<PathBuf>) -> 
     let source = origin.source.clone();
     let identity = origin.folder.as_ref().and_then(|_| Path::new(source.name()).canonicalize().ok());
     let place = inputs.origins.add(origin);
-    if inputs.origins.total_bytes() > MAX_SCENARIO_BYTES {
-        let message = format!("{} makes the scenario larger than {} MiB", source.name(), MAX_SCENARIO_BYTES >> 20);
-        return Err(Diagnostic::error(message).help("move long lists of samples into a trace").into());
+    let bytes = || inputs.origins.texts().flat_map(str::bytes);
+    if bytes().count() > MAX_SCENARIO_BYTES || bytes().filter(|byte| b"{[.".contains(byte)).count() > MAX_TABLES {
+        let (name, mebibytes) = (source.name(), MAX_SCENARIO_BYTES >> 20);
+        let message = format!("{name} takes the scenario past {mebibytes} MiB, or {MAX_TABLES} brackets and dots");
+        return Err(Diagnostic::error(message).help("move long lists into a trace file, or use `times`").into());
     }
     if chain.len() > MAX_DEPTH || identity.as_ref().is_some_and(|file| chain.contains(file)) {
         let message = format!("{} extends itself, or more than {MAX_DEPTH} files extend each other", source.name());

@@ -3,7 +3,9 @@
 use crate::engine::Nanos;
 
 /// A scenario and all that it extends.
-pub const MAX_SCENARIO_BYTES: usize = 8 << 20;
+pub const MAX_SCENARIO_BYTES: usize = 6 << 20;
+/// The `{`, `[` and `.` in them. Each may open a table, which takes a thousand times its text in memory.
+pub const MAX_TABLES: usize = 400_000;
 /// Files in a chain of `extends`, and tasks in a chain of calls.
 pub const MAX_DEPTH: usize = 32;
 /// Any one duration.

@@ -1,5 +1,6 @@
 //! Recorded arrivals: a CSV file with the column `at_ms`, optionally `replica`, and any others.
 
+use std::cell::Cell;
 use std::io::{BufRead, Cursor, Read};
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub struct Trace {
     pub rows: Arc<[TraceRow]>,
     /// The highest `replica`, and the first row that has it.
     pub highest_replica: Option<(u32, Position)>,
-    /// By name, in lower case. A column that is not all times is a problem only for a step that uses it.
+    /// By [`title`]. A column that is not all times is a problem only for a step that uses it.
     pub columns: Vec<(String, Result<Arc<[Nanos]>>)>,
 }
 
@@ -46,6 +47,9 @@ struct Reader<R> {
     header_line: usize,
     separator: u8,
     record: ByteRecord,
+    /// Whether a number like `1,5` has been read, and one like `1.234`.
+    has_decimal_comma: Cell<bool>,
+    has_doubtful_point: Cell<bool>,
 }
 
 impl<R: BufRead> Reader<R> {
@@ -70,7 +74,8 @@ impl<R: BufRead> Reader<R> {
                     builder.terminator(Terminator::Any(b'\n'));
                 }
                 let csv = builder.from_reader(Cursor::new(line).chain(input).take(0));
-                return Ok(Self { csv, name, header_line, separator, record: ByteRecord::new() });
+                let (record, has_decimal_comma, has_doubtful_point) = Default::default();
+                return Ok(Self { csv, name, header_line, separator, record, has_decimal_comma, has_doubtful_point });
             }
             first.get_or_insert_with(|| Source::excerpt(&name, text, header_line).line(header_line));
         }
@@ -155,13 +160,25 @@ impl<R: BufRead> Reader<R> {
     fn number(&self, column: usize, name: &str) -> Result<f64> {
         let cell = self.record.get(column).unwrap_or_default().trim_ascii();
         let text = str::from_utf8(cell).unwrap_or_default();
-        // Where commas do not separate cells they are decimal, but `1,234` may as well be a thousand.
-        let with_comma = || {
-            let (whole, fraction) = text.split_once(',').filter(|_| self.separator != b',')?;
-            let is_ambiguous = fraction.len() == 3 && whole.len() <= 3 && whole != "0" && self.separator != b';';
-            format!("{whole}.{fraction}").parse().ok().filter(|_| !is_ambiguous)
+        let (with_comma, with_point) = (text.contains(','), text.contains('.'));
+        let value = match with_comma {
+            false => text.parse().ok(),
+            // Spreadsheets that separate cells with semicolons write decimal commas.
+            true if self.separator == b';' || (self.separator != b',' && !may_be_thousands(text, ',')) => {
+                text.replace(',', ".").parse().ok()
+            }
+            true => None,
         };
-        text.parse().ok().or_else(with_comma).ok_or_else(|| {
+        if value.is_some() && self.separator != b',' {
+            self.has_decimal_comma.update(|seen| seen || with_comma);
+            self.has_doubtful_point.update(|seen| seen || may_be_thousands(text, '.'));
+        }
+        if (with_comma || with_point) && self.has_decimal_comma.get() && self.has_doubtful_point.get() {
+            return Err(self
+                .error("this file has decimal commas, so its points may separate thousands")
+                .help("save it with no thousands separator"));
+        }
+        value.ok_or_else(|| {
             self.error(format!("`{}` in the column `{name}` is not a plain number", String::from_utf8_lossy(cell)))
                 .help("write digits with a decimal point, and no unit or thousands separator")
         })
@@ -197,8 +214,13 @@ impl<R: BufRead> Reader<R> {
     }
 }
 
-fn title(cell: &str) -> String {
-    cell.trim().trim_matches('"').trim().to_lowercase()
+/// A column's name, whatever its case and the way its words are joined.
+pub fn title(cell: &str) -> String {
+    cell.trim().trim_matches('"').trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+fn may_be_thousands(number: &str, mark: char) -> bool {
+    number.split_once(mark).is_some_and(|(whole, rest)| whole.len() <= 3 && whole != "0" && rest.len() == 3)
 }
 
 fn pick<T: Copy>(values: &[T], order: &[u32]) -> Arc<[T]> {

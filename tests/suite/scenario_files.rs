@@ -194,6 +194,20 @@ fn defaults_that_shape_the_result_and_idle_tasks_are_named() {
 }
 
 #[test]
+fn what_is_too_large_or_too_deep_is_refused_before_it_is_built() {
+    let steps = |list: String| format!("workload.a.task.t.steps = {list}");
+    let chain = (0..40).map(|n| format!("workload.a.task.t{n}.steps = [{{ call = 't{}' }}]\n", n + 1));
+    let cases = [
+        (steps(format!("[{}]", "{},".repeat(500_000))), "brackets and dots"),
+        (steps("[{steps=".repeat(5_000) + "[]" + &"}]".repeat(5_000)), "recursion depth"),
+        (chain.collect::<String>() + "workload.a.task.t40.steps = []", "in a chain"),
+    ];
+    for (text, reason) in cases {
+        assert!(refusal(&text, &[]).message.contains(reason), "{reason}");
+    }
+}
+
+#[test]
 fn a_sealed_document_reads_no_file() {
     let folder = folder_of(&[("a.yaml", &level_yaml("a", 1))]);
     let assignment = format!("apiserver.manifests=['{}']", folder.path().join("a.yaml").display());
@@ -261,7 +275,7 @@ fn a_trace_is_the_same_however_it_was_saved() {
         "at_ms,replica,cpu_ms\n1.5,0,2\n7,1,0.25\n",
         "\u{feff}Monday's load\r\n\r\n\"AT_MS\";Replica; cpu_ms ;note\r\n7;1;0,25;slow\r\n;;;\r\n1,5;0;2;\r\n",
         "cpu_ms\treplica\tat_ms\t\n9\t0\t-70000\n2\t0\t1.5\t\n\n0.25\t1.0\t7e0",
-        "at_ms,replica,cpu_ms\r1.5,0,2\r7,1,0.25\r",
+        "At ms,Replica,CPU ms\r1.5,0,2\r7,1,0.25\r",
     ];
     for csv in forms {
         assert_eq!(replay(csv).unwrap(), [(1.5, 0, 2.0), (7.0, 1, 0.25)], "{csv}");
@@ -277,6 +291,7 @@ fn a_bad_row_of_a_trace_is_refused_at_its_line() {
         assert!(error.position.as_ref().unwrap().to_string().ends_with("t.csv:5:1"), "{error}");
     }
     assert!(replay("at_ms\tcpu_ms\n1,234\t1").unwrap_err().message.contains("not a plain number"));
+    assert!(replay("at_ms;cpu_ms\n1.234;1\n5;0,5").unwrap_err().message.contains("may separate thousands"));
     assert!(replay("time,cpu_ms\n1,1").unwrap_err().message.ends_with("has no column `at_ms`"));
 }
 

@@ -178,19 +178,28 @@ fn pilot_converges_in_the_debounce_plus_the_pushes_over_the_limit() {
 
 #[test]
 fn mixers_miss_ratio_follows_the_lifetime_or_the_uses_of_an_entry() {
-    let miss_ratio = |overrides| {
-        let cache = met("istio-mixer", overrides).tasks["sidecar.request"].cache.unwrap();
+    let miss_ratio = |uses: u32| {
+        let uses = format!("workload.sidecar.task.request.steps.0.cache.uses={uses}");
+        let cache =
+            met("istio-mixer", &[&uses, "workload.sidecar.replicas=20"]).tasks["sidecar.request"].cache.unwrap();
         cache.misses.0 / (cache.hits.0 + cache.misses.0)
     };
     // Each key is asked for 50 / 20 times a second, and an entry lasts 5 s.
-    assert_near(miss_ratio(&[]), 1.0 / (1.0 + 2.5 * 5.0), 0.03);
-    assert_near(miss_ratio(&["workload.sidecar.task.request.steps.0.cache.uses=4"]), 1.0 / (1.0 + 4.0), 0.03);
+    assert_near(miss_ratio(1_000), 1.0 / (1.0 + 2.5 * 5.0), 0.03);
+    assert_near(miss_ratio(4), 1.0 / (1.0 + 4.0), 0.03);
 }
 
 #[test]
 fn mixer_sheds_reports_that_it_cannot_keep_up_with() {
-    let starved = run("istio-mixer", &["workload.telemetry.cpu.limit=2", "duration=20s", "warmup=5s"]);
-    assert!(starved.tasks["telemetry.report"].rejected.0 > 0.0);
+    let overrides = [
+        "workload.telemetry.cpu.limit=2",
+        "workload.telemetry.task.report.shed.always_admit=20",
+        "duration=10s",
+        "warmup=2s",
+    ];
+    let starved = run("istio-mixer", &overrides);
+    // Three cores' worth of reports meet a limit of two.
+    assert!((0.25..0.7).contains(&starved.tasks["telemetry.report"].failed_share()));
     assert_eq!(starved.tasks["sidecar.request"].failed(), 0.0);
 }
 

@@ -5,6 +5,7 @@ mod key;
 mod place;
 mod print;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -14,6 +15,8 @@ use toml::de::{DeTable, DeValue};
 pub use decode::{At, OrNone, refuse};
 pub use key::Key;
 pub use place::{Fault, Origin, Origins, Result, Span};
+
+use crate::source::Diagnostic;
 
 pub type Table = IndexMap<String, Node>;
 
@@ -61,26 +64,26 @@ impl Node {
     }
 
     /// Parses a whole file. `place` turns a range of its bytes into a span.
-    pub fn parse(text: &str, place: &dyn Fn(std::ops::Range<usize>) -> Span) -> Result<Self> {
+    pub fn parse(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> Result<Self> {
         let root = DeTable::parse(text).map_err(|error| {
-            let fault = place(error.span().unwrap_or(0..0)).error(format!("invalid TOML: {}", error.message()));
-            match error.message() {
-                message if message.contains("quoted") => fault.help("durations and sizes are strings, such as \"10s\""),
-                _ => fault,
-            }
+            let bytes = error.span().unwrap_or(0..0);
+            let start = text[..text.floor_char_boundary(bytes.start)].rfind('\n').map_or(0, |at| at + 1);
+            let line = text[start..].lines().next().unwrap_or_default();
+            let help = syntax_remedy(error.message(), line);
+            place(bytes).blame(Diagnostic::error(format!("invalid TOML: {}", error.message())).maybe_help(help))
         })?;
         Ok(Self::convert(Spanned::new(0..0, DeValue::Table(root.into_inner())), place))
     }
 
     /// Parses one value. What is not TOML is a string.
-    pub fn parse_value(text: &str, place: &dyn Fn(std::ops::Range<usize>) -> Span) -> Self {
+    pub fn parse_value(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> Self {
         match DeValue::parse(text) {
             Ok(value) => Self::convert(value, place),
             Err(_) => Self::new(Value::Text(text.into()), place(0..text.len())),
         }
     }
 
-    fn convert(parsed: Spanned<DeValue>, place: &dyn Fn(std::ops::Range<usize>) -> Span) -> Self {
+    fn convert(parsed: Spanned<DeValue>, place: &dyn Fn(Range<usize>) -> Span) -> Self {
         let span = place(parsed.span());
         let value = match parsed.into_inner() {
             DeValue::String(text) => Value::Text(text.into()),
@@ -161,6 +164,22 @@ impl Node {
             _ => *self = later,
         }
     }
+}
+
+/// `line` is the one that the error is in.
+fn syntax_remedy(message: &str, line: &str) -> Option<String> {
+    let remedy = if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+        "retype this line: it has a no-break space or curly quotes, as text from a web page may"
+    } else if line.starts_with("```") {
+        "remove this Markdown fence"
+    } else if line.starts_with("apiVersion:") || line.starts_with("---") {
+        "this looks like a manifest: give a scenario first, and the manifest with -f"
+    } else if message.contains("must be quoted") {
+        "durations and sizes are strings, such as \"10s\""
+    } else {
+        return None;
+    };
+    Some(remedy.into())
 }
 
 fn is_another_kind(name: &str, earlier: &Table, later: &Table) -> bool {

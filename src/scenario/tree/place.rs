@@ -33,8 +33,8 @@ impl Origins {
         &self.0[span.0[0] as usize]
     }
 
-    pub fn total_bytes(&self) -> usize {
-        self.0.iter().map(|origin| origin.source.text().len()).sum()
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|origin| origin.source.text())
     }
 
     pub fn locate<T>(&self, result: Result<T>) -> source::Result<T> {
