@@ -137,16 +137,14 @@ fn a_key_has_its_written_expanded_or_default_value() {
 
 #[test]
 fn extends_merges_tables_appends_lists_and_keeps_each_files_folder() {
-    let base = format!(
-        "apiserver.manifests = ['a.yaml']\nchange = [{{ at = '2s', restart = 'app' }}]\n\
-         workload.app = {{ user = 'jo', groups = ['system:masters'], replicas = 3, client.qps = 7, \
-         task.sync = {{ arrival = {{ closed = 2, think = '1s' }}, timeout = '1s', steps = [{{ wait = '1s' }}] }} }}"
-    );
+    let base = "apiserver.manifests = ['a.yaml']\nchange = [{ at = '2s', restart = 'app' }]\n\
+                workload.app = { user = 'jo', groups = ['system:masters'], replicas = 3, client.qps = 7, \
+                task.sync = { arrival = { closed = 2, think = '1s' }, timeout = '1s', steps = [{ wait = '1s' }] } }";
     let top = "extends = 'sub/base.toml'\napiserver.manifests = ['b.yaml']\nchange = [{ at = '1s', restart = 'app' }]\n\
                [workload.app]\nservice_account = 'ns/sa'\nclient.burst = 9\n\
                task.sync = { arrival.poisson = 1, timeout = 'none' }";
     let (a, b) = (level_yaml("a", 1), level_yaml("b", 2));
-    let folder = folder_of(&[("sub/base.toml", &base), ("sub/a.yaml", &a), ("b.yaml", &b), ("top.toml", top)]);
+    let folder = folder_of(&[("sub/base.toml", base), ("sub/a.yaml", &a), ("b.yaml", &b), ("top.toml", top)]);
     let model = Document::load(folder.path().join("top.toml")).unwrap().resolve().unwrap();
     assert_eq!((shares(&model, "a"), shares(&model, "b"), model.workloads[0].replicas), (1, 2, 3));
     assert_eq!(model.changes.iter().map(|change| change.at.as_secs()).collect::<Vec<_>>(), [1.0, 2.0]);

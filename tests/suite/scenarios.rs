@@ -191,15 +191,14 @@ fn mixers_miss_ratio_follows_the_lifetime_or_the_uses_of_an_entry() {
 
 #[test]
 fn mixer_sheds_reports_that_it_cannot_keep_up_with() {
-    let overrides = [
-        "workload.telemetry.cpu.limit=2",
-        "workload.telemetry.task.report.shed.always_admit=20",
-        "duration=10s",
-        "warmup=2s",
-    ];
-    let starved = run("istio-mixer", &overrides);
+    let with_shed = |shed: &str| {
+        let shed = format!("workload.telemetry.task.report.shed={shed}");
+        run("istio-mixer", &["workload.telemetry.cpu.limit=2", "duration=5s", "warmup=2s", "drain=5s", &shed])
+    };
+    let (starved, unprotected) = (with_shed("{ always_admit = 20 }"), with_shed("none"));
     // Three cores' worth of reports meet a limit of two.
-    assert!((0.25..0.7).contains(&starved.tasks["telemetry.report"].failed_share()));
+    assert!(starved.tasks["telemetry.report"].failed_share() > 1.0 / 3.0);
+    assert!(p99(&starved, "telemetry.report") < p99(&unprotected, "telemetry.report") / 2.0);
     assert_eq!(starved.tasks["sidecar.request"].failed(), 0.0);
 }
 
