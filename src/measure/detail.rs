@@ -50,7 +50,6 @@ pub struct LevelPoint {
 /// The operations of a task that arrived in one bin.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TaskPoint {
-    pub ok: u64,
     pub failed: u64,
     pub p50_ms: Option<f64>,
     pub p99_ms: Option<f64>,

@@ -41,7 +41,7 @@ impl Bars {
             let (low, high) = bar.interval.unwrap_or_default();
             [0.0, low, high, bar.parts.iter().map(|part| part.1).sum()]
         });
-        let (left, right) = (MARGIN + labels + 8, WIDTH - MARGIN - notes - 8);
+        let (left, right) = (MARGIN + labels + 8, WIDTH - MARGIN - notes.max(MARGIN) - 8);
         let x = self.axis.scale(ends, (left, right), Scale::ACROSS);
         let mut bottom = 0;
         let place = |bar: &Bar| {

@@ -82,7 +82,7 @@ impl Series {
             if self.stroke == Stroke::Dots || points.len() == 1 {
                 points
                     .iter()
-                    .for_each(|&point| canvas.dot(point, if self.stroke == Stroke::Dots { 4 } else { 2 }, colour));
+                    .for_each(|&point| canvas.dot(point, if self.stroke == Stroke::Dots { 4 } else { 3 }, colour));
             }
             let points = corners(&points);
             match self.stroke {

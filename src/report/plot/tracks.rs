@@ -39,7 +39,7 @@ impl Tracks {
     pub fn draw(&self, name: &str) -> Plot {
         let legend = self.legend.iter().map(|(name, colour)| (name.clone(), *colour, Swatch::Box)).collect();
         let labels = label_width(self.tracks.iter().map(|track| &track.label));
-        let (left, right) = (MARGIN + labels + 8, WIDTH - 2 * MARGIN);
+        let (left, right) = (MARGIN + labels + 8, WIDTH - 3 * MARGIN);
         let x = self.axis.scale([self.range.0, self.range.1].into_iter(), (left, right), Scale::ACROSS);
         let rows = self.tracks.len().max(1) as i32;
         let pitch = (HEIGHT / rows).clamp(2, 22);

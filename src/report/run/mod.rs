@@ -60,7 +60,7 @@ fn verdict(Summary { mean, runs, runs_missed, .. }: &Summary) -> (Tone, String) 
         _ => format!("means of {runs} runs of {duration}"),
     };
     if mean.verdict == Verdict::Missed {
-        let often = if *runs > 1 { format!(" in {}", counted(*runs_missed as f64, "run")) } else { String::new() };
+        let often = if *runs > 1 { format!(" in {runs_missed} of {runs} runs") } else { String::new() };
         return (Tone::Bad, format!("MISSED{often}: {} ({basis})", what_missed(mean)));
     }
     let judged = mean.tasks.values().filter(|task| task.has_objective && task.started.0 > 0.0).count();

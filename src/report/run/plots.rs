@@ -114,7 +114,7 @@ fn latency(model: &Model, outcome: &Outcome, tasks: &[&str]) -> Plot {
         Some(Panel { title, series, marks: threshold.iter().map(|&(_, ms)| Mark::Y(ms, String::new())).collect() })
     };
     Lines {
-        title: title("Latency that clients saw, by time of arrival", MOST_PANELS, tasks.len(), "tasks"),
+        title: title("Latency of successes, by time of arrival", MOST_PANELS, tasks.len(), "tasks"),
         x: time_axis(),
         y: Axis::new("latency", Unit::Millis).log(),
         panels: tasks.iter().take(MOST_PANELS).filter_map(panel).collect(),
@@ -152,7 +152,7 @@ fn distribution(outcome: &Outcome, tasks: &[&str]) -> Plot {
 fn failures(outcome: &Outcome, tasks: &[&str]) -> Option<Plot> {
     let step = outcome.detail.timelines.task_step;
     let failing: Vec<_> = tasks.iter().copied().filter(|&name| outcome.tasks[name].failed() > 0.0).collect();
-    let failed = |bin: &TaskPoint| bin.failed as f64 / (bin.ok + bin.failed) as f64;
+    let failed = |bin: &TaskPoint| bin.failed as f64 / step.as_secs();
     let panel = |&name: &&str| {
         let series = over_time(step, "", outcome.detail.timelines.tasks.get(name)?, failed);
         Some(Panel {
@@ -164,7 +164,7 @@ fn failures(outcome: &Outcome, tasks: &[&str]) -> Option<Plot> {
     let lines = Lines {
         title: title("Failures, by time of arrival", MOST_PANELS, failing.len(), "tasks"),
         x: time_axis(),
-        y: Axis::new("operations that failed", Unit::Percent),
+        y: Axis::new("failures a second", Unit::Number),
         panels: failing.iter().take(MOST_PANELS).filter_map(panel).collect(),
     };
     (!failing.is_empty()).then(|| lines.draw("failures"))

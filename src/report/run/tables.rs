@@ -22,7 +22,7 @@ pub fn all(summary: &Summary) -> [(&'static str, Table); 10] {
         ("CPU: limit and GOMAXPROCS of each replica, and the use of all", cpu(outcome)),
         ("Restarts", restarts(outcome)),
         ("Apiserver instances", instances(outcome)),
-        ("API latency SLI: it leaves out queue wait, webhooks and 429s, so it is not what clients see", sli(outcome)),
+        ("API latency SLI: without queue wait, webhooks and 429s, so not what clients see", sli(outcome)),
     ]
 }
 

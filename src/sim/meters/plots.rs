@@ -122,7 +122,6 @@ impl World<'_> {
         let points = |mut bins: Vec<(Samples<256>, u64)>| {
             bins.resize_with(plots.bins.div_ceil(BINS_IN_A_TASK_BIN), Default::default);
             let point = |(mut latencies, failed): (Samples<256>, u64)| TaskPoint {
-                ok: latencies.count(),
                 failed,
                 p50_ms: latencies.quantile_ms(0.5),
                 p99_ms: latencies.quantile_ms(0.99),
