@@ -92,8 +92,7 @@ pub fn misses(
     misses
 }
 
-/// Rounded up.
 fn three_digits(time: Nanos) -> Nanos {
     let unit = 10i64.pow(time.0.max(1).ilog10().saturating_sub(2));
-    Nanos((time.0 + unit - 1) / unit * unit)
+    Nanos((time.0 + unit / 2) / unit * unit)
 }

@@ -16,6 +16,10 @@ impl Spent {
         self.0[cause as usize] += time.0 as f64;
     }
 
+    pub fn total(&self) -> Nanos {
+        Nanos::from_f64(self.0.iter().sum())
+    }
+
     /// The mean over `count` operations, in milliseconds.
     pub fn mean_ms(&self, cause: Cause, count: f64) -> Option<f64> {
         (count > 0.0).then(|| self.0[cause as usize] / count / 1e6)

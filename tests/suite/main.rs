@@ -14,6 +14,7 @@ mod lint;
 mod manifests;
 mod page;
 mod plots;
+mod properties;
 mod run;
 mod scenario_files;
 mod scenarios;

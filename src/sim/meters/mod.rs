@@ -1,5 +1,6 @@
 //! What is counted during a run, and the result that is made from it.
 
+mod audit;
 mod doubts;
 mod observed;
 mod plots;
@@ -132,6 +133,7 @@ impl Meters {
         tally.in_progress -= 1;
         if operation.counted {
             let latency = now - operation.arrived;
+            debug_assert_eq!(operation.spent.total(), latency, "the causes add up to the latency");
             match result {
                 Ok(()) => tally.succeed(latency, &operation.spent),
                 Err(failure) => tally.fail(failure, &operation.spent),

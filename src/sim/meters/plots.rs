@@ -1,5 +1,7 @@
 //! What is recorded only for plots: timelines, and the CPUs' lanes.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 
 use crate::apf::{LevelId, Reason, Status};
@@ -161,7 +163,7 @@ impl World<'_> {
 fn most_throttled(spans: Vec<LaneSpan>, spec: &CpuSpec, key: Key) -> Lanes {
     let origin = Time::ZERO + draw_phases(spec, key).period;
     let period_of = |span: &LaneSpan| (span.from - origin).0.div_euclid(spec.period.0);
-    let mut busy = std::collections::BTreeMap::<i64, (Nanos, Nanos)>::new();
+    let mut busy = BTreeMap::<i64, (Nanos, Nanos)>::new();
     for span in &spans {
         for first in period_of(span) - PERIODS_SHOWN + 1..=period_of(span) {
             let (throttled, running) = busy.entry(first).or_default();

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::CpuTally;
+use super::{CpuTally, InstanceTally};
+use crate::cpu::CpuStats;
 use crate::engine::{Nanos, Time};
 use crate::measure::objectives::{self, CallTimes, percent};
-use crate::measure::sli::last_scrape;
+use crate::measure::sli::{ALLOWED_SLOW_SHARE, last_scrape};
 use crate::measure::{
     ApiserverOutcome, CpuOutcome, FORMAT, Failure, InformerOutcome, InstanceOutcome, Miss, Objective, Outcome, SliRow,
     TaskOutcome, Verdict, WorkloadOutcome, share,
@@ -129,7 +130,7 @@ impl World<'_> {
                     objective: Objective::Slo,
                     subject: key.to_string(),
                     observed: Some(slow),
-                    limit: Some(crate::measure::sli::ALLOWED_SLOW_SHARE),
+                    limit: Some(ALLOWED_SLOW_SHARE),
                     message: format!("{} took over {threshold} in the worst five minutes", percent(slow)),
                 });
             }
@@ -169,8 +170,8 @@ impl World<'_> {
                 message: format!("it had {:.1} MB of lists in flight (allowed: {:.1} MB)", peak / 1e6, limit / 1e6),
             });
         }
-        let stats = tallies.iter().fold(Default::default(), |sum: crate::cpu::CpuStats, tally| sum + tally.cpu.stats);
-        let instance = |tally: &super::InstanceTally| InstanceOutcome {
+        let stats = tallies.iter().fold(Default::default(), |sum: CpuStats, tally| sum + tally.cpu.stats);
+        let instance = |tally: &InstanceTally| InstanceOutcome {
             cpu: self.cpu(&tally.cpu),
             attempts: tally.attempts.into(),
             rejected: tally.rejected.into(),

@@ -20,6 +20,9 @@ impl World<'_> {
     }
 
     pub fn on_reading(&mut self, step: u32) {
+        if cfg!(debug_assertions) {
+            self.audit();
+        }
         self.meters.tasks.iter_mut().for_each(|task| task.backlog.read(task.started, task.in_progress));
         if step == 0 {
             self.meters.in_window = true;

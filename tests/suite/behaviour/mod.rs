@@ -3,11 +3,17 @@
 mod apiserver;
 mod arrivals;
 mod client;
+mod inboxes;
+mod incidents;
+mod informers;
+mod leases;
 mod objectives;
 mod steps;
 mod theory;
 
-use throttlesim::measure::{Outcome, TaskOutcome};
+use throttlesim::measure::{Ending, Exchange, Observer, Outcome, TaskOutcome};
+use throttlesim::scenario::Document;
+use throttlesim::sim::Simulation;
 
 use crate::support::simulate;
 
@@ -23,6 +29,44 @@ fn outcome_over(duration: &str, keys: &str) -> Outcome {
 /// The task `app.main` of [`outcome`].
 fn task(keys: &str) -> TaskOutcome {
     outcome(keys).tasks["app.main"].clone()
+}
+
+/// One HTTP exchange.
+struct Seen {
+    verb: String,
+    replica: u32,
+    sent_s: f64,
+    ended_s: f64,
+    seats: u32,
+    served: bool,
+    answered: bool,
+}
+
+/// A scenario's result, and all of its exchanges in the order in which they ended.
+fn exchanges(scenario: &str) -> (Outcome, Vec<Seen>) {
+    struct Log(Vec<Seen>);
+
+    impl Observer for Log {
+        fn wants_exchanges(&self) -> bool {
+            true
+        }
+
+        fn exchange(&mut self, exchange: &Exchange) {
+            self.0.push(Seen {
+                verb: exchange.request.verb.clone(),
+                replica: exchange.replica,
+                sent_s: exchange.arrived.as_secs(),
+                ended_s: exchange.ended.as_secs(),
+                seats: exchange.seats,
+                served: exchange.ending == Ending::Served,
+                answered: exchange.answered,
+            });
+        }
+    }
+
+    let model = Document::from_text("test.toml", scenario, None).unwrap().resolve().unwrap();
+    let mut log = Log(Vec::new());
+    (Simulation::new(&model, 1).observe(&mut log).run(), log.0)
 }
 
 /// A call that holds one seat for `wait` and uses no CPU.

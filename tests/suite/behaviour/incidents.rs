@@ -1,0 +1,86 @@
+//! Time-outs, webhooks and instances that fail, and runs that cannot go on.
+
+use throttlesim::measure::Objective;
+use throttlesim::scenario::Document;
+use throttlesim::sim::Simulation;
+
+use super::{assert_exact, assert_near, get, level_of, outcome, task};
+
+#[test]
+fn after_a_504_the_handler_keeps_its_seat_and_counts_against_the_slo() {
+    let run = outcome(&format!("arrival = {{ once = 1 }}\nsteps = [{}]\n{}", get("'80s'"), level_of(1, "")));
+    assert_eq!((run.tasks["app.main"].timed_out.0, run.sli[0].met), (1.0, false));
+    assert_exact(run.tasks["app.main"].failed_ms.values().sum::<f64>(), 60_000.0);
+    assert_exact(run.levels["workload-low"].seats_in_use, 0.8);
+}
+
+#[test]
+fn a_write_gives_up_after_34_s() {
+    let run = outcome("arrival = { once = 1 }\nsteps = [{ api = 'create pods', cost = { wait = '50s' } }]");
+    assert_eq!(run.tasks["app.main"].timed_out.0, 1.0);
+    assert_exact(run.levels["workload-low"].seats_in_use, 0.34);
+}
+
+#[test]
+fn a_webhook_that_times_out_fails_the_write_unless_it_may_be_ignored() {
+    let write = |policy: &str| {
+        task(&format!(
+            "arrival = {{ once = 1 }}\nsteps = [{{ api = 'create pods', cost = {{ wait = '1s' }} }}]
+            [workload.hook.task.admit]\nsteps = [{{ wait = '20s' }}]
+            [webhook.slow]\ncall = 'hook.admit'\nwrites = ['create pods']\nfailure_policy = '{policy}'"
+        ))
+    };
+    assert_eq!(write("Fail").errored.0, 1.0);
+    assert_near(write("Ignore").server_ms.webhook, 10_000.0, 0.001);
+}
+
+#[test]
+fn when_its_instance_is_lost_a_read_is_sent_again_and_a_write_fails() {
+    let main = |verb: &str| {
+        task(&format!(
+            "arrival = {{ once = 1 }}\nsteps = [{{ api = '{verb} pods', cost = {{ wait = '2s' }} }}]
+            [workload.app]\nreplicas = 2\n[apiserver]\nreplicas = 2\n[[change]]\nat = '1s'\nlose_apiserver = 0"
+        ))
+    };
+    assert_eq!((main("get").attempts.0, main("get").latency_ms.max), (3.0, Some(4000.0)));
+    assert_eq!((main("update").ok.0, main("update").errored.0), (1.0, 1.0));
+}
+
+#[test]
+fn clients_follow_the_weights_and_goaway_refills_a_restarted_instance() {
+    let share_of_first = |server: &str, change: &str| {
+        let load = format!("arrival = {{ poisson = 5 }}\nsteps = [{}]\n[workload.app]\nreplicas = 40", get("'1ms'"));
+        let run = outcome(&format!("{load}\n[apiserver]\nreplicas = 2\n{server}\n{change}"));
+        run.apiserver.instances[0].attempts.0 / run.tasks["app.main"].attempts.0
+    };
+    let restart = "[[change]]\nat = '0s'\nrestart_apiserver = 0\ndown = '5s'";
+    assert_near(share_of_first("weights = [3, 1]", ""), 0.75, 0.02);
+    assert_eq!(share_of_first("", restart), 0.0);
+    assert_near(share_of_first("goaway_chance = 0.02", restart), 0.43, 0.15);
+}
+
+#[test]
+fn a_ramp_and_a_scale_change_the_load() {
+    let started = |change: &str| {
+        task(&format!("arrival = {{ poisson = 100 }}\nsteps = [{{ wait = '1ms' }}]\n[[change]]\n{change}")).started.0
+    };
+    assert_near(started("at = '50s'\nramp = 'app.main'\nto = 300\nover = '50s'"), 15_000.0, 0.03);
+    assert_near(started("at = '50s'\nscale = 'app'\nreplicas = 3"), 20_000.0, 0.03);
+}
+
+#[test]
+fn a_lower_cpu_limit_throttles_from_then_on() {
+    let change = "[[change]]\nat = '50s'\ncpu_limit = 'app'\nlimit = '500m'";
+    let run =
+        outcome(&format!("arrival = {{ closed = 1 }}\nsteps = [{{ cpu = '50ms' }}]\n[workload.app.cpu]\n{change}"));
+    assert_near(run.workloads["app"].cpu.cpu_cores_used, 0.75, 0.02);
+}
+
+#[test]
+fn a_run_that_is_cut_short_keeps_its_figures_and_says_why() {
+    let text = "[workload.app.task.main]\narrival = { poisson = 1000 }\nsteps = [{ wait = '1ms' }]";
+    let model = Document::from_text("long.toml", &format!("warmup = '0s'\n{text}"), None).unwrap().resolve().unwrap();
+    let run = Simulation::new(&model, 1).stop_after(100_000).run();
+    assert_eq!(run.misses[0].objective, Objective::Stopped);
+    assert!((10_000.0..100_000.0).contains(&run.tasks["app.main"].ok.0));
+}
