@@ -12,7 +12,7 @@ use crate::kube::{parse_bytes, parse_duration, parse_millicores};
 use crate::report::{self, format};
 use crate::source::{Diagnostic, Result};
 use crate::study::cpu::{Answer, Dashboard, Heap, Load, Question, Service, Spread};
-use crate::study::{STEPS_PER_RUN, seeds};
+use crate::study::seeds;
 
 /// Each of the two lists of things to try.
 const MOST_TRIES: usize = 32;
@@ -111,10 +111,7 @@ impl Args {
     pub fn run(self) -> Result<Status> {
         self.files.check()?;
         let question = self.question()?;
-        let progress =
-            Progress::new("simulating", question.settings().len() as u64 * u64::from(question.runs) * STEPS_PER_RUN);
-        let mut answer = question.answer(&|steps| progress.advance(steps))?;
-        drop(progress);
+        let mut answer = question.answer(&Progress::new("simulating", 0))?;
         answer.warnings.extend(self.doubts_about_dashboard(&answer));
         let scenario = answer.service.scenario(answer.rows[answer.recommendation.row].setting)?;
         if self.show_config {

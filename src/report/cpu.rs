@@ -102,7 +102,8 @@ fn remarks(answer: &Answer) -> Vec<String> {
     if let Some(burst) = answer.rows.iter().find(|row| row.setting.burst && row.best_for_limit) {
         let limit = burst.setting.limit_millicores;
         let mut plain = answer.rows.iter().filter(|row| row.setting.limit_millicores == limit && !row.setting.burst);
-        if plain.all(|plain| plain.is_slower_than(burst)) {
+        let matters = answer.today.is_some() || burst.p99_ms <= advice.aim.map(Aim::millis);
+        if matters && plain.all(|plain| plain.is_slower_than(burst)) {
             remarks.push(format!(
                 "CFS burst would cut p99 under limit {} to {}, but a Pod has no field for it.",
                 limit_text(limit),
@@ -212,7 +213,7 @@ fn curves(answer: &Answer) -> Plot {
         });
         Panel { title: title.into(), series: series.collect(), marks }
     };
-    let aim = answer.recommendation.aim.map(|(Aim::TargetMs(ms) | Aim::NearUnlimitedMs(ms))| Mark::Y(ms, "aim".into()));
+    let aim = answer.recommendation.aim.map(|aim| Mark::Y(aim.millis(), "aim".into()));
     let lines = Lines {
         title: "Latency by CPU limit, for each GOMAXPROCS rule".into(),
         x: Axis::categories("CPU limit", groups.iter().map(|group| quota_text(&group[0]))),

@@ -21,7 +21,7 @@ fn row<'a>(answer: &'a Value, index: &Value) -> &'a Value {
 }
 
 fn measured_p99(case: &str) -> u64 {
-    let text = std::fs::read_to_string(project(&format!("tests/data/recorded/cfs/{case}/measured.json"))).unwrap();
+    let text = std::fs::read_to_string(project(format!("tests/data/recorded/cfs/{case}/measured.json"))).unwrap();
     serde_json::from_str::<Value>(&text).unwrap()["latency_us"]["p99"].as_u64().unwrap()
 }
 

@@ -19,7 +19,7 @@ use crate::engine::{Nanos, Slab, Time};
 /// which each P serves on one pick in 61. These make up its mean.
 const HAND_OFF_POLL: Nanos = Nanos::millis(10);
 const HAND_OFF_TURN: Nanos = Nanos::micros(2_500);
-/// Requests that share a connection share a place in that queue, so it does not grow without end.
+/// The mean stops here, presumably since requests that share a connection share a place in that queue.
 const HAND_OFF_MOST: Nanos = Nanos::millis(100);
 
 /// Work or a hand-off in progress. The handle is void after its [`SharedDone`], `cancel` or `restart`.

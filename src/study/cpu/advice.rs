@@ -21,6 +21,13 @@ pub enum Aim {
     NearUnlimitedMs(f64),
 }
 
+impl Aim {
+    pub fn millis(self) -> f64 {
+        let (Self::TargetMs(millis) | Self::NearUnlimitedMs(millis)) = self;
+        millis
+    }
+}
+
 /// The lowest limit that reaches the aim, and a GOMAXPROCS that does. It never needs CFS burst, which a Pod cannot set.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Recommendation {

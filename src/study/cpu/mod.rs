@@ -4,7 +4,6 @@ mod advice;
 mod dashboard;
 mod service;
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 pub use advice::{Aim, Recommendation};
@@ -12,7 +11,7 @@ pub use dashboard::Dashboard;
 pub use service::{Heap, Load, Service, Setting, Spread, limit_text};
 
 use self::service::{TASK, WORKLOAD};
-use super::{Estimate, replicate, seeds};
+use super::{Estimate, Watcher, run_all, seeds};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::measure::{Outcome, Recording};
 use crate::source::{Diagnostic, Result};
@@ -86,7 +85,7 @@ impl Question {
     }
 
     /// Every setting to simulate. CFS burst is tried on today's limit, or else on the lowest.
-    pub fn settings(&self) -> Vec<Setting> {
+    fn settings(&self) -> Vec<Setting> {
         let mut limits = if self.other_limits.is_empty() { self.usual_limits() } else { self.other_limits.clone() };
         limits.extend(self.limit_millicores);
         let with_burst = self.limit_millicores.or(limits.iter().copied().min());
@@ -102,8 +101,8 @@ impl Question {
         settings
     }
 
-    /// Simulates every setting on the same seeds. `advance` is told of steps as in [`replicate`].
-    pub fn answer(&self, advance: &(dyn Fn(u64) + Sync)) -> Result<Answer> {
+    /// Simulates every setting on the same seeds.
+    pub fn answer(&self, watcher: &dyn Watcher) -> Result<Answer> {
         let Service { node_cores, load, .. } = self.service;
         if !load.is_closed() && self.service.demand() >= node_cores.into() {
             let demand = self.service.demand();
@@ -113,8 +112,9 @@ impl Question {
         let settings = self.settings();
         let models = settings.iter().map(|&setting| self.service.model(setting)).collect::<Result<Vec<_>>>()?;
         let seeds = seeds(self.seed, self.runs);
-        let row = |(&setting, model)| self.row(setting, &replicate(model, &seeds, Recording::default(), advance));
-        let mut rows: Vec<_> = settings.par_iter().zip(&models).map(row).collect();
+        let variants: Vec<_> = models.iter().map(|model| (model, &seeds[..])).collect();
+        let runs = run_all(&variants, Recording::default(), watcher);
+        let mut rows: Vec<_> = settings.iter().zip(&runs).map(|(&setting, runs)| self.row(setting, runs)).collect();
         advice::mark_best(&mut rows);
         Ok(Answer {
             service: self.service,

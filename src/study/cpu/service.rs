@@ -204,7 +204,8 @@ impl Service {
         let seconds = (requests / rate).ceil();
         if requests > MOST_REQUESTS || requests * cpu_s > MOST_CPU_SECONDS || seconds > LONGEST_SECONDS {
             return Err(Diagnostic::error(format!(
-                "this load is too much for a quick answer: each run needs {requests:.0} requests over {seconds:.0}s"
+                "this load is too much for a quick answer: a run would need over {MOST_REQUESTS} requests, \
+                 {MOST_CPU_SECONDS}s of CPU or {LONGEST_SECONDS}s"
             ))
             .help("give the figures of one replica, or write a scenario and use `throttlesim sweep`"));
         }
