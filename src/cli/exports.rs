@@ -86,7 +86,7 @@ impl Exports {
 }
 
 fn duration(text: &str) -> std::result::Result<Nanos, String> {
-    parse_duration(text).map_err(|problem| problem.to_string())
+    parse_duration(text).or(Err("give a number and a unit, such as 90s or 1h".into()))
 }
 
 /// In whole seconds, and in years that leave room for any run.
