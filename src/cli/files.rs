@@ -29,7 +29,7 @@ impl Files {
 
     /// What a run must record for them.
     pub fn recording(&self) -> Recording {
-        Recording { plots: self.wanted(), ..Recording::default() }
+        Recording { plots: self.wanted() }
     }
 
     pub fn existing(&self) -> Existing {

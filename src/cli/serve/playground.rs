@@ -122,7 +122,7 @@ impl Scenario {
 }
 
 fn simulate(model: &Model) -> Outcome {
-    let recording = Recording { plots: true, ..Recording::default() };
+    let recording = Recording { plots: true };
     Simulation::new(model, model.seed).record(recording).stop_after(MAX_EVENTS).run()
 }
 
