@@ -10,7 +10,7 @@ use crate::kube::Version;
 use crate::report::compare::report;
 use crate::scenario::Document;
 use crate::source::{Diagnostic, Result};
-use crate::study::{Comparison, Variant, run_all, seeds};
+use crate::study::{Comparison, Trial, Variant, run_all, seeds};
 
 const MAX_SCENARIOS: usize = 20;
 
@@ -59,7 +59,10 @@ impl Args {
         let seeds = seeds(self.overrides.seed.unwrap_or(models[0].seed), self.runs.runs);
         let variants: Vec<_> = models.iter().map(|model| (model, &seeds[..])).collect();
         let runs = run_all(&variants, self.files.recording(), &Progress::new("simulating", 0));
-        let comparison = Comparison::of(&Vec::from_iter(sides.iter().map(|(name, _)| name.clone()).zip(runs)));
+        let trials = sides.iter().zip(&models).zip(runs);
+        let trials: Vec<_> =
+            trials.map(|(((name, _), model), runs)| Trial { name: name.clone(), model, runs }).collect();
+        let comparison = Comparison::of(&trials);
         self.output.print(&comparison, || report(&comparison, false))?;
         if self.files.wanted() {
             let inputs = sides.iter().map(|(name, document)| Ok((format!("`{name}`:"), document.expanded()?)));

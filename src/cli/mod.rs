@@ -1,5 +1,6 @@
 //! The command line. Each command is one file, with its arguments as `Args` and its work as `Args::run`.
 
+mod capacity;
 mod classify;
 mod compare;
 mod completions;
@@ -14,6 +15,7 @@ mod run;
 mod schema;
 mod seats;
 mod serve;
+mod sweep;
 pub mod terminal;
 mod tune;
 
@@ -43,6 +45,8 @@ Exit status: 0 done; 1 an objective missed under --check, or lint errors; 2 bad 
 enum Command {
     Run(run::Args),
     Compare(compare::Args),
+    Sweep(sweep::Args),
+    Capacity(capacity::Args),
     Tune(tune::Args),
     Seats(seats::Args),
     Classify(classify::Args),
@@ -60,6 +64,8 @@ impl Command {
         match self {
             Self::Run(args) => args.run(),
             Self::Compare(args) => args.run(),
+            Self::Sweep(args) => args.run(),
+            Self::Capacity(args) => args.run(),
             Self::Tune(args) => args.run(),
             Self::Seats(args) => args.run(),
             Self::Import(args) => args.run(),

@@ -4,7 +4,7 @@ use super::figure::{name, show};
 use super::format::{ABSENT, counted, number, percent};
 use super::plot::{Axis, Bar, Bars, Lines, Mark, Panel, Series, Unit, colour};
 use super::{Plot, Report, Table, Tone};
-use crate::measure::{CpuOutcome, Miss, Outcome, share};
+use crate::measure::{CpuOutcome, Miss, Outcome};
 use crate::source::listed;
 use crate::study::{Comparison, Difference, Effect, Figure, Side, Variant};
 
@@ -37,7 +37,7 @@ fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
         }
         (false, true) => (Tone::Good, "BETTER", "no client pays"),
         (true, false) => (Tone::Bad, "WORSE", "no client gains"),
-        (false, false) => (Tone::Doubtful, "MIXED", "some clients gain and some pay"),
+        (false, false) => (Tone::Doubtful, "MIXED", "there are gains and losses"),
         _ if effects().all(|effect| effect == Effect::Same) => {
             (Tone::Plain, "NO DIFFERENCE", "every figure is the same")
         }
@@ -84,8 +84,8 @@ pub(super) fn add_closing(report: &mut Report, comparison: &Comparison, with_plo
         "One run cannot tell a difference from noise: use `--runs 10`.".into()
     } else {
         format!(
-            "Means of {runs} runs on the same seeds. Latency is that of the operations that succeeded. Each ± is a paired \
-             95% interval. To be called better or worse, a difference must stand out among the {} that were tested \
+            "Means of {runs} runs on the same seeds. Latency is that of the operations that succeeded. Intervals are \
+             paired by seed. To be called better or worse, a difference must stand out among the {} that were tested \
              (Holm's method); more `--runs` resolve smaller ones.",
             comparison.tests
         )
@@ -108,7 +108,7 @@ fn sides(comparison: &Comparison) -> impl Iterator<Item = &Side> {
 
 /// The table, and how many tasks it leaves out.
 fn clients(variant: &Variant, before: &Outcome) -> (Table, usize) {
-    let mut table = Table::new(["task", "figure", "before", "after", "difference", "±", "verdict"]);
+    let mut table = Table::new(["task", "figure", "before", "after", "change", "95% interval", "verdict"]);
     let mut unaffected = 0;
     for (task, figures) in &variant.differences {
         let alone = match (before.tasks.contains_key(task), variant.side.result.mean.tasks.contains_key(task)) {
@@ -123,26 +123,14 @@ fn clients(variant: &Variant, before: &Outcome) -> (Table, usize) {
         }
         for (row, (&figure, one)) in figures.iter().filter(|&(&figure, one)| is_telling(figure, one)).enumerate() {
             let (tone, word) = judgement(one.effect);
-            let signed = |by: f64| {
-                format!(
-                    "{}{}",
-                    if by < 0.0 {
-                        "-"
-                    } else if by > 0.0 {
-                        "+"
-                    } else {
-                        ""
-                    },
-                    show(figure, by.abs())
-                )
-            };
+            let [change, interval] = change(figure, one);
             let cells = [
                 if row == 0 { task.clone() } else { String::new() },
                 name(figure).into(),
                 show(figure, one.before),
                 show(figure, one.after),
-                one.difference.map_or(ABSENT.into(), signed),
-                show(figure, one.interval.map(|(low, high)| (high - low) / 2.0)),
+                change,
+                interval,
                 alone.unwrap_or(word).into(),
             ];
             table.toned_row(tone, cells);
@@ -151,7 +139,19 @@ fn clients(variant: &Variant, before: &Outcome) -> (Table, usize) {
     (table, unaffected)
 }
 
-/// The p99 always is, since failures would flatter it, and they are whenever there are any.
+/// A latency's ratio or another figure's difference, and its interval.
+fn change(figure: Figure, one: &Difference) -> [String; 2] {
+    let write = |by: f64| match (one.ratio, by) {
+        (Some(_), _) => number(by) + "x",
+        (None, ..0.0) => format!("-{}", show(figure, -by)),
+        (None, _) => format!("+{}", show(figure, by)),
+    };
+    let interval = one.ratio_interval.or(one.interval).map(|(low, high)| format!("{} to {}", write(low), write(high)));
+    [one.ratio.or(one.difference).map(write), interval]
+        .map(|text| text.filter(|_| one.effect != Effect::Same).unwrap_or(ABSENT.into()))
+}
+
+/// Failures are shown whenever there are any, since they flatter the p99.
 fn is_telling(figure: Figure, one: &Difference) -> bool {
     match figure {
         Figure::P99Ms => true,
@@ -200,12 +200,11 @@ fn containers(before: &Outcome, after: &Outcome) -> Table {
 fn change_in_p99(variant: &Variant) -> Plot {
     let bars = variant.differences.iter().filter_map(|(task, figures)| {
         let one = figures.get(&Figure::P99Ms)?;
-        let relative = |by: f64| share(by, one.before.unwrap_or_default());
         let kind = [Effect::Better, Effect::Worse].iter().position(|&effect| effect == one.effect).unwrap_or(2);
         Some(Bar {
             label: task.clone(),
-            parts: vec![(kind, relative(one.difference?))],
-            interval: one.interval.map(|(low, high)| (relative(low), relative(high))),
+            parts: vec![(kind, one.ratio? - 1.0)],
+            interval: one.ratio_interval.map(|(low, high)| (low - 1.0, high - 1.0)),
             note: format!("{} to {}", show(Figure::P99Ms, one.before), show(Figure::P99Ms, one.after)),
         })
     });

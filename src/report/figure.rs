@@ -1,8 +1,9 @@
 //! How the figures of a study are named and written.
 
-use super::format::{millis, number, percent, seconds};
-use super::plot::Unit;
+use super::format::{millis, number, percent, relative_margin, seconds};
+use super::plot::{Series, Stroke, Unit};
 use crate::study::Figure;
+use crate::study::sweep::Sample;
 
 pub fn name(figure: Figure) -> &'static str {
     match figure {
@@ -41,4 +42,15 @@ pub fn verdict(runs_missed: usize, runs: usize) -> String {
         all if all == runs => "MISSED".into(),
         some => format!("MISSED {some}/{runs}"),
     }
+}
+
+/// `12ms ±4%`.
+pub fn with_margin(figure: Figure, Sample { mean, margin }: Sample) -> String {
+    show(figure, mean) + &relative_margin(margin, mean)
+}
+
+/// Means joined by a line, in a band of their intervals. No figure is below 0, however wide its interval.
+pub fn curve(name: &str, samples: impl Iterator<Item = (f64, Sample)> + Clone) -> Series {
+    let band = samples.clone().filter_map(|(x, it)| it.interval().map(|(low, high)| (x, low.max(0.0), high)));
+    Series::new(name, samples.map(|(x, sample)| (x, sample.mean.unwrap_or(f64::NAN)))).stroke(Stroke::Dots).band(band)
 }

@@ -1,6 +1,6 @@
 //! Figures as people read them: three significant digits, a unit, and `-` where there is none.
 
-use crate::measure::Cause;
+use crate::measure::{Cause, share};
 
 /// What stands for a figure that has no samples.
 pub const ABSENT: &str = "-";
@@ -51,6 +51,13 @@ pub fn percent(share: impl Into<Option<f64>>) -> String {
         percent if percent > 99.9 && percent < 100.0 => ">99.9%".into(),
         percent => number((percent * 100.0).round() / 100.0) + "%",
     })
+}
+
+/// What follows a mean, such as ` ±4%`. Empty without an interval.
+pub fn relative_margin(margin: Option<f64>, mean: Option<f64>) -> String {
+    margin
+        .zip(mean)
+        .map_or(String::new(), |(margin, mean)| format!(" ±{}%", number((100.0 * share(margin, mean)).ceil())))
 }
 
 /// Bytes in decimal units: `8kB`, `1.2GB`.

@@ -1,6 +1,7 @@
 //! Results for people. A command describes its result once, as a [`Report`], which renders to terminal text, Markdown
 //! and HTML.
 
+pub mod capacity;
 pub mod classify;
 pub mod compare;
 pub mod cpu;
@@ -15,6 +16,7 @@ pub mod plot;
 mod render;
 pub mod run;
 pub mod seats;
+pub mod sweep;
 pub mod tune;
 
 pub use model::{Block, Plot, Report, Table, Tone};

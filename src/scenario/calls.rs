@@ -1,6 +1,6 @@
 //! What a task calls, and as whom.
 
-use super::{Action, Model, REPLICA, Request, Role, Step, Task, TaskId};
+use super::{Action, Arrival, Model, REPLICA, Request, Role, Step, Task, TaskId};
 use crate::kube::{RequestInfo, User};
 
 impl Task {
@@ -25,6 +25,11 @@ impl Task {
             Role::LeaderElection(election) => vec![&election.calls.update],
             Role::NodeLease(lease) => vec![&lease.calls.update],
         }
+    }
+
+    /// Whether its clients wait for each operation, so that its throughput is a result and not a given.
+    pub fn is_closed_loop(&self) -> bool {
+        matches!(&self.role, Role::Steps(job) if matches!(job.arrival, Some(Arrival::Closed { .. })))
     }
 
     /// The identity of one replica.

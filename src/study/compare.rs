@@ -7,9 +7,17 @@ use serde::Serialize;
 
 use super::{Estimate, Figure, Summary};
 use crate::measure::{FORMAT, Miss, Outcome};
+use crate::scenario::Model;
 
 /// The chance that a whole comparison calls any difference that is not there.
 const FALSE_ALARM: f64 = 0.05;
+
+/// One side's runs. All sides have the same seeds in the same order.
+pub struct Trial<'a> {
+    pub name: String,
+    pub model: &'a Model,
+    pub runs: Vec<Outcome>,
+}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
@@ -50,6 +58,10 @@ pub struct Difference {
     /// The mean over the seeds on which both have it, with its own 95% interval.
     pub difference: Option<f64>,
     pub interval: Option<(f64, f64)>,
+    /// For a latency: after over before, as a geometric mean. This is what is tested, since one slow run would drown a
+    /// difference.
+    pub ratio: Option<f64>,
+    pub ratio_interval: Option<(f64, f64)>,
     pub p_value: Option<f64>,
     pub effect: Effect,
 }
@@ -69,17 +81,16 @@ pub enum Effect {
 }
 
 impl Comparison {
-    /// Takes each variant's name and runs, the baseline's first. All have the same seeds in the same order.
-    pub fn of(sides: &[(String, Vec<Outcome>)]) -> Self {
-        let ((name, before), others) = sides.split_first().expect("a comparison has a baseline");
-        let baseline = Side { name: name.clone(), result: Summary::of(before) };
-        let mut tables: Vec<_> = others.iter().map(|(_, after)| differences(before, after)).collect();
+    /// The first is the baseline.
+    pub fn of(trials: &[Trial]) -> Self {
+        let (before, others) = trials.split_first().expect("a comparison has a baseline");
+        let side = |trial: &Trial| Side { name: trial.name.clone(), result: Summary::of(&trial.runs) };
+        let baseline = side(before);
+        let mut tables: Vec<_> = others.iter().map(|after| differences(before, after)).collect();
         let tests = judge(tables.iter_mut().flat_map(IndexMap::values_mut).flatten().collect());
-        let variant = |((name, runs), table): (&(String, Vec<Outcome>), _)| {
-            Variant::new(&baseline, Side { name: name.clone(), result: Summary::of(runs) }, table)
-        };
-        let variants = others.iter().zip(tables).map(variant).collect();
-        Self { format: FORMAT, seeds: before.iter().map(|run| run.seed).collect(), tests, baseline, variants }
+        let variants =
+            others.iter().zip(tables).map(|(after, table)| Variant::new(&baseline, side(after), table)).collect();
+        Self { format: FORMAT, seeds: before.runs.iter().map(|run| run.seed).collect(), tests, baseline, variants }
     }
 }
 
@@ -120,31 +131,46 @@ fn decisive(figures: &BTreeMap<Figure, Difference>) -> Vec<Effect> {
     if called.is_empty() { figures.values().map(|one| one.effect).collect() } else { called }
 }
 
-fn differences(before: &[Outcome], after: &[Outcome]) -> IndexMap<String, BTreeMap<Figure, Difference>> {
-    let tasks: IndexSet<_> = before[0].tasks.keys().chain(after[0].tasks.keys()).collect();
+fn differences(before: &Trial, after: &Trial) -> IndexMap<String, BTreeMap<Figure, Difference>> {
+    let tasks = || before.model.tasks.iter().chain(&after.model.tasks);
+    // Elsewhere throughput only repeats the load that was offered, less the failures.
+    let open: BTreeSet<_> = tasks().filter(|task| !task.is_closed_loop()).map(|task| &task.name).collect();
     let of_task = |task: &String| {
-        let each = Figure::ALL.into_iter().filter_map(|figure| {
-            let samples = |runs: &[Outcome]| runs.iter().map(|run| figure.of(run, task)).collect::<Vec<_>>();
-            Some((figure, Difference::paired(&samples(before), &samples(after))?))
+        let figures = Figure::ALL.into_iter().filter(|&figure| figure != Figure::OkPerSecond || !open.contains(task));
+        let each = figures.filter_map(|figure| {
+            let samples = |trial: &Trial| Vec::from_iter(trial.runs.iter().map(|run| figure.of(run, task)));
+            Some((figure, Difference::paired(figure, &samples(before), &samples(after))?))
         });
         (task.clone(), each.collect())
     };
-    tasks.into_iter().map(of_task).collect()
+    tasks().map(|task| &task.name).collect::<IndexSet<_>>().into_iter().map(of_task).collect()
 }
 
 impl Difference {
     /// Not yet judged against the others. None if neither side has the figure.
-    fn paired(before: &[Option<f64>], after: &[Option<f64>]) -> Option<Self> {
+    fn paired(figure: Figure, before: &[Option<f64>], after: &[Option<f64>]) -> Option<Self> {
         let mean = |samples: &[Option<f64>]| samples.iter().flatten().copied().collect::<Estimate>().mean();
-        let pairs: Estimate = before.iter().zip(after).filter_map(|(&before, &after)| Some(after? - before?)).collect();
-        let effect = match pairs.p_value() {
+        let pairs = || before.iter().zip(after).filter_map(|(&before, &after)| before.zip(after));
+        let differences: Estimate = pairs().map(|(before, after)| after - before).collect();
+        let by_ratio = figure.is_latency() && pairs().all(|(before, after)| before > 0.0 && after > 0.0);
+        let logs: Estimate = pairs().filter(|_| by_ratio).map(|(before, after)| (after / before).ln()).collect();
+        let p_value = logs.p_value().or(differences.p_value());
+        let effect = match p_value {
             _ if before == after => Effect::Same,
             Some(_) => Effect::WithinNoise,
             None => Effect::Unknown,
         };
         let (before, after) = (mean(before), mean(after));
-        let (difference, interval, p_value) = (pairs.mean(), pairs.interval(), pairs.p_value());
-        before.or(after).map(|_| Self { before, after, difference, interval, p_value, effect })
+        before.or(after).map(|_| Self {
+            before,
+            after,
+            difference: differences.mean(),
+            interval: differences.interval(),
+            ratio: logs.mean().map(f64::exp),
+            ratio_interval: logs.interval().map(|(low, high)| (low.exp(), high.exp())),
+            p_value,
+            effect,
+        })
     }
 }
 
@@ -158,9 +184,10 @@ fn judge(mut all: Vec<(&Figure, &mut Difference)>) -> usize {
         if p_value(one) > FALSE_ALARM / (tests - rank) as f64 {
             break;
         }
-        let difference = one.difference.unwrap_or_default();
+        let before = one.before.unwrap_or_default();
+        let difference = one.ratio.map(|ratio| before * (ratio - 1.0)).or(one.difference).unwrap_or_default();
         one.effect = match (difference > 0.0) == figure.more_is_better() {
-            _ if figure.is_slight(one.before.unwrap_or_default(), difference) => Effect::Slight,
+            _ if figure.is_slight(before, difference) => Effect::Slight,
             true => Effect::Better,
             false => Effect::Worse,
         };

@@ -56,6 +56,10 @@ impl Figure {
         }
     }
 
+    pub fn is_latency(self) -> bool {
+        matches!(self, Self::P50Ms | Self::P99Ms)
+    }
+
     pub fn more_is_better(self) -> bool {
         self == Self::OkPerSecond
     }

@@ -21,3 +21,4 @@ mod scenarios;
 mod sli;
 pub mod support;
 mod validation;
+mod what_if;

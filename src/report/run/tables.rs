@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{BRIEF_ROWS, ranking};
 use crate::measure::{Causes, CpuOutcome, Outcome, Rejections, main_cause, share};
-use crate::report::format::{ABSENT, bytes, cause_name, millis, number, percent, seconds};
+use crate::report::format::{ABSENT, bytes, cause_name, millis, number, percent, relative_margin, seconds};
 use crate::report::{Table, Tone};
 use crate::study::Summary;
 
@@ -40,9 +40,7 @@ fn clients(summary: &Summary, missed: &BTreeSet<&str>) -> Table {
     for name in ranking::tasks(&summary.mean, BRIEF_ROWS) {
         let task = &summary.mean.tasks[name];
         let latency = |percentile: &str, ms: Option<f64>| {
-            let margin = summary.margin(&["tasks", name, "latency_ms", percentile]).zip(ms);
-            let margin = margin.map(|(margin, ms)| format!(" ±{}%", number((100.0 * share(margin, ms)).ceil())));
-            millis(ms) + &margin.unwrap_or_default()
+            millis(ms) + &relative_margin(summary.margin(&["tasks", name, "latency_ms", percentile]), ms)
         };
         let is_missed = missed.contains(name);
         let objective = match task.has_objective {

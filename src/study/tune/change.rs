@@ -2,6 +2,7 @@
 
 use crate::kube::{FlowSchema, Objects, PriorityLevel, Version};
 use crate::scenario::{Document, Model};
+use crate::study::Scale;
 
 /// A workload's container, or the apiserver's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -171,11 +172,7 @@ pub fn round_limit(millicores: u32) -> u32 {
 
 /// A CPU limit as a manifest has it, or `none`.
 pub fn quantity(millicores: Option<u32>) -> String {
-    match millicores {
-        None => "none".into(),
-        Some(millicores) if millicores % 1000 == 0 => (millicores / 1000).to_string(),
-        Some(millicores) => format!("{millicores}m"),
-    }
+    millicores.map_or("none".into(), |millicores| Scale::Cpu.write(millicores.into()))
 }
 
 /// `--max-requests-inflight` and `--max-mutating-requests-inflight`, in their default proportion.

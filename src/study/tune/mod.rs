@@ -17,7 +17,7 @@ pub use workload::WorkloadManifest;
 
 use self::score::Score;
 use self::search::Search;
-use super::{Comparison, Diagnosis, Watcher, diagnose, run_all, seeds};
+use super::{Comparison, Diagnosis, Trial, Watcher, diagnose, run_all, seeds};
 use crate::measure::{Outcome, Recording};
 use crate::scenario::{Document, Model};
 use crate::source::Result;
@@ -100,7 +100,9 @@ pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Re
 
 impl Tuning {
     fn new(finding: Finding, change: Change, model: Model, search: &Search, sides: Vec<Vec<Outcome>>) -> Self {
-        let comparison = Comparison::of(&Vec::from_iter(["today".into(), "tuned".into()].into_iter().zip(sides)));
+        let trial = |((name, model), runs): ((&str, _), _)| Trial { name: name.into(), model, runs };
+        let models = [("today", &search.candidates[0].model), ("tuned", &model)];
+        let comparison = Comparison::of(&Vec::from_iter(models.into_iter().zip(sides).map(trial)));
         let last = comparison.variants.last().map_or(&comparison.baseline, |variant| &variant.side);
         let diagnosis = diagnose(&model, &last.result.mean);
         let (changes_tried, search_seeds) = (search.candidates.len() - 1, search.seeds.clone());

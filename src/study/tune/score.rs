@@ -1,7 +1,7 @@
 //! How far one run is from what is wanted.
 
 use crate::measure::{Outcome, share};
-use crate::scenario::{Arrival, Model, Role, Task};
+use crate::scenario::{Model, Role};
 use crate::study::figure::shortfall;
 
 /// A closed loop that has an objective is starved below this share of today's throughput.
@@ -26,7 +26,8 @@ impl Score {
         for ((task, now), before) in model.tasks.iter().zip(run.tasks.values()).zip(today.tasks.values()) {
             let kept =
                 if matches!(task.role, Role::Steps(_)) && before.ok.0 > 0.0 { now.ok.0 / before.ok.0 } else { 1.0 };
-            if kept < LEAST_THROUGHPUT && can_starve_unnoticed(task) {
+            // A closed loop that is held back neither fails nor builds a backlog: it only does less.
+            if kept < LEAST_THROUGHPUT && task.is_closed_loop() && task.objective.is_some() {
                 score.starves = true;
                 score.shortfall += 1.0 + share(LEAST_THROUGHPUT, kept.max(1e-3)).ln();
             }
@@ -42,10 +43,4 @@ impl Score {
         }
         score
     }
-}
-
-/// A closed loop that is held back neither fails nor builds a backlog: it only does less.
-fn can_starve_unnoticed(task: &Task) -> bool {
-    let is_closed = matches!(&task.role, Role::Steps(job) if matches!(job.arrival, Some(Arrival::Closed { .. })));
-    is_closed && task.objective.is_some()
 }

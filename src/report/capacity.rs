@@ -1,0 +1,140 @@
+//! The report of `capacity`.
+
+use super::diagnosis::{self, Explained};
+use super::figure::{self, curve, with_margin};
+use super::format::counted;
+use super::plot::{Axis, Lines, Mark, Panel, Unit};
+use super::{Plot, Report, Table, Tone};
+use crate::source::listed;
+use crate::study::capacity::{Capacity, Goal, Probe};
+use crate::study::{Figure, Scale, foremost_tasks};
+
+const SHOWN_TASKS: usize = 2;
+const SHOWN_MISSES: usize = 5;
+
+pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) -> Report {
+    let mut report = Report::new(format!("Capacity: {}", capacity.key));
+    let (tone, sentence) = verdict(capacity);
+    report.verdict(tone, sentence).list(doubts(capacity));
+    if let Some(beyond) = &capacity.beyond {
+        let heading = if capacity.value.is_some() { "What breaks first" } else { "What is missed even" };
+        let misses =
+            capacity.breaks.iter().take(SHOWN_MISSES).map(|miss| format!("{}: {}", miss.subject, miss.message));
+        report.heading(format!("{heading}, at {beyond}")).list(misses);
+    }
+    diagnosis::add(&mut report, "Why", diagnosis);
+    let tasks = shown_tasks(capacity);
+    if with_plots {
+        report.plot(plot(capacity, &tasks));
+    }
+    let p99s = tasks.iter().map(|task| format!("{task} p99"));
+    let mut table =
+        Table::new([capacity.key.clone(), "objectives".into()].into_iter().chain(p99s).chain(["first missed".into()]));
+    for probe in &capacity.probes {
+        let p99s = tasks.iter().map(|&task| with_margin(Figure::P99Ms, probe.p99(task)));
+        let cells =
+            [probe.value.clone(), figure::verdict(probe.runs_missed, capacity.runs as usize)].into_iter().chain(p99s);
+        table.toned_row(
+            if probe.is_met() { Tone::Plain } else { Tone::Bad },
+            cells.chain(probe.missed.first().cloned()),
+        );
+    }
+    let runs = counted(capacity.runs.into(), "run");
+    report.heading(format!("Values tried: means of {runs} on the same seeds, ± 95% intervals")).table(table);
+    let at_answer =
+        probe_at(capacity, capacity.value.as_ref().or(capacity.beyond.as_ref())).map(|probe| &probe.summary.mean);
+    if let Some(outcome) = at_answer {
+        report.titled_list("Assumptions", &outcome.assumptions).titled_list("Warnings", &outcome.warnings);
+    }
+    report
+}
+
+fn probe_at<'a>(capacity: &'a Capacity, value: Option<&String>) -> Option<&'a Probe> {
+    capacity.probes.iter().find(|probe| Some(&probe.value) == value)
+}
+
+fn verdict(Capacity { key, find, value, beyond, monotonic, probes, .. }: &Capacity) -> (Tone, String) {
+    let (first, last) = (&probes[0].value, &probes[probes.len() - 1].value);
+    let (word, side) = if *find == Goal::Largest { ("LARGEST", "up") } else { ("SMALLEST", "down") };
+    match (value, beyond) {
+        (None, _) => (Tone::Bad, format!("NO VALUE of `{key}` from {first} to {last} meets every objective")),
+        (Some(_), None) if probes.iter().all(Probe::is_met) => {
+            (Tone::Good, format!("NO LIMIT FOUND: every objective is met for `{key}` from {first} to {last}"))
+        }
+        (Some(value), None) => {
+            (Tone::Good, format!("NO LIMIT FOUND: every objective is met {side} to `{key}={value}`"))
+        }
+        (Some(value), Some(_)) => {
+            let tone = if *monotonic { Tone::Good } else { Tone::Doubtful };
+            (tone, format!("{word}: `{key}={value}` still meets every objective"))
+        }
+    }
+}
+
+fn doubts(capacity: &Capacity) -> Vec<String> {
+    let always_missed = |probe: &&Probe| probe.runs_missed == capacity.runs as usize;
+    let mut doubts = Vec::new();
+    if !capacity.monotonic {
+        let stretch = |(from, to): &(String, String)| {
+            if from == to { format!("at {from}") } else { format!("from {from} to {to}") }
+        };
+        let stretches = listed(capacity.met.iter().map(stretch)).unwrap_or_default();
+        doubts
+            .push(format!("Not monotonic: the objectives are met {stretches}, and missed at the other values tried."));
+    }
+    if capacity.runs == 1 {
+        doubts.push("One run a value cannot tell the limit from noise: use `--runs 5`.".into());
+    } else if capacity.value.is_some()
+        && probe_at(capacity, capacity.beyond.as_ref()).is_some_and(|probe| !always_missed(&probe))
+    {
+        let mut onwards =
+            capacity.onwards().into_iter().skip_while(|probe| Some(&probe.value) != capacity.beyond.as_ref());
+        let certain = onwards.find(always_missed).map_or("No value tried misses on every seed".into(), |probe| {
+            format!("Every seed misses at {}", probe.value)
+        });
+        doubts.push(format!("The edge is within noise: just beyond it only some seeds miss. {certain}."));
+    }
+    doubts
+}
+
+/// Those that break, then the foremost.
+fn shown_tasks(capacity: &Capacity) -> Vec<&String> {
+    let foremost = foremost_tasks(&capacity.probes[0].model).into_iter().map(|task| &task.name);
+    let broken = capacity.breaks.iter().map(|miss| &miss.subject);
+    let has_latency = |task: &&String| capacity.probes.iter().any(|probe| probe.p99(task).mean.is_some());
+    broken
+        .chain(foremost)
+        .filter(has_latency)
+        .collect::<indexmap::IndexSet<_>>()
+        .into_iter()
+        .take(SHOWN_TASKS)
+        .collect()
+}
+
+fn plot(capacity: &Capacity, tasks: &[&String]) -> Plot {
+    let values = || capacity.probes.iter().map(|probe| &probe.value);
+    let amount = |value: &String| capacity.scale.and_then(|scale| Some(scale.in_base_unit(scale.read(value)?)));
+    let place = |value: &String| amount(value).unwrap_or(values().position(|it| it == value).unwrap_or(0) as f64);
+    let x = match capacity.scale {
+        None => Axis::categories(&capacity.key, values()),
+        Some(Scale::Duration) => Axis::new(&capacity.key, Unit::Seconds),
+        Some(Scale::Size) => Axis::new(&capacity.key, Unit::Bytes),
+        Some(Scale::Number { percent: true, .. }) => Axis::new(&capacity.key, Unit::Percent),
+        Some(Scale::Number { .. } | Scale::Cpu) => Axis::new(&capacity.key, Unit::Number),
+    };
+    let [low, high] = [values().next(), values().next_back()].map(|end| end.and_then(amount).unwrap_or_default());
+    let panel = |&task: &&String| {
+        let series = vec![curve("", capacity.probes.iter().map(|probe| (place(&probe.value), probe.p99(task))))];
+        let wanted = capacity.probes[0].model.tasks.iter().find(|it| it.name == *task).and_then(|it| it.objective?.p99);
+        let objective = wanted.map(|limit| Mark::Y(limit.as_millis(), "objective".into()));
+        let answer = capacity.value.iter().map(|value| Mark::X(place(value), value.clone()));
+        Panel { title: task.clone(), series, marks: answer.chain(objective).collect() }
+    };
+    Lines {
+        title: "p99 with 95% intervals".into(),
+        x: if low > 0.0 && high >= 20.0 * low { x.log() } else { x },
+        y: Axis::new("p99", Unit::Millis).log(),
+        panels: tasks.iter().map(panel).collect(),
+    }
+    .draw("capacity")
+}

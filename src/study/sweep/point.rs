@@ -1,0 +1,85 @@
+//! What a study keeps of the runs at one setting.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::measure::{Outcome, Verdict};
+use crate::study::{Estimate, Figure};
+
+/// Where a point belongs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// From 0.
+    pub point: usize,
+    pub points: usize,
+    /// The same in all parts of one sweep.
+    pub sweep: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    #[serde(flatten)]
+    pub place: Place,
+    /// By key.
+    pub values: IndexMap<String, String>,
+    pub runs: usize,
+    pub runs_missed: usize,
+    /// The subjects of the objectives that any run missed, the gravest first.
+    pub missed: Vec<String>,
+    pub apiserver_cores: Sample,
+    pub tasks: IndexMap<String, TaskPoint>,
+}
+
+pub type TaskPoint = BTreeMap<Figure, Sample>;
+
+/// A mean over runs, and half the width of its 95% interval. Null without enough samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub mean: Option<f64>,
+    pub margin: Option<f64>,
+}
+
+impl Sample {
+    pub fn of(runs: &[Outcome], figure: impl Fn(&Outcome) -> Option<f64>) -> Self {
+        // Digits past the sixth are far below the noise, and only clutter a table.
+        let round = |value: f64| format!("{value:.5e}").parse().unwrap_or(value);
+        let estimate: Estimate = runs.iter().filter_map(figure).collect();
+        Self { mean: estimate.mean().map(round), margin: estimate.margin().map(round) }
+    }
+
+    pub fn interval(self) -> Option<(f64, f64)> {
+        self.mean.zip(self.margin).map(|(mean, margin)| (mean - margin, mean + margin))
+    }
+}
+
+impl Point {
+    pub(super) fn new(
+        place: Place,
+        values: IndexMap<String, String>,
+        tasks: &IndexMap<String, Vec<Figure>>,
+        runs: &[Outcome],
+    ) -> Self {
+        let of_task = |(task, figures): (&String, &Vec<Figure>)| {
+            let sample = |&figure: &Figure| (figure, Sample::of(runs, |run| figure.of(run, task)));
+            (task.clone(), figures.iter().map(sample).collect())
+        };
+        let mut misses: Vec<_> = runs.iter().flat_map(|run| &run.misses).collect();
+        misses.sort_by_key(|miss| miss.objective);
+        let missed: indexmap::IndexSet<_> = misses.into_iter().map(|miss| miss.subject.clone()).collect();
+        Self {
+            place,
+            values,
+            runs: runs.len(),
+            runs_missed: runs.iter().filter(|run| run.verdict == Verdict::Missed).count(),
+            missed: missed.into_iter().collect(),
+            apiserver_cores: Sample::of(runs, |run| Some(run.apiserver.cpu.cpu_cores_used)),
+            tasks: tasks.iter().map(of_task).collect(),
+        }
+    }
+
+    pub fn sample(&self, task: &str, figure: Figure) -> Sample {
+        self.tasks.get(task).and_then(|figures| figures.get(&figure)).copied().unwrap_or_default()
+    }
+}

@@ -1,0 +1,98 @@
+use serde_json::json;
+use throttlesim::scenario::Document;
+use throttlesim::study::{Comparison, Effect, Figure, Trial};
+
+use super::{Desk, ONE_WORKER};
+
+#[test]
+fn a_config_does_not_differ_from_itself() {
+    let desk = Desk::with("extends = 'list-flood'\nduration = '20s'\nwarmup = '5s'");
+    let variant = &desk.json("compare s.toml s.toml --runs 3")["variants"][0];
+    let figures =
+        variant["differences"].as_object().unwrap().values().flat_map(|task| task.as_object().unwrap().values());
+    assert_eq!(
+        figures.filter(|figure| figure["effect"] == "same" && figure["interval"] == json!([0.0, 0.0])).count(),
+        13
+    );
+    assert!(desk.text("compare s.toml --runs 2").starts_with("NO DIFFERENCE: every figure is the same"));
+}
+
+#[test]
+fn isolation_helps_the_neighbours_at_the_floods_cost() {
+    let variant = &Desk::with("").json("compare list-flood list-flood-isolated")["variants"][0];
+    assert_eq!(variant["gains"], json!(["operator.reconcile", "dashboard.show"]));
+    assert_eq!((&variant["pays"], &variant["newly_missed"]), (&json!(["flood.list"]), &json!([])));
+}
+
+#[test]
+fn check_judges_the_variant_and_not_the_baseline() {
+    let desk = Desk::with(ONE_WORKER);
+    let rate = |flag: &str, rate: u32| format!("--{flag} workload.app.task.work.arrival.poisson={rate}");
+    let status = |before, after, more: &str| {
+        desk.status(&format!("compare s.toml {} {} --check{more}", rate("base-set", before), rate("set", after)))
+    };
+    assert_eq!([status(20, 30, ""), status(20, 150, ""), status(150, 20, ""), status(150, 140, "")], [0, 1, 0, 1]);
+    let lenient =
+        [(20, 150), (150, 140), (150, 200)].map(|(before, after)| status(before, after, " --only-regressions"));
+    assert_eq!(lenient, [1, 0, 1]);
+}
+
+#[test]
+fn bad_input_is_refused_before_any_run() {
+    let desk = Desk::with(ONE_WORKER);
+    desk.refuses("compare s.toml --set workload.app.replica=2", "replicas");
+    desk.refuses("compare s.toml s.toml -f -", "only once");
+}
+
+/// `tasks` clients that each wait for an exponential time with this mean.
+fn waiting(tasks: usize, steps: &str) -> Document {
+    let task = |index| format!("[workload.app.task.t{index}]\narrival = {{ poisson = 200 }}\nsteps = [{steps}]\n");
+    let text = format!("duration = '1s'\nwarmup = '0s'\n{}", (0..tasks).map(task).collect::<String>());
+    Document::from_text("waiting", &text, None).unwrap()
+}
+
+/// Independent comparisons, of five runs each.
+fn comparisons(count: u64, sides: [Document; 2]) -> impl Iterator<Item = Comparison> {
+    let models = sides.map(|document| document.resolve().unwrap());
+    (0..count).map(move |index| {
+        let runs = |model| (0..5).map(|run| throttlesim::sim::run(model, 5 * index + run)).collect();
+        Comparison::of(&models.each_ref().map(|model| Trial { name: String::new(), model, runs: runs(model) }))
+    })
+}
+
+#[test]
+fn intervals_cover_the_truth_95_times_in_100() {
+    // The median of an exponential time is its mean times ln 2, and that of a uniform one is its middle.
+    let sides = [
+        waiting(1, "{ wait = { exponential = '10ms' } }"),
+        waiting(1, "{ wait = '0s' }, { wait = { uniform = ['0s', '30ms'] } }"),
+    ];
+    let (before, after) = (10.0 * 2f64.ln(), 15.0);
+    let covers = |interval: Option<(f64, f64)>, truth| {
+        u32::from(interval.is_some_and(|(low, high)| low <= truth && truth <= high))
+    };
+    let mut covered = [0, 0];
+    for comparison in comparisons(400, sides) {
+        let median = comparison.variants[0].differences["app.t0"][&Figure::P50Ms];
+        covered[0] += covers(median.interval, after - before);
+        covered[1] += covers(median.ratio_interval, after / before);
+    }
+    // Three standard deviations of a binomial count on either side of 380.
+    assert!(covered.iter().all(|count| (367..=393).contains(count)), "{covered:?} of 400");
+}
+
+#[test]
+fn many_figures_do_not_multiply_false_alarms() {
+    // The same times from other draws: every difference is noise.
+    let step = "{ wait = { exponential = '10ms' } }";
+    let sides = [waiting(10, step), waiting(10, &format!("{{ wait = {{ exponential = '1ns' }} }}, {step}"))];
+    let (mut called, mut by_intervals_alone) = (0, 0);
+    for comparison in comparisons(60, sides) {
+        let all = || comparison.variants[0].differences.values().flat_map(|figures| figures.values());
+        called += u32::from(all().any(|one| !matches!(one.effect, Effect::Same | Effect::WithinNoise)));
+        by_intervals_alone +=
+            u32::from(all().filter_map(|one| one.interval).any(|(low, high)| low > 0.0 || high < 0.0));
+    }
+    // 3 are expected, with a standard deviation of 1.7; and 38 by the intervals alone.
+    assert!(called <= 8 && by_intervals_alone >= 25, "{called} and {by_intervals_alone} of 60");
+}
