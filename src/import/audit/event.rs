@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::Deserializer;
 
-use crate::engine::Time;
+use crate::engine::{Nanos, Time};
+use crate::kube::parse_duration;
 
 /// A string that is copied only if it has escapes.
 #[derive(Debug, Default, Deserialize)]
@@ -88,6 +89,15 @@ impl Event<'_> {
             i64::try_from(stamp.as_nanosecond()).ok().map(Time).filter(|time| (Time(1)..Time::NEVER).contains(time))
         };
         Some((time(self.request_received_timestamp)?, time(self.stage_timestamp)?))
+    }
+
+    /// 0 if the event has no ID.
+    pub fn id_hash(&self) -> u16 {
+        self.id.0.bytes().fold(0, |hash: u16, byte| hash.wrapping_mul(31).wrapping_add(byte.into()).max(1))
+    }
+
+    pub fn queue_wait(&self) -> Option<Nanos> {
+        parse_duration(&self.annotations.queue_wait.as_ref()?.0).ok()
     }
 
     pub fn code(&self) -> u16 {

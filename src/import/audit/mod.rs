@@ -65,6 +65,13 @@ pub struct Record {
 }
 
 impl Record {
+    /// Of the first client and shape.
+    pub fn new(at: Time, latency: Nanos, fate: Fate) -> Self {
+        let mut record = Self { at, client: 0, shape: 0, stream: 0, fate, id: 0, latency_us: 0, waited_us: 0 };
+        record.set_times(latency, Nanos::ZERO);
+        record
+    }
+
     pub fn latency(&self) -> Nanos {
         Nanos::micros(self.latency_us.into())
     }

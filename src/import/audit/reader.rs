@@ -8,9 +8,9 @@ use indexmap::IndexSet;
 
 use super::event::{Event, Stage, apiserver_name, find_events};
 use super::{Fate, Record, Shape, Window};
-use crate::engine::{Nanos, Time};
+
 use crate::import::wrong_kind;
-use crate::kube::{User, parse_duration};
+use crate::kube::User;
 use crate::source::{self, Diagnostic, Result};
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
@@ -171,8 +171,16 @@ impl Reader {
         }
         match self.shape(event) {
             Known::Shape(shape) => {
-                let client = self.sender(event);
-                self.records.push(record(event, at, end - at, client, shape, fate));
+                let mut record = Record {
+                    client: self.sender(event),
+                    shape,
+                    id: event.id_hash(),
+                    ..Record::new(at, end - at, fate)
+                };
+                if let Some(waited) = event.queue_wait() {
+                    record.set_times(end - at, waited);
+                }
+                self.records.push(record);
             }
             Known::Bypass => {}
             Known::Strange => self.strange += 1,
@@ -216,14 +224,6 @@ impl Reader {
         self.sender_ids.insert(self.key.as_str().into(), self.senders.len() as u32 - 1);
         self.senders.len() as u32 - 1
     }
-}
-
-fn record(event: &Event, at: Time, latency: Nanos, client: u32, shape: u32, fate: Fate) -> Record {
-    let waited = event.annotations.queue_wait.as_ref().and_then(|text| parse_duration(&text.0).ok());
-    let id = event.id.0.bytes().fold(0u16, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-    let mut record = Record { at, client, shape, stream: 0, id, fate, latency_us: 0, waited_us: 0 };
-    record.set_times(latency, waited.unwrap_or_default());
-    record
 }
 
 fn intern(set: &mut IndexSet<String>, text: &str) -> u32 {

@@ -17,8 +17,6 @@ use crate::kube::PodTemplate;
 
 /// The most rows in all traces. Beyond it the busiest tasks become rates, so that a run's memory stays bounded.
 const MAX_TRACE_ROWS: usize = 1_000_000;
-/// A task with this share of queued or rejected requests might have sent more to a faster server.
-const HELD_BACK_SHARE: f64 = 0.2;
 
 pub fn from_log(mut log: Log, server: &Server, templates: &[PodTemplate], as_rates: bool) -> Traffic {
     let (families, places) = families::families(&log);
@@ -37,34 +35,15 @@ pub fn from_log(mut log: Log, server: &Server, templates: &[PodTemplate], as_rat
     let longest_trace = if as_rates { 0 } else { longest_trace(tasks.iter().map(|records| records.len()).collect()) };
 
     let traffic = Traffic { observed, ..Traffic::default() };
-    let mut builder = Builder { streams: &streams, places: &places, window: log.start..log.end, traffic };
-    let (mut summed_up, mut held_back) = (0, BTreeSet::new());
+    let window = log.start..log.end;
+    let mut builder =
+        Builder { streams: &streams, places: &places, window, traffic, summed_up: 0, backlogged: BTreeSet::new() };
     for (((group, records), service), request) in groups.iter().zip(tasks).zip(services).zip(&requests) {
         let shares = service.value.map_or([0.0; 3], |service| server.shares(request, service.time.mean));
-        let is_held = |record: &&Record| record.is_rejected() || record.fate == Fate::Served { queued: true };
-        let was_held = records.iter().filter(is_held).count() as f64 > HELD_BACK_SHARE * records.len().max(100) as f64;
         let as_trace = records.len() <= longest_trace;
-        summed_up += usize::from(!as_trace);
-        if !builder.add(&Plan { group, service, shares }, records, as_trace) && was_held {
-            held_back.insert(format!("`{}`", group.owner.user.value.name));
-        }
+        builder.add(&Plan { group, service, shares }, records, as_trace);
     }
-
-    let mut traffic = builder.traffic;
-    if summed_up > 0 && !as_rates {
-        traffic.warnings.push(format!(
-            "the log is too long to replay, so its {summed_up} busiest tasks became rates, which smooth short bursts; \
-             to replay a stretch of up to {MAX_TRACE_ROWS} requests, use --since and --until"
-        ));
-    }
-    if !held_back.is_empty() {
-        traffic.warnings.push(format!(
-            "{} queued or got 429s, and showed no sign of waiting for answers, so will send the same whatever you change; \
-             if that is wrong, edit the task's `arrival`",
-            held_back.into_iter().collect::<Vec<_>>().join(", ")
-        ));
-    }
-    traffic
+    builder.finish(as_rates)
 }
 
 /// The length of the longest task that fits, with all shorter ones.
@@ -110,66 +89,86 @@ struct Builder<'a> {
     places: &'a [(u32, u32)],
     window: Range<Time>,
     traffic: Traffic,
+    /// Groups that became rates.
+    summed_up: usize,
+    /// Open-loop users with over one request in a queue, on average.
+    backlogged: BTreeSet<String>,
 }
 
 impl Builder<'_> {
-    /// Adds a task for each closed loop of a group, and a trace or rates for the rest. Returns whether it had loops.
-    fn add(&mut self, plan: &Plan, records: &mut [Record], as_trace: bool) -> bool {
-        let who = format!("`{}` ({})", plan.group.owner.user.value.name, plan.group.shape.value.describe());
-        let (attempts, rejected) = (records.len(), records.iter().filter(|record| record.is_rejected()).count());
-        let joined = retries::join(records, self.window.end);
-        let records = &mut records[..joined.map_or(attempts, |joined| joined.operations)];
-        let repeats = attempts - records.len();
-        let retries = match joined {
-            Some(_) => Some(Known::inferred(
-                retries::RETRIES,
-                format!("it repeated {repeats} of {rejected} rejected requests"),
-            )),
-            None if rejected > 0 => Some(Known::inferred(0, "any retries are among the arrivals")),
-            None => None,
-        };
-        if joined.is_some() {
-            self.traffic
-                .findings
-                .push(format!("{who} retries: {repeats} of its {attempts} requests are repeats, not new demand"));
-        }
-
-        let is_watch = plan.group.shape.value.api.starts_with("watch ");
-        let backoff = joined.map_or(Nanos::ZERO, |joined| joined.longest_backoff);
-        let loops = if is_watch { Vec::new() } else { loops::find(records, backoff) };
+    /// Adds a task for each closed loop of a group, and a trace or rates for the rest.
+    fn add(&mut self, plan: &Plan, records: &mut [Record], as_trace: bool) {
+        let loops = if plan.group.shape.value.api.starts_with("watch ") { Vec::new() } else { loops::find(records) };
         for found in &loops {
-            self.add_loop(plan, found, &records[found.range.clone()], retries.clone());
+            self.add_loop(plan, found, &records[found.range.clone()]);
         }
-        if !loops.is_empty() {
-            let workers: Vec<_> = loops.iter().map(|found| found.workers.to_string()).collect();
-            let noun = if workers == ["1"] { "worker" } else { "workers" };
-            self.traffic
-                .findings
-                .push(format!("{who} waits for its answers: a closed loop of {} {noun}", workers.join(", then ")));
-        }
-
         let mut open = records.len();
         for found in loops.iter().rev() {
             records.copy_within(found.range.end..open, found.range.start);
             open -= found.range.len();
         }
-        let (owner, records) = (&plan.group.owner, &records[..open]);
-        if as_trace && open > 0 {
-            let arrival = Known::observed(Arrival::Trace(self.rows(records)), counted(open));
-            self.push(plan, owner.clone(), arrival, self.window.clone(), retries);
-        } else {
-            for stretch in rates::stretches(records, self.window.clone()) {
-                let arrival = Known::inferred(
-                    Arrival::Poisson(stretch.rate()),
-                    format!("the rate of {}", counted(stretch.arrivals.len())),
-                );
-                self.push(plan, owner.clone(), arrival, stretch.time, retries.clone());
-            }
+        if open > 0 {
+            self.add_open(plan, &mut records[..open], as_trace);
         }
-        !loops.is_empty()
     }
 
-    fn add_loop(&mut self, plan: &Plan, found: &Loop, operations: &[Record], retries: Option<Known<u32>>) {
+    fn add_open(&mut self, plan: &Plan, records: &mut [Record], as_trace: bool) {
+        let (owner, attempts) = (&plan.group.owner, records.len());
+        let rejected = records.iter().filter(|record| record.is_rejected()).count();
+        let queued = records.iter().filter(|record| record.fate == Fate::Served { queued: true });
+        if queued.map(Record::latency).sum::<Nanos>() > (self.window.end - self.window.start).max(Nanos::secs(1)) {
+            self.backlogged.insert(format!("`{}`", owner.user.value.name));
+        }
+        let (operations, retries) = match retries::join(records, self.window.end) {
+            Some(operations) => {
+                let repeats = attempts - operations;
+                self.found(plan, format!("retries: {repeats} of its {attempts} requests are repeats, not new demand"));
+                let how = format!("it repeated {repeats} of {rejected} rejected requests");
+                (operations, Some(Known::inferred(retries::RETRIES, how)))
+            }
+            None => (attempts, (rejected > 0).then(|| Known::inferred(0, "any retries are among the arrivals"))),
+        };
+        let records = &records[..operations];
+        if as_trace {
+            let arrival = Known::observed(Arrival::Trace(self.rows(records)), counted(operations));
+            return self.push(plan, owner.clone(), arrival, self.window.clone(), retries);
+        }
+        self.summed_up += 1;
+        for stretch in rates::stretches(records, self.window.clone()) {
+            let how = format!("the rate of {}", counted(stretch.arrivals.len()));
+            self.push(
+                plan,
+                owner.clone(),
+                Known::inferred(Arrival::Poisson(stretch.rate()), how),
+                stretch.time,
+                retries.clone(),
+            );
+        }
+    }
+
+    fn found(&mut self, plan: &Plan, what: String) {
+        let (user, call) = (&plan.group.owner.user.value.name, plan.group.shape.value.describe());
+        self.traffic.findings.push(format!("`{user}` ({call}) {what}"));
+    }
+
+    fn finish(mut self, as_rates: bool) -> Traffic {
+        if self.summed_up > 0 && !as_rates {
+            self.traffic.warnings.push(format!(
+                "the log is too long to replay, so its busiest tasks became rates, which smooth short bursts; \
+                 to replay a stretch of up to {MAX_TRACE_ROWS} requests, use --since and --until"
+            ));
+        }
+        if !self.backlogged.is_empty() {
+            self.traffic.warnings.push(format!(
+                "{} had a backlog and showed no sign of waiting for answers, so will send the same whatever you \
+                 change; if that is wrong, edit the task's `arrival`",
+                self.backlogged.into_iter().collect::<Vec<_>>().join(", ")
+            ));
+        }
+        self.traffic
+    }
+
+    fn add_loop(&mut self, plan: &Plan, found: &Loop, operations: &[Record]) {
         // Every replica of a workload runs the same number of workers, so those that loop may need their own.
         let active = operations.iter().map(|operation| self.replica(operation)).collect::<BTreeSet<_>>().len() as u32;
         let each = (f64::from(found.workers) / f64::from(active)).round() as u32;
@@ -183,6 +182,13 @@ impl Builder<'_> {
             owner.name.push_str("-loop");
             owner.replicas = Known::inferred(replicas, "those that ran the loop");
         }
+        let retries = operations.iter().any(Record::is_rejected).then(|| match found.retries {
+            true => Known::inferred(retries::RETRIES, "it slept after a 429, and asked again"),
+            false => Known::inferred(0, "it did not sleep after a 429"),
+        });
+        let (plural, and) =
+            (if found.workers == 1 { "" } else { "s" }, if found.retries { ", and retries" } else { "" });
+        self.found(plan, format!("waits for its answers{and}: a closed loop of {} worker{plural}", found.workers));
         let how = format!("each of {} followed an answer", counted(operations.len()));
         let (first, last) = (operations[0].at, operations[operations.len() - 1].at);
         // A loop that was running at either end of the log is taken to go on beyond it.

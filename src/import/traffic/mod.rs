@@ -1,5 +1,6 @@
 //! Workloads and their tasks, from an audit log or else from two scrapes.
 
+mod backoff;
 mod families;
 mod logged;
 mod loops;
@@ -9,6 +10,8 @@ mod retries;
 mod scraped;
 mod service;
 mod streams;
+#[cfg(test)]
+mod tests;
 
 pub use self::logged::from_log;
 pub use self::scraped::{add_missing_schemas, from_scrapes};

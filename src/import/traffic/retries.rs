@@ -1,10 +1,11 @@
-//! Recognises clients that repeat a rejected request.
+//! Recognises open-loop clients that repeat a rejected request.
 //!
 //! A retry comes just after a whole number of seconds from its 429. So do many unrelated requests of a busy or periodic
 //! client, so each candidate delay must also do much better than delays that a retry could not have.
 
+use super::backoff::Backoff;
 use crate::engine::{Nanos, Time};
-use crate::import::audit::{Fate, Record};
+use crate::import::audit::Record;
 
 /// client-go's.
 pub const RETRIES: u32 = 10;
@@ -17,22 +18,6 @@ const SAMPLES: usize = 400;
 /// The least share of rejections that are repeated, and the standard errors by which that must beat chance.
 const LEAST_SHARE: f64 = 0.6;
 const LEAST_SCORE: f64 = 4.5;
-
-/// How long a client sleeps after a 429, in seconds.
-#[derive(Clone, Copy, Debug)]
-enum Backoff {
-    RetryAfter { at_most: u8 },
-    Fixed(u8),
-}
-
-impl Backoff {
-    fn after(self, rejected: &Record) -> Nanos {
-        Nanos::secs(i64::from(match (self, rejected.fate) {
-            (Self::RetryAfter { at_most }, Fate::Rejected { retry_after }) => retry_after.min(at_most),
-            (Self::RetryAfter { at_most: seconds } | Self::Fixed(seconds), _) => seconds,
-        }))
-    }
-}
 
 /// One task's arrivals, client by client.
 struct Arrivals<'a> {
@@ -58,16 +43,10 @@ impl Arrivals<'_> {
     }
 }
 
-/// What joining changed.
-#[derive(Clone, Copy, Debug)]
-pub struct Joined {
-    /// The operations, which now come first among the records.
-    pub operations: usize,
-    pub longest_backoff: Nanos,
-}
-
 /// If one task's clients retry, merges each retry into the record of its first attempt. `end` is that of the log.
-pub fn join(records: &mut [Record], end: Time) -> Option<Joined> {
+///
+/// Returns the number of operations, which then come first among the records.
+pub fn join(records: &mut [Record], end: Time) -> Option<usize> {
     let rejections = records.iter().filter(|record| record.is_rejected()).count();
     // Even a perfect match of fewer would not reach the score.
     if 2.0 * (rejections as f64) < LEAST_SCORE * LEAST_SCORE {
@@ -80,7 +59,7 @@ pub fn join(records: &mut [Record], end: Time) -> Option<Joined> {
 
     // In order of when they are due, each takes the first arrival that is still free.
     let mut due: Vec<_> = (records.iter().enumerate().filter(|(_, record)| record.is_rejected()))
-        .map(|(index, record)| (record.client, record.end() + backoff.after(record), index))
+        .map(|(index, record)| (record.client, backoff.ready(record), index))
         .collect();
     due.sort_unstable();
     let (mut links, mut attempts) = (Vec::new(), vec![0u8; records.len()]);
@@ -95,10 +74,10 @@ pub fn join(records: &mut [Record], end: Time) -> Option<Joined> {
             links.push((index, retry));
         }
     }
-    let mut longest_backoff = Nanos::ZERO;
+
     for &(first, retry) in links.iter().rev() {
         let (retry, first) = (records[retry], &mut records[first]);
-        longest_backoff = longest_backoff.max(retry.at - first.end());
+
         first.set_times(retry.end() - first.at, retry.at - first.at + retry.waited());
         first.fate = retry.fate;
     }
@@ -107,7 +86,7 @@ pub fn join(records: &mut [Record], end: Time) -> Option<Joined> {
         records.swap(operations, index);
         operations += 1;
     }
-    Some(Joined { operations, longest_backoff })
+    Some(operations)
 }
 
 fn best_backoff(arrivals: &Arrivals, rejections: usize, end: Time) -> Option<Backoff> {
@@ -118,17 +97,15 @@ fn best_backoff(arrivals: &Arrivals, rejections: usize, end: Time) -> Option<Bac
     let (rejected, served) = (sample(true, rejections), sample(false, records.len() - rejections));
     let strength = |backoff: Backoff| {
         // The log must have lasted long enough to show the retry.
-        let seen: Vec<_> = rejected.iter().filter(|record| record.end() + backoff.after(record) <= end).collect();
-        let shifted = |by: Nanos| {
-            arrivals.hits(seen.iter().map(|record| (record.client, record.end() + backoff.after(record) + by)))
-        };
+        let seen: Vec<_> = rejected.iter().filter(|record| backoff.ready(record) <= end).collect();
+        let shifted = |by: Nanos| arrivals.hits(seen.iter().map(|record| (record.client, backoff.ready(record) + by)));
         let as_if_rejected = |(served, model): (&&Record, &&&Record)| {
             (served.client, served.at + model.latency() + backoff.after(model))
         };
         let controls = [
             shifted(OFFBEAT),
             shifted(Nanos::secs(1)),
-            arrivals.hits(served.iter().zip(seen.iter().cycle()).map(as_if_rejected)),
+            arrivals.hits(served.iter().zip(seen.iter().cycle()).map(as_if_rejected).filter(|&(_, time)| time <= end)),
         ];
         let evidence = shifted(Nanos::ZERO).into_iter().enumerate().map(|(slack, hits)| {
             let chance = controls.iter().map(|control| control[slack]).fold(0.0, f64::max);
@@ -138,7 +115,6 @@ fn best_backoff(arrivals: &Arrivals, rejections: usize, end: Time) -> Option<Bac
         });
         evidence.fold(0.0, f64::max)
     };
-    let capped = [2, 3, 4, 5, 8, 10, 16, 30, 32].map(|at_most| Backoff::RetryAfter { at_most });
-    let candidates = (1..=32).map(Backoff::Fixed).chain(capped).map(|backoff| (strength(backoff), backoff));
-    candidates.filter(|(score, _)| *score > 0.0).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, backoff)| backoff)
+    let candidates = Backoff::candidates().map(|backoff| (strength(backoff), backoff));
+    candidates.filter(|(score, _)| *score > 0.0).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, backoff)| backoff)
 }
