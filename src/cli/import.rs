@@ -64,10 +64,10 @@ fn interval(text: &str) -> Result<Nanos> {
 
 impl Args {
     pub fn run(self) -> Result<Status> {
-        let (existing, scenario) = (Existing::replace_if(self.force), self.out.join(import::SCENARIO));
-        existing.check(&scenario)?;
+        let existing = Existing::replace_if(self.force);
+        existing.check(&self.out.join(import::SCENARIO))?;
         self.server.seats()?;
-        let mut imported = import::import(&Inputs {
+        let imported = import::import(&Inputs {
             audit: self.audit,
             window: Window { since: self.since, until: self.until },
             metrics: self.metrics.try_into().ok(),
@@ -79,10 +79,7 @@ impl Args {
             rates: self.rates,
         })?;
         imported.warnings.iter().for_each(|warning| terminal::diagnose(&Diagnostic::warning(warning)));
-        imported.save(&self.out, existing)?;
-        // The back-test reads the traces again.
-        imported.files = Vec::new();
-        let result = import::backtest(&scenario, imported)?;
+        let result = imported.save(&self.out, existing)?.backtest()?;
         self.output.print(&result, || report::import::report(&result))?;
         Ok(Status::Done)
     }

@@ -1,11 +1,10 @@
 //! Sets what the imported scenario predicts beside what was recorded, level by level.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Imported;
 use super::metrics::{Metrics, Total};
 use crate::measure::{LevelOutcome, Outcome, Recording, share};
 use crate::scenario::Document;
@@ -14,7 +13,7 @@ use crate::study::{self, Summary};
 
 /// A small scenario is run with several seeds, and their mean is taken.
 const REQUESTS_TO_SIMULATE: f64 = 500_000.0;
-const MAX_RUNS: f64 = 10.0;
+const MAX_RUNS: f64 = 5.0;
 /// A level with fewer requests says little.
 const LEAST_REQUESTS: f64 = 30.0;
 /// The errors within which a prediction counts as close.
@@ -89,20 +88,31 @@ pub struct Backtest {
     pub warnings: Vec<String>,
 }
 
-/// Runs the scenario as it was saved.
-pub fn backtest(scenario: &Path, imported: Imported) -> Result<Backtest> {
-    let model = Document::load(scenario)?.resolve()?;
-    let requests: f64 = imported.observed.values().map(|level| level.requests).sum();
-    let runs = (REQUESTS_TO_SIMULATE / requests).clamp(1.0, MAX_RUNS) as u32;
-    let outcomes = study::replicate(&model, &study::seeds(model.seed, runs), Recording::default(), &|_| {});
-    Ok(Backtest {
-        scenario: scenario.display().to_string(),
-        workloads: model.workloads.len(),
-        tasks: model.tasks.len(),
-        levels: compare(&imported.observed, &Summary::of(&outcomes).mean),
-        findings: imported.findings,
-        warnings: imported.warnings,
-    })
+/// An imported scenario on disk, and what was recorded.
+#[derive(Debug)]
+pub struct Saved {
+    pub scenario: PathBuf,
+    pub(super) observed: Observed,
+    pub(super) findings: Vec<String>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Saved {
+    /// Runs the scenario from its files, as a user will.
+    pub fn backtest(self) -> Result<Backtest> {
+        let model = Document::load(&self.scenario)?.resolve()?;
+        let requests: f64 = self.observed.values().map(|level| level.requests).sum();
+        let runs = (REQUESTS_TO_SIMULATE / requests).clamp(1.0, MAX_RUNS) as u32;
+        let outcomes = study::replicate(&model, &study::seeds(model.seed, runs), Recording::default(), &|_| {});
+        Ok(Backtest {
+            scenario: self.scenario.display().to_string(),
+            workloads: model.workloads.len(),
+            tasks: model.tasks.len(),
+            levels: compare(&self.observed, &Summary::of(&outcomes).mean),
+            findings: self.findings,
+            warnings: self.warnings,
+        })
+    }
 }
 
 fn compare(observed: &Observed, outcome: &Outcome) -> BTreeMap<String, LevelCheck> {

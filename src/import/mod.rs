@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use self::audit::Log;
 pub use self::audit::Window;
 use self::backtest::Observed;
-pub use self::backtest::{Backtest, LevelCheck, LevelFigures, backtest};
+pub use self::backtest::{Backtest, LevelCheck, LevelFigures, Saved};
 use self::draft::Known;
 use self::metrics::Metrics;
 use self::server::Server;
@@ -59,19 +59,28 @@ pub struct Imported {
     pub files: Vec<(String, String)>,
     observed: Observed,
     /// What was recognised in the traffic.
-    findings: Vec<String>,
+    pub findings: Vec<String>,
     /// What was skipped or is in doubt, each with its remedy.
     pub warnings: Vec<String>,
 }
 
 impl Imported {
     /// Writes all the files, or none if one is in the way.
-    pub fn save(&self, folder: &Path, existing: Existing) -> Result<()> {
+    pub fn save(self, folder: &Path, existing: Existing) -> Result<Saved> {
         self.files.iter().try_for_each(|(path, _)| existing.check(&folder.join(path)))?;
-        self.files.iter().try_for_each(|(path, text)| write_atomically(&folder.join(path), text.as_bytes(), existing))
+        self.files
+            .iter()
+            .try_for_each(|(path, text)| write_atomically(&folder.join(path), text.as_bytes(), existing))?;
+        Ok(Saved {
+            scenario: folder.join(SCENARIO),
+            observed: self.observed,
+            findings: self.findings,
+            warnings: self.warnings,
+        })
     }
 }
 
+/// Reads the inputs and works out their scenario. It writes nothing.
 pub fn import(inputs: &Inputs) -> Result<Imported> {
     let mut warnings = Vec::new();
     let read_metrics = |[before, after]: &[PathBuf; 2]| Metrics::read([before, after], inputs.interval, &mut warnings);

@@ -10,7 +10,7 @@ use crate::scenario::limits::MAX_REPLICAS;
 /// With more silent workloads than this, the manifests are a dump of the whole cluster, and those are left out.
 const MAX_SILENT: usize = 20;
 
-/// Completes the workloads that one template runs as, and adds the other templates as workloads without tasks.
+/// Completes the workloads that one template runs as, and adds the other templates as idle workloads.
 pub fn add(workloads: &mut Vec<Workload>, templates: &[PodTemplate], nodes: Option<u32>, warnings: &mut Vec<String>) {
     let sets = pod_sets(templates, nodes);
     let mut accounts = IndexMap::<_, Vec<_>>::new();

@@ -118,7 +118,12 @@ impl Page {
             }
         }
         if workload.tasks.is_empty() {
-            self.line("# task.work = { arrival = { poisson = 10 }, steps = [{ cpu = \"5ms\" }] }");
+            self.set(
+                "task.work.arrival",
+                "{ poisson = 0 }",
+                &Known::default((), "give its operations a second, in each replica"),
+            );
+            self.set("task.work.steps", "[{ cpu = \"5ms\" }]", &Known::default((), "give what each of them does"));
         }
         for task in &workload.tasks {
             self.task(workload, task);

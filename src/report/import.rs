@@ -26,7 +26,8 @@ pub fn report(result: &Backtest) -> Report {
         );
     }
     report.titled_list("Recognised", &result.findings);
-    let next = if result.tasks == 0 { "Give its workloads tasks, then try" } else { "Next, try a change on it" };
+    let next =
+        if result.levels.is_empty() { "Give its tasks their rates, then try" } else { "Next, try a change on it" };
     report.heading(next).code(format!("throttlesim run {} -f my-levels.yaml", shell_word(&result.scenario)));
     report
 }

@@ -9,6 +9,7 @@ mod docs;
 mod explain;
 mod exports;
 mod fuzz_input;
+mod import;
 mod lessons;
 mod lint;
 mod manifests;

@@ -210,7 +210,8 @@ impl Builder<'_> {
 
     fn rows(&self, records: &[Record]) -> Vec<Row> {
         // A request that was never served borrows the service time of one that was.
-        let mut spare = records.iter().filter(|record| record.is_served()).cycle().fuse();
+        let lenders = if records.iter().any(Record::is_served) { records } else { &[] };
+        let mut spare = lenders.iter().filter(|record| record.is_served()).cycle();
         let row = |record: &Record| {
             let service = if record.is_served() { Some(record) } else { spare.next() };
             Row {

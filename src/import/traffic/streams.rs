@@ -20,6 +20,8 @@ const BUSY_SHARE: f64 = 0.01;
 const QUIET_TASKS: usize = 30;
 /// A merged task keeps its flows apart from this many requests on.
 const LEAST_SPREAD: f64 = 100.0;
+/// The namespace that stands for several.
+const OTHERS: &str = "others";
 
 pub struct Stream<'a> {
     pub family: u32,
@@ -141,6 +143,20 @@ fn kind(shape: &Shape) -> &'static str {
     }
 }
 
+/// A user that is nobody in particular, yet reaches the schema of these families' streams.
+fn stand_in(families: &[&Family], reaches: impl Fn(&User) -> bool) -> Option<User> {
+    let first = &families[0].member;
+    let shared = first.groups.iter().filter(|group| families.iter().all(|family| family.member.is_in(group)));
+    let names = match first.as_service_account() {
+        Some((namespace, _)) => {
+            [OTHERS, namespace].map(|namespace| User::service_account(namespace, "other-{i}").name).to_vec()
+        }
+        None => vec!["other-{i}".into()],
+    };
+    names.into_iter().map(|name| User::authenticated(name, shared.clone())).find(reaches)
+}
+
+/// Merged users and namespaces get made-up names, so that a new rule for one of them does not catch them all.
 fn describe(
     members: &[usize],
     streams: &mut [Stream],
@@ -155,46 +171,42 @@ fn describe(
     let shape_of = |member: &usize| &shapes[streams[*member].shape as usize];
     let calls = members.iter().map(|member| &shape_of(member).api).collect::<IndexSet<_>>().len();
     let namespaces = members.iter().map(|member| &shape_of(member).namespace).collect::<IndexSet<_>>().len();
-    let users = members.iter().map(|&member| streams[member].family).collect::<IndexSet<_>>().len();
+    let users: IndexSet<_> = members.iter().map(|&member| streams[member].family).collect();
+    let users: Vec<&Family> = users.into_iter().map(|family| &families[family as usize]).collect();
     let requests: f64 = members.iter().map(|&member| streams[member].load[0]).sum();
-    // A stand-in must not take the traffic to another schema.
-    let keeps_schema = |user: &User, shape: &Shape| {
-        shape.request().is_some_and(|request| server.config.schema_for(user, &request).name == schema.name)
+    let is_alike = |user: &User, shape: &Shape| {
+        shape.request().is_some_and(|request| {
+            server.config.schema_for(user, &request).name == schema.name
+                && server.work(&request, busiest.level).width() == busiest.width
+        })
     };
 
-    let mut spread = None;
-    if users > 1 {
-        owner.name = format!("other-{}", schema.name);
-        let name = family
-            .member
-            .as_service_account()
-            .map_or("other-{i}".into(), |(namespace, _)| User::service_account(namespace, "other-{i}").name);
-        let stand_in = User { name, groups: family.member.groups.clone() };
-        let is_possible = keeps_schema(&stand_in, &shape);
-        owner.user = Known::inferred(
-            if is_possible { stand_in } else { family.member.clone() },
-            "stands for the quiet users of its schema",
-        );
-        owner.replicas = Known::default(1, "one flow");
-        spread = schema.distinguisher.filter(|&by| is_possible && by == Distinguisher::ByUser);
+    let (mut user, mut spread) = (family.member.clone(), None);
+    if users.len() > 1 {
+        if let Some(found) = stand_in(&users, |user| is_alike(user, &shape)) {
+            (user, spread) = (found, schema.distinguisher.filter(|&by| by == Distinguisher::ByUser));
+        }
+        let user = Known::inferred(user.clone(), "stands for the quiet users of its schema");
+        owner = Owner { name: format!("other-{}", schema.name), user, replicas: Known::default(1, "one flow") };
     }
-    let in_each = Shape { namespace: "namespace-{i}".into(), ..shape.clone() };
-    let is_wide = namespaces > 1 && requests >= LEAST_SPREAD && !shape.namespace.is_empty();
-    if schema.distinguisher == Some(Distinguisher::ByNamespace) && is_wide && keeps_schema(&family.member, &in_each) {
-        (shape, spread) = (in_each, schema.distinguisher);
-        owner.name.push_str("-by-namespace");
+    let by_namespace = schema.distinguisher == Some(Distinguisher::ByNamespace) && requests >= LEAST_SPREAD;
+    let elsewhere = Shape { namespace: if by_namespace { "namespace-{i}" } else { OTHERS }.into(), ..shape.clone() };
+    if namespaces > 1 && !shape.namespace.is_empty() && is_alike(&user, &elsewhere) {
+        shape = elsewhere;
+        if by_namespace {
+            spread = schema.distinguisher;
+            owner.name.push_str("-by-namespace");
+        }
     }
     for &member in members {
         let stream = &mut streams[member];
-        let flow = match spread {
-            Some(Distinguisher::ByUser) => Some(&families[stream.family as usize].owner.user.value.name),
-            Some(Distinguisher::ByNamespace) => Some(&shapes[stream.shape as usize].namespace),
-            None => None,
-        };
-        let rank = |flow: &String| {
+        stream.replica = spread.map(|by| {
+            let flow = match by {
+                Distinguisher::ByUser => &families[stream.family as usize].owner.user.value.name,
+                Distinguisher::ByNamespace => &shapes[stream.shape as usize].namespace,
+            };
             flows.entry(schema.name.clone()).or_default().insert_full(flow.clone()).0 as u32 % MAX_COPIES
-        };
-        stream.replica = flow.map(rank);
+        });
     }
 
     let name = if calls > 1 { format!("{}-others", kind(&shape)) } else { shape.api.clone() };

@@ -1,0 +1,188 @@
+use std::io::{Write, read_to_string};
+
+use throttlesim::source;
+
+use super::recorded::observed;
+use super::*;
+use crate::support::{project, throttlesim};
+
+/// Forty requests of one user, 107 ms apart.
+fn steady(start: f64) -> Vec<Value> {
+    (0..40).map(|i| event("alice", "get", "pods", "a", start + f64::from(i) * 107.0, 3.0)).collect()
+}
+
+fn refusal(inputs: &Inputs) -> String {
+    import::import(inputs).unwrap_err().render(false)
+}
+
+#[test]
+fn providers_exports_give_the_same_scenario_as_the_plain_log() {
+    let events = steady(0.0);
+    let each = |wrap: &dyn Fn(String) -> Value| events.iter().map(|event| wrap(event.to_string())).collect::<Vec<_>>();
+    let insights = each(&|text| json!([{"field": "@message", "value": text}, {"field": "@ptr", "value": "x"}]));
+    let cloudwatch = each(&|text| json!({"logStreamName": "kube-apiserver-audit-1", "message": text}));
+    let aks = each(&|text| json!({"category": "kube-audit", "properties": {"log": text, "pod": "kube-apiserver-1"}}));
+    let plain = imported(&logs(&[lines(&events)]).0);
+    let received = lines(&events).replace("ResponseComplete", "RequestReceived");
+    for texts in [
+        vec![format!("{:#}", json!({"results": insights}))],
+        vec![format!("{:#}", json!({"events": cloudwatch}))],
+        vec![lines(&aks)],
+        vec![lines(&events).replace("{\"kind", "2026-05-28T20:26:40.000Z {\"kind").replace('\n', "\r\n")],
+        vec![received + &lines(&events)],
+        vec![lines(&events[20..]), lines(&events[..20])],
+        vec![lines(&events[..30]), lines(&events[10..])],
+    ] {
+        let wrapped = imported(&logs(&texts).0);
+        assert_eq!((&wrapped.files, &wrapped.warnings), (&plain.files, &plain.warnings), "{:.300}", texts[0]);
+    }
+}
+
+#[test]
+fn logs_of_the_same_time_are_different_apiservers() {
+    let imported = imported(&logs(&[lines(&steady(0.0)), lines(&steady(50.0)), lines(&steady(5_000.0))]).0);
+    assert_eq!(scenario(&imported)["apiserver"]["replicas"], 2.into());
+    assert_eq!(backtest(imported).levels["global-default"].predicted.requests, 120.0);
+}
+
+#[test]
+fn damaged_lines_are_skipped_and_counted() {
+    let (whole, line) = (lines(&steady(0.0)), lines(&steady(9_000.0)[..1]));
+    let damaged = [whole.as_bytes(), &line.as_bytes()[..90], b"\n\n\xff\xfe junk\n", &line.as_bytes()[..200]].concat();
+    let skipped = imported(&logs(&[damaged]).0);
+    assert!(
+        skipped.warnings[0].ends_with("0.log: skipped 3 damaged lines; the first is line 41"),
+        "{:?}",
+        skipped.warnings
+    );
+    assert_eq!(skipped.files, imported(&logs(&[&whole]).0).files);
+
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    gzip.write_all(whole.as_bytes()).unwrap();
+    let cut = imported(&logs(&[&gzip.finish().unwrap()[..whole.len() / 2]]).0);
+    assert!(cut.warnings[0].contains("0.log is cut off at line 2"), "{:?}", cut.warnings);
+}
+
+#[test]
+fn a_file_of_the_wrong_kind_is_refused_by_name() {
+    for (text, kind) in [
+        ("insertId: a\nprotoPayload:\n  methodName: io.k8s.core.v1.pods.list\n".into(), "a GKE audit log"),
+        (json!({"protoPayload": {"methodName": "io.k8s.core.v1.pods.list"}}).to_string(), "a GKE audit log"),
+        ("# TYPE up gauge\nup 1\n".into(), "a scrape of /metrics"),
+        ("apiVersion: v1\nkind: List\n".into(), "a Kubernetes manifest"),
+        (format!("{:#}", steady(0.0)[0]), "printed over several lines"),
+        ("hello\n".into(), "not a Kubernetes audit log"),
+        (String::new(), "no finished request"),
+    ] {
+        let message = refusal(&logs(&[text]).0);
+        assert!(message.contains(kind), "{message}");
+    }
+    let mut inputs = observed("v1.33.4", true, true);
+    let [before, after] = inputs.metrics.clone().unwrap();
+    for (pair, cause) in [
+        ([&inputs.audit[0].clone(), &after], "is an audit log, not a scrape"),
+        ([&after, &before], "give the earlier scrape first"),
+        ([&after, &after], "no request was served"),
+    ] {
+        inputs.metrics = Some(pair.map(Clone::clone));
+        assert!(refusal(&inputs).contains(cause), "{cause}");
+    }
+}
+
+#[test]
+fn after_a_restart_the_second_scrape_covers_the_new_process() {
+    let mut inputs = observed("v1.34.3", false, true);
+    let [before, after] = inputs.metrics.clone().unwrap();
+    let earlier_life = read_to_string(source::open(after).unwrap())
+        .unwrap()
+        .replace("\nprocess_start_time_seconds 1.7", "\nprocess_start_time_seconds 1.6");
+    let (files, _folder) = logs(&[earlier_life]);
+    inputs.metrics = Some([files.audit[0].clone(), before]);
+    let imported = imported(&inputs);
+    assert!(imported.warnings[0].starts_with("the counters started afresh"));
+    // The server had been serving for 18 s at its first scrape.
+    assert!(scenario(&imported)["duration"].as_str().unwrap().starts_with("18."), "{}", text(&imported));
+    assert!(imported.warnings.iter().all(|warning| !warning.contains("left out")));
+}
+
+#[test]
+fn no_body_token_address_or_name_is_copied() {
+    let secret = |i: u32| {
+        let mut event = event(&format!("system:node:ip-SECRET-{i}"), "list", "secrets", "a", f64::from(i), 3.0);
+        event["requestURI"] =
+            "/api/v1/namespaces/a/secrets?labelSelector=a%3DSECRET&continue=SECRET&token=SECRET".into();
+        (event["sourceIPs"], event["userAgent"], event["objectRef"]["name"]) =
+            (json!(["SECRET"]), "SECRET".into(), "SECRET".into());
+        (event["requestObject"], event["user"]["extra"]) = (json!({"data": "SECRET"}), json!({"id": ["SECRET"]}));
+        event
+    };
+    let imported = imported(&logs(&[lines(&[secret(1), secret(2)])]).0);
+    assert!(!format!("{imported:?}").to_uppercase().replace("SECRETS", "").contains("SECRET"), "{imported:?}");
+}
+
+#[test]
+fn users_names_stay_text() {
+    let names = ["../../x\"\n[apiserver]\nversion = 1 #", "üñí", "a.b", "a-b", "system:serviceaccount:a/b:c", ""];
+    let events: Vec<_> = names.iter().map(|name| event(name, "get", "pods", "a", 0.0, 3.0)).collect();
+    let imported = imported(&logs(&[lines(&events)]).0);
+    assert!(imported.files.iter().all(|(path, _)| path.matches('/').count() <= 1 && !path.contains("..")));
+    let workloads = scenario(&imported)["workload"].as_table().unwrap().clone();
+    assert!(workloads.values().any(|workload| workload["user"].as_str() == Some(names[0])));
+    assert_eq!(backtest(imported).workloads, names.len());
+}
+
+#[test]
+fn a_large_cluster_becomes_a_short_scenario_with_all_its_requests_and_flows() {
+    let request = |i: u32| {
+        let (user, namespace) = match i % 3 {
+            0 => (format!("system:node:ip-10-0-{}", i % 299), "a".into()),
+            1 => ("system:serviceaccount:kube-system:replicaset-controller".into(), format!("team-{}", i % 200)),
+            _ => (format!("system:serviceaccount:team-{}:app", i % 250), "a".into()),
+        };
+        event(&user, "create", "pods", &namespace, f64::from(i) * 5.0, 3.0)
+    };
+    let imported = imported(&logs(&[lines(&(0..3_000).map(request).collect::<Vec<_>>())]).0);
+    let workloads = scenario(&imported)["workload"].clone();
+    let replicas = ["nodes", "replicaset-controller-by-namespace", "other-service-accounts"]
+        .map(|name| workloads[name]["replicas"].as_integer());
+    assert_eq!(replicas, [Some(299), Some(200), Some(220)]);
+    let result = backtest(imported);
+    assert_eq!(result.tasks, 33);
+    assert!(result.levels.values().all(|level| level.predicted.requests == 1_000.0), "{result:?}");
+}
+
+#[test]
+fn a_watch_that_began_before_the_log_is_a_watcher_not_an_arrival() {
+    let mut events: Vec<_> = (0..12).map(|i| event(&format!("w{i}x"), "watch", "pods", "", -3e5, 4e5)).collect();
+    events.extend([0.0, 2_000.0].map(|at| event("alice", "create", "pods", "a", at, 3.0)));
+    let scenario = scenario(&imported(&logs(&[lines(&events)]).0));
+    assert_eq!((&scenario["duration"], &scenario["resource"]["pods"]["watchers"]), (&"2.001s".into(), &12.into()));
+}
+
+#[test]
+fn deployments_give_replicas_limits_and_gomaxprocs() {
+    let imported =
+        imported(&Inputs { manifests: vec![project("tests/data/manifests/deployments.yaml.gz")], ..Inputs::default() });
+    let workloads = scenario(&imported)["workload"].as_table().unwrap().clone();
+    let row = |(name, workload): (&String, &toml::Value)| {
+        let replicas = workload.get("replicas").cloned().unwrap_or(1.into());
+        format!("{name}: {replicas} x {}, {}\n", workload["cpu"]["limit"], workload["cpu"]["gomaxprocs"])
+    };
+    insta::assert_snapshot!(workloads.iter().map(row).collect::<String>());
+    assert_eq!(backtest(imported).workloads, workloads.len());
+}
+
+#[test]
+fn nothing_is_overwritten_unasked() {
+    let (inputs, folder) = logs(&[lines(&steady(0.0))]);
+    let out = folder.path().join("out");
+    let trace = out.join("traces/alice.get-pods.csv");
+    fs::create_dir_all(trace.parent().unwrap()).unwrap();
+    fs::write(&trace, "mine").unwrap();
+    let arguments = ["import", "--audit", inputs.audit[0].to_str().unwrap(), "--out", out.to_str().unwrap()];
+    let (status, _, errors) = throttlesim(arguments);
+    assert!(status == 2 && errors.contains("already exists"), "{errors}");
+    assert!(fs::read_to_string(&trace).unwrap() == "mine" && !out.join("scenario.toml").exists());
+    assert_eq!(throttlesim(arguments.into_iter().chain(["--force"])).0, 0);
+    assert!(fs::read_to_string(&trace).unwrap().starts_with("at_ms,replica,wait_ms\n0.000,0,3.000\n107.000,"));
+}
