@@ -112,10 +112,7 @@ impl Args {
 /// Nobody reads the comments of YAML that goes down a pipe.
 fn note_what_yaml_lacks(answer: &Answer) {
     if answer.finding != Finding::Repaired {
-        terminal::note(&format!(
-            "{}. No object was written.",
-            answer.verdict().1.trim_end_matches(". This came closest")
-        ));
+        terminal::note(&format!("{}. No object was written.", answer.verdict().1));
         return;
     }
     answer.by_hand.iter().for_each(|change| terminal::note(&format!("Not in the YAML: {change}")));

@@ -86,8 +86,8 @@ fn describe(bottleneck: &Bottleneck) -> String {
             )
         }
         Bottleneck::Container { workload, throttled: false, cpu } => format!(
-            "Goroutines of `{workload}` waited for one of its {} (GOMAXPROCS).",
-            counted(cpu.gomaxprocs.map_or(0.0, |procs| procs.0), "thread")
+            "Goroutines of `{workload}` waited for a thread, at a GOMAXPROCS of {}.",
+            number(cpu.gomaxprocs.map(|procs| procs.0))
         ),
         Bottleneck::Limiter { qps, .. } => {
             format!("It is the client's own rate limit of {} a second, and not APF.", number(*qps))

@@ -76,12 +76,10 @@ impl<'a> Answer<'a> {
             }
             Finding::Repaired => (
                 Tone::Good,
-                format!(
-                    "REPAIRED: this meets every objective on {fresh} that the search never used (the smallest of {tried} tried)"
-                ),
+                format!("REPAIRED: this meets every objective on {fresh} that the search never used ({tried} tried)"),
             ),
             Finding::OnlyCloser => {
-                (Tone::Bad, format!("NOT REPAIRED: none of {tried} meets every objective. This came closest"))
+                (Tone::Bad, format!("NOT REPAIRED: none of the {tried} tried meets every objective"))
             }
             Finding::NothingHelps if self.changes_tried == 0 => {
                 (Tone::Bad, "NOTHING HELPS: no setting that may be changed bears on what is missed".into())
@@ -108,7 +106,11 @@ impl<'a> Answer<'a> {
     pub fn report(&self, with_plots: bool) -> Report {
         let mut report = Report::new("Tuning");
         let (tone, verdict) = self.verdict();
-        report.verdict(tone, verdict).list(&self.changes);
+        report.verdict(tone, verdict);
+        if self.finding == Finding::OnlyCloser {
+            report.paragraph("This came closest:");
+        }
+        report.list(&self.changes);
         let Comparison { baseline, variants, .. } = self.comparison;
         match variants.first() {
             Some(tuned) => compare::add_variant(report.heading("Against today"), baseline, tuned),

@@ -42,12 +42,13 @@ impl Ladder {
         let text = |value: toml::Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         let present = document.get(key)?.map(text).unwrap_or_default();
         let scale = Scale::of(key, &[&present]).filter(|scale| scale.read(&present) > Some(0));
-        let Some(scale) = scale else {
-            // An unknown key is the better message.
-            let unknown = model(document, key, "1").err().filter(|problem| problem.message.contains("unknown"));
-            let problem = Diagnostic::error(format!("`{key}` has no present amount above 0 to start from"));
-            return Err(unknown.unwrap_or(problem.help(format!("give a range, as in {key}=LOW..HIGH"))));
+        let needs_range = || {
+            Diagnostic::error(format!("`{key}` has no present amount to double or halve"))
+                .help(format!("give a range, as in {key}=LOW..HIGH"))
         };
+        // An unknown key is the better message.
+        let unknown = || model(document, key, "1").err().filter(|problem| problem.message.contains("unknown"));
+        let scale = scale.ok_or_else(|| unknown().unwrap_or_else(needs_range))?;
         let scale = finest(key, scale, scale.read(&present).unwrap_or_default(), document);
         let present = scale.read(&present).unwrap_or_default();
         let is_valid = |amount: &u64| *amount > 0 && model(document, key, &scale.write(*amount)).is_ok();
@@ -56,6 +57,9 @@ impl Ladder {
         let start = stops.len();
         stops.push(present);
         stops.extend((1..=REACH).map(|doublings| round(present.saturating_mul(1 << doublings))).take_while(is_valid));
+        if stops.len() == 1 {
+            return Err(needs_range());
+        }
         let mut amounts = [rungs(stops[0], stops[stops.len() - 1], 1), stops.clone()].concat();
         amounts.sort_unstable();
         amounts.dedup();
@@ -77,7 +81,7 @@ impl Ladder {
 /// The decimals of a key that takes fractions.
 const FINE: u32 = 4;
 
-/// A rate written as `10` still takes fractions, a count does not, and a size written as `8000` is a number.
+/// A rate written as `10` still takes fractions, but a count does not.
 fn finest(key: &str, scale: Scale, sample: u64, document: &Document) -> Scale {
     let Scale::Number { decimals: ..FINE, percent } = scale else { return scale };
     let fine = Scale::Number { decimals: FINE, percent };
@@ -95,13 +99,14 @@ fn round(amount: u64) -> u64 {
     amount - amount % spacing(amount)
 }
 
-/// Both ends, and round amounts between them from `least` up.
+/// Both ends, and round amounts between them from `least` up. A narrow range gets finer ones.
 fn rungs(low: u64, high: u64, least: u64) -> Vec<u64> {
-    let next = |&at: &u64| {
-        (at < high)
-            .then(|| if at < round(least) { round(least) } else { round(at).saturating_add(spacing(at)) }.min(high))
+    let widest = 10u64.pow(((high - low) / 20).max(1).ilog10());
+    let above = |at: u64| {
+        let step = spacing(at).min(widest);
+        (at - at % step).saturating_add(step).max(round(least)).min(high)
     };
-    std::iter::successors(Some(low), next).collect()
+    std::iter::successors(Some(low), |&at| (at < high).then(|| above(at))).collect()
 }
 
 pub(super) fn model(document: &Document, key: &str, value: &str) -> Result<Model> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::change::Edit;
+use super::change::{CONFINED_SHARES, Edit};
 use super::{Move, Situation};
 use crate::apf::{Config, classify};
 use crate::kube::{
@@ -15,7 +15,6 @@ use crate::scenario::{REPLICA, Role, Task};
 const LEADER_ELECTION: &str = "leader-election";
 /// Ahead of every default schema that takes all of a client's requests.
 const LEASE_PRECEDENCE: u32 = 250;
-const CONFINED_SHARES: [u32; 5] = [1, 2, 5, 10, 20];
 const SHELTERED_SHARES: [u32; 2] = [10, 40];
 const NEW_QUEUES: Queuing = Queuing { queues: 16, hand_size: 4, queue_length_limit: 50 };
 /// In one round: the tasks that hold most seats, and those that miss worst.
@@ -176,9 +175,11 @@ fn precedence_before(present: u32, config: &Config) -> Option<u32> {
 
 /// Subjects that match every replica of a task, and as few others as may be.
 fn subjects(task: &Task, replicas: u32) -> Option<Vec<Subject>> {
+    // A scenario may give an account a name that Kubernetes would not, and that only a user subject can hold.
+    let is_valid = |name: &str| name.split('.').all(|label| object_name(label) == label);
     let exactly = |user: User| match user.as_service_account() {
-        Some((namespace, name)) => Subject::service_account(namespace, name),
-        None => Subject::User(user.name.clone()),
+        Some((namespace, name)) if is_valid(namespace) && is_valid(name) => Subject::service_account(namespace, name),
+        _ => Subject::User(user.name.clone()),
     };
     let identities = if task.user.name.contains(REPLICA) { replicas.max(1) } else { 1 };
     let is_own = |group: &&String| {

@@ -50,6 +50,8 @@ pub enum Edit {
     },
 }
 
+/// The sizes at which a level that confines a client is tried.
+pub const CONFINED_SHARES: [u32; 5] = [1, 2, 5, 10, 20];
 /// The size of the plainest edit. Sizes are whole numbers, so that equal ones tie.
 pub const UNIT: u32 = 10;
 
@@ -88,7 +90,8 @@ impl Edit {
     /// How much there is to review, to pay for and to go wrong.
     fn size(&self) -> u32 {
         let size = match self {
-            Self::Schema { .. } | Self::Level { from: None, .. } | Self::Gomaxprocs { .. } => UNIT,
+            Self::Schema { .. } | Self::Level { from: None, .. } => UNIT,
+            Self::Gomaxprocs { from, to, .. } => UNIT + doublings(*from, *to, 1).min(UNIT - 1),
             Self::Level { from: Some(from), to } => level_edit_size(from, to),
             Self::Limit { from, to, .. } => 2 * UNIT + to.map_or(4 * UNIT, |to| doublings(*from, to, UNIT)),
             Self::Seats { from, to } => UNIT + doublings(*from, *to, UNIT / 4),
@@ -112,7 +115,7 @@ impl Edit {
         }
     }
 
-    /// Ways to do less.
+    /// Ways to do less, or to hold a client back less.
     fn lesser(&self) -> Vec<Self> {
         match self {
             Self::Level { from: Some(from), to } => {
@@ -124,6 +127,13 @@ impl Edit {
                     PriorityLevel { kind: from.kind, ..to.clone() },
                 ];
                 each.map(|to| Self::Level { from: Some(from.clone()), to }).into()
+            }
+            Self::Level { from: None, to } if to.borrowing_limit_percent.is_some() => {
+                let roomier = CONFINED_SHARES.into_iter().filter(|&shares| shares > to.shares);
+                roomier.map(|shares| Self::Level { from: None, to: PriorityLevel { shares, ..to.clone() } }).collect()
+            }
+            Self::Gomaxprocs { container, from, to } => {
+                vec![Self::Gomaxprocs { container: container.clone(), from: *from, to: (from * to).isqrt() }]
             }
             Self::Limit { container, from, to: Some(to) } => {
                 let lower = |quarters| Some(round_limit(from + to.saturating_sub(*from) * quarters / 4));
@@ -152,8 +162,8 @@ fn level_edit_size(from: &PriorityLevel, to: &PriorityLevel) -> u32 {
     let cap = |level: &PriorityLevel| level.borrowing_limit_percent.unwrap_or(u32::MAX);
     match Objects::defaults(Version::default()).level(&to.name) {
         Some(_) if to.shares < from.shares || cap(to) < cap(from) => size + 3 * UNIT,
-        Some(_) => size + UNIT,
-        None => size,
+        Some(default) if default == from => size + UNIT,
+        _ => size,
     }
 }
 
@@ -215,7 +225,7 @@ impl Change {
             Self { edits: self.edits.iter().filter(|edit| name(edit) != name(gone)).cloned().collect() }
         });
         let softer = self.edits.iter().flat_map(Edit::lesser).map(|edit| self.with([edit]));
-        without.chain(softer).filter(|change| change.size() < self.size()).collect()
+        without.chain(softer).filter(|change| change.size() <= self.size()).collect()
     }
 
     /// The APF objects to apply.

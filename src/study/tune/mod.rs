@@ -16,7 +16,7 @@ use serde::Serialize;
 pub use workload::WorkloadManifest;
 
 use self::score::Score;
-use self::search::Search;
+use self::search::{Search, WORTH_SHOWING};
 use super::{Comparison, Diagnosis, Trial, Watcher, diagnose, run_all, seeds};
 use crate::measure::{Outcome, Recording};
 use crate::scenario::{Document, Model};
@@ -90,12 +90,16 @@ pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Re
         }
         search.seeds.extend(lessons);
     }
-    let (finding, change, model) = match search.closest() {
-        Some(closest) => (Finding::OnlyCloser, closest.change.clone(), closest.model.clone()),
-        None => (Finding::NothingHelps, Change::default(), today.clone()),
-    };
-    let sides = on_fresh_seeds(&change, &model);
-    Ok(Tuning::new(finding, change, model, &search, sides))
+    let closest = search.closest().map(|closest| (closest.change.clone(), closest.model.clone()));
+    let (change, model) = closest.unwrap_or((Change::default(), today.clone()));
+    let mut sides = on_fresh_seeds(&change, &model);
+    let total = |runs: &[Outcome]| runs.iter().map(|run| Score::of(&model, run, &search.today).shortfall).sum::<f64>();
+    // The closest of many may only have been lucky.
+    if matches!(&sides[..], [before, after] if total(after) < WORTH_SHOWING * total(before)) {
+        return Ok(Tuning::new(Finding::OnlyCloser, change, model, &search, sides));
+    }
+    sides.truncate(1);
+    Ok(Tuning::new(Finding::NothingHelps, Change::default(), today, &search, sides))
 }
 
 impl Tuning {

@@ -8,6 +8,8 @@ use crate::study::figure::shortfall;
 const LEAST_THROUGHPUT: f64 = 0.5;
 /// A percentile above this share of its limit leaves little room for the model's error.
 const TIGHT: f64 = 0.8;
+/// A p99 that grows by a factor of e does as much harm as the loss of this share of a task's throughput.
+const LATENCY_WEIGHT: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Score {
@@ -15,7 +17,7 @@ pub struct Score {
     pub shortfall: f64,
     pub starves: bool,
     pub tight: bool,
-    /// What all clients lose against today, those without an objective too.
+    /// What all clients lose against today, those without an objective too. Lower latency counts against it.
     pub harm: f64,
 }
 
@@ -31,8 +33,9 @@ impl Score {
                 score.starves = true;
                 score.shortfall += 1.0 + share(LEAST_THROUGHPUT, kept.max(1e-3)).ln();
             }
-            let slower = now.latency_ms.p99.zip(before.latency_ms.p99).map_or(1.0, |(now, before)| share(now, before));
-            score.harm += (1.0 - kept).max(0.0) + 0.1 * slower.max(1.0).ln();
+            let p99s = now.latency_ms.p99.zip(before.latency_ms.p99).filter(|&(now, before)| now > 0.0 && before > 0.0);
+            score.harm +=
+                (1.0 - kept).max(0.0) + LATENCY_WEIGHT * p99s.map_or(0.0, |(now, before)| (now / before).ln());
             if let Some(wanted) = task.objective {
                 let seen = now.latency_ms;
                 let pairs =

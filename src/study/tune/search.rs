@@ -15,7 +15,7 @@ use crate::study::{Summary, Watcher, run_all};
 /// The search gives up after this many rounds in a row that come no closer.
 const PATIENCE: u32 = 3;
 /// A change that does not repair all is shown if it leaves at most this share of today's shortfall.
-const WORTH_SHOWING: f64 = 0.8;
+pub const WORTH_SHOWING: f64 = 0.8;
 const FINALISTS: usize = 4;
 
 pub struct Candidate {
@@ -43,9 +43,9 @@ impl Candidate {
     }
 
     /// Among those that pass, lower is better: small, then with room to spare, then gentle on everyone.
-    fn rank(&self) -> (u32, bool, u32, u64) {
+    fn rank(&self) -> (u32, bool, u32, i64) {
         let (size, harm) = (self.change.size(), self.mean(|score| score.harm));
-        (size / UNIT, self.scores.iter().any(|score| score.tight), size, (harm * 1e6) as u64)
+        (size / UNIT, self.scores.iter().any(|score| score.tight), size, (harm * 1e6) as i64)
     }
 
     fn record(&mut self, runs: Vec<Outcome>, today: &Outcome) {

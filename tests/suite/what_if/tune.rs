@@ -44,6 +44,28 @@ fn gomaxprocs_comes_down_to_the_limit() {
     assert!(answer["commands"][0].as_str().unwrap().contains("set env deployment/app"));
 }
 
+#[test]
+fn one_accounts_lists_are_kept_apart_from_its_writes_whatever_its_name() {
+    let desk = Desk::with(
+        r#"
+        duration = "20s"
+        warmup = "10s"
+        apiserver = { max_requests_inflight = 40, max_mutating_requests_inflight = 20 }
+        [workload.App_X.task]
+        scan = { arrival = { closed = 200 }, steps = [{ api = "list secrets", cost = { wait = "1s" } }], objective = "none" }
+        write = { arrival = { poisson = 10 }, steps = [{ api = "update configmaps" }], objective = { p99 = "50ms" } }
+        "#,
+    );
+    assert!(repaired(&desk, "")["changes"][0].as_str().unwrap().starts_with("New level `app-x-"));
+}
+
+#[test]
+fn two_faults_get_two_remedies() {
+    let desk = Desk::with(&format!("extends = 'list-flood'\n{}", SHORT_OF_CPU.replace("1s", "20s")));
+    let answer = repaired(&desk, "");
+    assert_eq!((answer["changes"].as_array().unwrap().len(), answer["set"].as_array().unwrap().len()), (3, 1));
+}
+
 /// It needs 600m.
 const SHORT_OF_CPU: &str = r#"
 duration = "20s"
