@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 use super::Status;
 use super::files::Files;
@@ -190,12 +191,17 @@ impl Printer {
     }
 }
 
-/// Holds the number of the signal once one has come.
+/// Holds the number of the signal once one has come. A second one ends the process at once.
 fn catch_signals() -> Result<Arc<AtomicUsize>> {
-    let caught = Arc::default();
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_usize(signal, Arc::clone(&caught), signal as usize)
-            .map_err(|error| Diagnostic::error(format!("cannot catch Ctrl-C: {error}")))?;
-    }
+    let (caught, was_caught) = (Arc::default(), Arc::default());
+    let catch = |signal| {
+        flag::register_conditional_default(signal, Arc::clone(&was_caught))?;
+        flag::register(signal, Arc::clone(&was_caught))?;
+        flag::register_usize(signal, Arc::clone(&caught), signal as usize).map(drop)
+    };
+    [SIGINT, SIGTERM]
+        .into_iter()
+        .try_for_each(catch)
+        .map_err(|error| Diagnostic::error(format!("cannot catch Ctrl-C: {error}")))?;
     Ok(caught)
 }

@@ -18,9 +18,15 @@ impl Task {
 
     /// The API calls that it makes in the ordinary course of things.
     pub fn requests(&self) -> Vec<&Request> {
-        let request = |action| if let &Action::Api(ref request) = action { Some(request) } else { None };
         match &self.role {
-            Role::Steps(_) => self.actions().into_iter().filter_map(request).collect(),
+            Role::Steps(_) => self
+                .actions()
+                .into_iter()
+                .filter_map(|action| match action {
+                    Action::Api(request) => Some(request),
+                    _ => None,
+                })
+                .collect(),
             Role::Informer(informer) => vec![&informer.list],
             Role::LeaderElection(election) => vec![&election.calls.update],
             Role::NodeLease(lease) => vec![&lease.calls.update],

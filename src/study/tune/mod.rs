@@ -130,8 +130,11 @@ struct Situation<'a> {
 
 impl Situation<'_> {
     fn moves(&self, options: &Options) -> Vec<Move> {
-        let kinds: [(bool, fn(&Self) -> Vec<Move>); 3] =
-            [(options.apf, Self::apf_moves), (options.cpu, Self::workload_moves), (options.server, Self::server_moves)];
-        kinds.into_iter().filter(|(allowed, _)| *allowed).flat_map(|(_, moves)| moves(self)).collect()
+        let kinds = [
+            options.apf.then(|| self.apf_moves()),
+            options.cpu.then(|| self.workload_moves()),
+            options.server.then(|| self.server_moves()),
+        ];
+        kinds.into_iter().flatten().flatten().collect()
     }
 }
