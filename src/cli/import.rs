@@ -19,9 +19,9 @@ use crate::source::{Diagnostic, Existing, Result};
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("inputs").required(true).multiple(true), after_help = "Examples:
   throttlesim import --metrics before.txt after.txt -f apf.yaml --out my-cluster
-  throttlesim import --audit audit*.log.gz --metrics before.txt after.txt -f apf.yaml --out my-cluster")]
+  throttlesim import --audit *.log.gz --metrics before.txt after.txt -f apf.yaml --out my-cluster")]
 pub struct Args {
-    /// Audit logs, plain or as EKS and AKS export them: files, folders, or - for standard input
+    /// Audit logs, plain or as EKS and AKS export them: files, or - for standard input
     #[arg(long, value_name = "FILE", num_args = 1.., group = "inputs")]
     audit: Vec<PathBuf>,
     /// Two scrapes of one apiserver's /metrics, some minutes apart

@@ -116,10 +116,15 @@ impl Saved {
 }
 
 fn compare(observed: &Observed, outcome: &Outcome) -> BTreeMap<String, LevelCheck> {
+    let is_missed = |one: LevelFigures, other: LevelFigures| {
+        one.rejected_share >= 0.01 && other.rejected_share < one.rejected_share / 3.0
+    };
     let check = |(name, &observed): (&String, &LevelFigures)| {
         let predicted = outcome.levels.get(name).map(|level| predicted(name, level, outcome)).unwrap_or_default();
         let [real, simulated] = [observed, predicted].map(|level| level.latency_ms.unwrap_or(0.0));
         let close = (predicted.rejected_share - observed.rejected_share).abs() <= REJECTED_POINTS
+            && !is_missed(observed, predicted)
+            && !is_missed(predicted, observed)
             && (simulated - real).abs() <= LATENCY_SHARE * real + LATENCY_SLACK_MS
             && (0.5..2.0).contains(&(predicted.requests / observed.requests));
         (

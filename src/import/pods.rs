@@ -4,13 +4,15 @@ use indexmap::IndexMap;
 
 use super::draft::{Arrival, Known, Owner, Workload};
 use crate::cpu::Gomaxprocs;
-use crate::kube::{Container, CpuField, GomaxprocsVariable, PodTemplate};
+use crate::kube::{Container, CpuField, GomaxprocsVariable, PodTemplate, User};
 use crate::scenario::limits::MAX_REPLICAS;
 
 /// With more silent workloads than this, the manifests are a dump of the whole cluster, and those are left out.
 const MAX_SILENT: usize = 20;
 
 /// Completes the workloads that one template runs as, and adds the other templates as idle workloads.
+///
+/// A scenario needs a workload, so if there is still none, one is made up.
 pub fn add(workloads: &mut Vec<Workload>, templates: &[PodTemplate], nodes: Option<u32>, warnings: &mut Vec<String>) {
     let sets = pod_sets(templates, nodes);
     let mut accounts = IndexMap::<_, Vec<_>>::new();
@@ -40,6 +42,10 @@ pub fn add(workloads: &mut Vec<Workload>, templates: &[PodTemplate], nodes: Opti
         warnings.push(format!("left out {} pod templates to which no recorded request can be traced", silent.len()));
     } else {
         workloads.append(&mut silent);
+    }
+    if workloads.is_empty() {
+        let user = Known::default(User::service_account("default", "my-app"), "the inputs name no client");
+        workloads.push(Workload::new(Owner { name: "my-app".into(), user, replicas: Known::default(1, "one") }));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Says what a file is, when it is not what its flag asked for.
 
+use super::audit::fault_in;
 use crate::source::Diagnostic;
 
 const SCRAPES: &str =
@@ -7,12 +8,14 @@ const SCRAPES: &str =
 
 /// `text` is the start of a file in which no event was found.
 pub fn not_an_audit_log(name: &str, text: &str) -> Diagnostic {
-    if text.contains("\"auditID\": ") {
+    if text.lines().any(|line| line.trim_start().starts_with("\"auditID\":")) {
         return Diagnostic::error(format!("{name} has audit events that are printed over several lines"))
-            .help("put each on one line, with `jq -c .` or `jq -c '.items[]'`");
+            .help("put each on one line: `jq -c .`, or `jq -c '.[]'` for an array");
     }
     recognise(name, text).unwrap_or_else(|| {
+        let fault = text.lines().find(|line| line.contains("\"auditID\"")).and_then(fault_in);
         Diagnostic::error(format!("{name} is not a Kubernetes audit log: no whole event was found in it"))
+            .maybe_help(fault.map(|fault| format!("the first line that looks like one has this fault: {fault}")))
             .help("an audit log has a JSON event on each line, plain or as EKS and AKS export it")
     })
 }

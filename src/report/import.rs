@@ -6,7 +6,8 @@ use crate::import::{Backtest, LevelFigures};
 
 pub fn report(result: &Backtest) -> Report {
     let (workloads, tasks) = (counted(result.workloads as f64, "workload"), counted(result.tasks as f64, "task"));
-    let mut report = Report::new(format!("Wrote {}: {workloads}, {tasks}", result.scenario));
+    let mut report = Report::new("Import");
+    report.paragraph(format!("Wrote {}, with {workloads} and {tasks}.", result.scenario));
     let named = |close| {
         result.levels.iter().filter(move |(_, level)| level.close == Some(close)).map(|(name, _)| name.as_str())
     };

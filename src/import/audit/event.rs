@@ -110,6 +110,11 @@ impl Event<'_> {
     }
 }
 
+/// Why a line is not a plain event.
+pub fn fault_in(line: &str) -> Option<String> {
+    serde_json::from_str::<Event>(line).err().map(|fault| fault.to_string())
+}
+
 /// What a line held.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Found {

@@ -8,11 +8,13 @@ use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
+pub use self::event::fault_in;
 use self::reader::Reader;
 pub use self::shape::Shape;
 use crate::engine::{Nanos, Time};
 use crate::kube::User;
-use crate::source::{self, Diagnostic, Result};
+use crate::scenario::limits::MAX_APISERVERS;
+use crate::source::{Diagnostic, Result};
 
 /// Files whose events overlap by less than this come from one apiserver, one after the other.
 const ROTATION_OVERLAP: Nanos = Nanos::secs(1);
@@ -131,13 +133,11 @@ pub struct Log {
 }
 
 impl Log {
-    /// Reads files, folders of them, or standard input for `-`.
+    /// Reads files, or standard input for `-`.
     pub fn read(paths: &[PathBuf], window: Window, warnings: &mut Vec<String>) -> Result<Self> {
         let mut reader = Reader::new(window);
         for path in paths {
-            for file in source::files_in(path, &["log", "json", "jsonl", "txt"])? {
-                reader.read(&file)?;
-            }
+            reader.read(path)?;
         }
         warnings.append(&mut reader.warnings);
         if reader.strange > 0 {
@@ -206,6 +206,7 @@ fn find_clients(reader: &Reader, records: &mut [Record]) -> (Vec<Client>, u32) {
     for origin in order {
         let (first, last) = spans[origin];
         let free = busy_until.iter().position(|&until| until <= first + ROTATION_OVERLAP);
+        let free = free.or((busy_until.len() == MAX_APISERVERS as usize).then_some(0));
         apiserver_of[origin] = free.unwrap_or(busy_until.len());
         match free {
             Some(free) => busy_until[free] = last.max(busy_until[free]),

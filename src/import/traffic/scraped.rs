@@ -63,8 +63,8 @@ pub fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
         let task = task(load, client, owner.replicas.value, is_heaviest, metrics, server);
         if task.stop.is_some() {
             traffic.findings.push(format!(
-                "`{name}` waited longer than its mean load explains, so it became one burst, sized to give that wait; \
-                 the back-test of level `{}` is therefore not independent",
+                "`{name}` queued or overflowed more than its mean load explains, so it became one burst, sized from \
+                 the same figures that level `{}` is tested against",
                 schema.level
             ));
         }
@@ -197,27 +197,37 @@ fn task(
         retries: (load.rejected > 0.0).then(|| Known::inferred(0, "any retries are part of the rate")),
         cost,
     };
-    if let Some((busy, workers)) = burst(load, &client, metrics, server).filter(|_| is_heaviest) {
-        let clients = (workers * f64::from(server.apiservers.value) / f64::from(replicas)).round() as u32;
-        let arrival = Arrival::Closed { clients, think: Spread { mean: 0.0, variation: 0.0 } };
-        if clients > 0 {
-            task.arrival = Known::inferred(arrival, "one burst that gives the observed requests and mean wait");
-            (task.start, task.stop, task.retries) = (Some(Nanos::ZERO), Some(metrics.interval.scaled(busy)), None);
-        }
+    if let Some((busy, running)) = burst(load, &client, metrics, server).filter(|_| is_heaviest) {
+        // By Little's law.
+        let workers = running * (1.0 + load.wait.sum / load.execution.sum) * f64::from(server.apiservers.value);
+        let clients = (workers / f64::from(replicas)).round() as u32;
+        task.arrival = if is_overflowing(load) || clients == 0 {
+            Known::inferred(Arrival::Poisson(rate / busy), "all its requests, in one burst that fills the seats")
+        } else {
+            let think = Spread { mean: 0.0, variation: 0.0 };
+            Known::inferred(Arrival::Closed { clients, think }, "one burst that gives the observed mean wait")
+        };
+        (task.start, task.stop) = (Some(Nanos::ZERO), Some(metrics.interval.scaled(busy)));
     }
     task
 }
 
-/// If a schema waited longer than it ran although its level was often idle, its load came in bursts.
+fn is_overflowing(load: &SchemaLoad) -> bool {
+    load.rejected >= 0.01 * load.dispatched
+}
+
+/// If a schema was rejected, or waited longer than it ran, although its level was often idle, its load came in bursts.
 ///
-/// Returns the share of the time for which it kept all seats busy, and by Little's law its requests in flight then.
+/// Returns the share of the time for which it kept all seats busy, and how many of its requests then ran at once.
 fn burst(load: &SchemaLoad, client: &Client, metrics: &Metrics, server: &Server) -> Option<(f64, f64)> {
-    const LEAST_WAIT: f64 = 0.005;
-    let (wait, execution) = (load.wait.mean()?, load.execution.mean().filter(|&mean| mean > 0.0)?);
+    const LEAST_SECONDS: f64 = 0.005;
+    let execution = load.execution.mean()?;
     let limit = metrics.limits("current").get(&*load.level).copied().unwrap_or(server.limits[client.level].nominal);
     let running = f64::from((limit / server.work(&client.request, client.level).width()).max(1));
-    let busy = load.execution.sum / (running * metrics.interval.as_secs() * f64::from(metrics.apiservers));
-    let is_visible = busy * metrics.interval.as_secs() >= LEAST_WAIT;
-    (wait > execution.max(LEAST_WAIT) && busy < SATURATED && is_visible)
-        .then(|| (busy, running * (1.0 + wait / execution)))
+    let seconds = load.execution.sum / (running * f64::from(metrics.apiservers));
+    let busy = seconds / metrics.interval.as_secs();
+    let has_queued = load.wait.mean() > Some(execution.max(LEAST_SECONDS));
+    // A level without queues rejects some of a steady load well before it is saturated.
+    let is_bursty = (has_queued && busy < SATURATED) || (is_overflowing(load) && busy < SATURATED / 2.0);
+    (is_bursty && seconds >= LEAST_SECONDS).then_some((busy, running))
 }

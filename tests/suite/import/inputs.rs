@@ -173,6 +173,11 @@ fn deployments_give_replicas_limits_and_gomaxprocs() {
 }
 
 #[test]
+fn apf_objects_alone_give_a_scenario_to_fill_in() {
+    assert_eq!(backtest(imported(&observed("v1.34.3", false, false))).tasks, 1);
+}
+
+#[test]
 fn nothing_is_overwritten_unasked() {
     let (inputs, folder) = logs(&[lines(&steady(0.0))]);
     let out = folder.path().join("out");

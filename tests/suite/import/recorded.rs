@@ -35,7 +35,7 @@ fn both_recordings_are_reproduced_from_any_inputs() {
         for (label, log, scrapes) in [("both", true, true), ("log", true, false), ("scrapes", false, true)] {
             let mut result = backtest(imported(&observed(version, log, scrapes)));
             let batch = result.levels.remove("batch").unwrap();
-            assert!(!log || batch.close == Some(true), "{version} {label}: {batch:?}");
+            assert!(batch.close == Some(true), "{version} {label}: {batch:?}");
             assert!(result.levels.values().all(|level| level.close != Some(false)), "{version} {label}: {result:?}");
             let others = result.levels.values().filter(|level| level.close.is_some());
             let errors = others
@@ -85,7 +85,8 @@ fn a_level_that_only_the_scrapes_name_is_rebuilt() {
         "{objects}"
     );
     assert!(imported.warnings[0].starts_with("level `batch` is in the scrapes alone"));
-    assert_eq!(backtest(imported).levels["batch"].close, Some(true));
+    let batch = &backtest(imported).levels["batch"];
+    assert!((batch.predicted.requests / batch.observed.requests - 1.0).abs() < 0.05, "{batch:?}");
 }
 
 #[test]
