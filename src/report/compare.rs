@@ -46,6 +46,10 @@ fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
         }
         _ => (Tone::Plain, "NO DIFFERENCE", "what differs is within noise, or slight"),
     };
+    // An objective can flip on one seed's luck.
+    if matches!(tone, Tone::Good | Tone::Bad) && variant.gains.is_empty() && variant.pays.is_empty() {
+        return (Tone::Doubtful, format!("{word}: {gist}, though no client's figures differ beyond noise ({pair})"));
+    }
     (tone, format!("{word}: {gist} ({pair})"))
 }
 

@@ -46,8 +46,9 @@ impl Ladder {
             Diagnostic::error(format!("`{key}` has no present amount to double or halve"))
                 .help(format!("give a range, as in {key}=LOW..HIGH"))
         };
-        // An unknown key is the better message.
-        let unknown = || model(document, key, "1").err().filter(|problem| problem.message.contains("unknown"));
+        // A fault in the key itself is the better message.
+        let is_in_key = |problem: &Diagnostic| problem.position.as_ref().is_some_and(|at| at.span().end <= key.len());
+        let unknown = || model(document, key, "1").err().filter(is_in_key);
         let scale = scale.ok_or_else(|| unknown().unwrap_or_else(needs_range))?;
         let scale = finest(key, scale, scale.read(&present).unwrap_or_default(), document);
         let present = scale.read(&present).unwrap_or_default();

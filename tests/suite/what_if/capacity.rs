@@ -74,6 +74,7 @@ fn no_edge_is_said_plainly() {
     assert_eq!([search("1..20"), search("50..90")].map(|it| desk.status(&(it + " --check"))), [0, 1]);
     desk.refuses("capacity s.toml --vary apiserver.version", "give a range");
     assert_eq!(desk.json("capacity s.toml --vary apiserver.version=1.29..1.37 --runs 1")["probes"][2]["value"], "1.31");
+    desk.refuses("capacity s.toml --vary workload.ap.replicas", "`ap`");
     desk.refuses("capacity s.toml --vary workload.app.replica", "replicas");
     desk.refuses(&format!("capacity s.toml --vary {TASK}.timeout"), "give a range");
     desk.refuses(&format!("capacity s.toml --vary {TASK}.workers=0..5"), "from 1");

@@ -38,6 +38,15 @@ fn check_judges_the_variant_and_not_the_baseline() {
 }
 
 #[test]
+fn a_verdict_that_flips_with_no_real_difference_says_so() {
+    let text = Desk::with(ONE_WORKER).text("compare s.toml --set workload.app.task.work.objective.p99=20ms");
+    assert!(
+        text.starts_with("WORSE: it misses an objective that was met, though no client's figures differ"),
+        "{text}"
+    );
+}
+
+#[test]
 fn bad_input_is_refused_before_any_run() {
     let desk = Desk::with(ONE_WORKER);
     desk.refuses("compare s.toml --set workload.app.replica=2", "replicas");
