@@ -64,7 +64,7 @@ fn no_case_has_become_much_worse_than_its_first_prediction() {
 #[test]
 fn built_in_costs_are_within_a_factor_of_two_and_close_where_they_were_fitted() {
     assert_within_limits(&RESULTS.costs, 1.0);
-    let fitted = RESULTS.costs.cases.iter().find(|case| case.name == "cpu-calibration").unwrap();
+    let fitted = RESULTS.costs.case("cpu-calibration");
     assert!(fitted.scored().all(|figure| figure.error() <= 0.15), "{:#?}", fitted.figures);
 }
 

@@ -18,6 +18,7 @@ pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
         ("misses", misses(results)),
         ("blind-errors", blind_errors(&results.blind)),
         ("blind", latencies(&results.blind)),
+        ("tuned", tuned(results.apf.case("what-if-a"), results.blind.case("what-if-tuned"))),
         ("costs", costs(&results.costs)),
         ("apf", latencies(&results.apf)),
         ("cfs", latencies(&results.cfs)),
@@ -34,11 +35,12 @@ pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
 
 pub fn headline(results: &Results) -> String {
     let error = |suite: &Suite| percent(suite.spread(Metric::P99).unwrap().median);
-    let first = results.blind.of(Metric::P99).filter_map(first_error);
+    let first = Spread::of(results.blind.of(Metric::P99).filter_map(first_error)).unwrap();
     format!(
         "\nAgainst a real kube-apiserver and a real kernel, the median error of the predicted p99 latency is **{}** for \
          APF under load\n({} recordings), **{}** for a Go program under a CPU quota ({}) and **{}** for an apiserver \
-         short of CPU ({}).\nOn {} further recordings, predicted before their results were read, it was **{}**.\n",
+         short of CPU ({}).\nOn {} further recordings, predicted before their results were read, it was **{}** (90th percentile: {}).\n\
+         All these predictions were given the recorded arrivals and the cost of one request on the idle system.\n",
         error(&results.apf),
         results.apf.cases.len(),
         error(&results.cfs),
@@ -46,7 +48,8 @@ pub fn headline(results: &Results) -> String {
         error(&results.server_cpu),
         results.server_cpu.cases.len(),
         results.blind.cases.len(),
-        percent(Spread::of(first).unwrap().median),
+        percent(first.median),
+        percent(first.p90),
     )
 }
 
@@ -109,6 +112,18 @@ fn misses(results: &Results) -> Table {
                 value(figure, figure.predicted),
                 percent(figure.error()),
             ]);
+        }
+    }
+    table
+}
+
+/// Two cases with the same streams, and so the same figures in the same order.
+fn tuned(before: &Case, after: &Case) -> Table {
+    let mut table = Table::new(["Figure", "Before: real", "predicted", "After: real", "predicted"]);
+    for (before, after) in before.figures.iter().zip(&after.figures) {
+        if before.scored && matches!(before.metric, Metric::P50 | Metric::P99 | Metric::FailedShare) {
+            let values = [before.measured, before.predicted, after.measured, after.predicted];
+            table.row([before.label()].into_iter().chain(values.map(|number| value(before, number))));
         }
     }
     table

@@ -105,6 +105,10 @@ impl Suite {
         Self { title, limits, cases: Vec::new() }
     }
 
+    pub fn case(&self, name: &str) -> &Case {
+        self.cases.iter().find(|case| case.name == name).unwrap_or_else(|| panic!("{} lacks {name}", self.title))
+    }
+
     pub fn scored(&self) -> impl Iterator<Item = (&Case, &Figure)> {
         self.cases.iter().flat_map(|case| case.scored().map(move |figure| (case, figure)))
     }
