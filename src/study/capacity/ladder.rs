@@ -25,7 +25,7 @@ impl Ladder {
             Some(Range { scale, low, high, .. }) => {
                 let finer = finest(key.trim(), scale, low, document);
                 let [low, high] = [low, high].map(|end| finer.read(&scale.write(end)).unwrap_or(end));
-                Self::of_amounts(key.trim(), finer, &rungs(low, high, (high / 1000).max(1)))
+                Self::of_amounts(key.trim(), finer, &rungs(low, high))
             }
             None => {
                 let Dimension { key, mut values } = Dimension::parse(text)?;
@@ -61,7 +61,7 @@ impl Ladder {
         if stops.len() == 1 {
             return Err(needs_range());
         }
-        let mut amounts = [rungs(stops[0], stops[stops.len() - 1], 1), stops.clone()].concat();
+        let mut amounts = [rungs(stops[0], stops[stops.len() - 1]), stops.clone()].concat();
         amounts.sort_unstable();
         amounts.dedup();
         let stops = stops.iter().map(|stop| amounts.partition_point(|amount| amount < stop)).collect();
@@ -100,8 +100,10 @@ fn round(amount: u64) -> u64 {
     amount - amount % spacing(amount)
 }
 
-/// Both ends, and round amounts between them from `least` up. A narrow range gets finer ones.
-fn rungs(low: u64, high: u64, least: u64) -> Vec<u64> {
+/// Both ends, and round amounts between them. A narrow range gets finer ones.
+fn rungs(low: u64, high: u64) -> Vec<u64> {
+    // From 0 there is no need to pass every nanosecond.
+    let least = if low == 0 { high / 100_000 } else { 0 };
     let widest = 10u64.pow(((high - low) / 20).max(1).ilog10());
     let above = |at: u64| {
         let step = spacing(at).min(widest);

@@ -23,6 +23,9 @@ fn the_largest_value_is_the_one_that_arithmetic_gives() {
         assert_eq!((&answer["monotonic"], &answer["breaks"][0]["objective"]), (&json!(true), &json!("p999")));
         assert_eq!(answer["diagnosis"][0]["bottleneck"]["kind"], "workers");
     }
+    // A wide range is as exact at its low end as a narrow one.
+    let flags = format!("--set {TASK}.arrival.batch=100 --set {TASK}.objective.p999=35ms --runs 1");
+    assert_eq!(desk.json(&format!("capacity s.toml {flags} --vary {TASK}.workers=1..1000000"))["value"], "34");
     // 37.5 ms would be exact, and is a rung; the percentile's own rounding may take one off.
     let answer = desk.json(&format!("capacity s.toml --vary {TASK}.steps.0.wait --runs 2"));
     assert!(["37.5ms", "37ms"].contains(&answer["value"].as_str().unwrap()), "{}", answer["value"]);
