@@ -179,7 +179,7 @@ fn vocabulary(lines: impl Iterator<Item = String>) -> BTreeSet<(String, String)>
 #[test]
 fn names_labels_and_buckets_are_those_of_a_real_server() {
     let real =
-        throttlesim::source::open(&project("tests/data/recorded/apiserver/what-if-a/metrics-after.txt.gz")).unwrap();
+        throttlesim::source::open(project("tests/data/recorded/apiserver/what-if-a/metrics-after.txt.gz")).unwrap();
     let real = vocabulary(real.lines().map(Result::unwrap));
     let run = Exported::new(SCENARIO, &["metrics"], &["--set=duration=20s", "--set=change=[]"]);
     let ours = vocabulary(run.read("metrics").lines().map(String::from));
