@@ -11,7 +11,7 @@ const PODS_PER_SERVICE: u32 = 20;
 const TOKEN_SECONDS: f64 = 2_886.0;
 
 #[derive(Template)]
-#[template(path = "../../scenario/cluster.toml", escape = "none")]
+#[template(path = "cluster.toml", escape = "none")]
 struct Expansion {
     nodes: u32,
     pods_per_node: u32,
