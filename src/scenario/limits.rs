@@ -22,10 +22,8 @@ pub const MAX_REPLICAS: u32 = 1_000_000;
 pub const MAX_APISERVERS: u32 = 100;
 /// Each of the apiserver's two in-flight flags.
 pub const MAX_INFLIGHT: u32 = 1_000_000;
-/// Tasks, informers, closed-loop clients and operations that start together, over all replicas.
-pub const MAX_ACTIVITIES: f64 = 1e7;
-/// Keys of caches and work queues, and cores, over all replicas.
-pub const MAX_CELLS: f64 = 2e7;
+/// What one run is estimated to take, before any backlog.
+pub const MAX_MEMORY_BYTES: f64 = 8e9;
 /// Steps written in one task.
 pub const MAX_STEPS_PER_TASK: usize = 100_000;
 /// Steps in one operation, with those of the tasks that it starts.

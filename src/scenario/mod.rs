@@ -11,6 +11,7 @@ mod examples;
 mod format;
 mod inputs;
 pub mod limits;
+pub mod memory;
 mod model;
 mod resolve;
 mod trace;

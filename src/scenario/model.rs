@@ -36,6 +36,8 @@ pub struct Model {
     pub changes: Vec<Change>,
     /// The defaults that stood in for what the scenario left out, as sentences.
     pub assumptions: Vec<String>,
+    /// An estimate of what one run takes before any backlog builds up.
+    pub memory_bytes: f64,
 }
 
 #[derive(Clone, Debug)]

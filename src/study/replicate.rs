@@ -1,9 +1,12 @@
 //! One scenario over several seeds.
 
+use std::sync::{Condvar, Mutex};
+
 use rayon::prelude::*;
 
 use crate::measure::{Observer, Outcome, Recording};
 use crate::scenario::Model;
+use crate::scenario::memory::{self, BACKLOG_BYTES};
 use crate::sim::Simulation;
 
 /// The steps of progress that one run reports.
@@ -18,6 +21,7 @@ pub fn seeds(first: u64, runs: u32) -> Vec<u64> {
 /// steps as they are done.
 pub fn replicate(model: &Model, seeds: &[u64], recording: Recording, advance: &(dyn Fn(u64) + Sync)) -> Vec<Outcome> {
     let run = |(index, &seed): (usize, &u64)| {
+        let _share = Share::wait_for(model.memory_bytes + BACKLOG_BYTES);
         let mut steps = Steps { done: 0, advance };
         let recording = if index == 0 { recording } else { Recording::default() };
         let outcome = Simulation::new(model, seed).record(recording).observe(&mut steps).run();
@@ -28,6 +32,29 @@ pub fn replicate(model: &Model, seeds: &[u64], recording: Recording, advance: &(
         // One run is not worth starting a thread for each core.
         [seed] => vec![run((0, seed))],
         _ => seeds.par_iter().enumerate().map(run).collect(),
+    }
+}
+
+/// The most memory that one run may come to need. Runs go side by side only while the process can have all their
+/// shares, so that a scenario whose runs each stop for their backlog does not exhaust it.
+struct Share(u64);
+
+static TAKEN: Mutex<u64> = Mutex::new(0);
+static RETURNED: Condvar = Condvar::new();
+const UNPOISONED: &str = "nothing panics while it counts";
+
+impl Share {
+    fn wait_for(bytes: f64) -> Self {
+        let is_crowded = |taken: &mut u64| *taken > 0 && !memory::fits(*taken as f64 + bytes);
+        *RETURNED.wait_while(TAKEN.lock().expect(UNPOISONED), is_crowded).expect(UNPOISONED) += bytes as u64;
+        Self(bytes as u64)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        *TAKEN.lock().expect(UNPOISONED) -= self.0;
+        RETURNED.notify_all();
     }
 }
 

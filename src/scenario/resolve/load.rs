@@ -1,9 +1,14 @@
 //! Refuses a model that would never finish or not fit in memory: cycles, loops that take no time, and sheer size.
 
+use std::sync::Arc;
+
+use crate::cpu::CpuSpec;
 use crate::engine::{Nanos, Time};
-use crate::scenario::limits::{MAX_ACTIVITIES, MAX_CELLS, MAX_DEPTH, MAX_STEPS, MAX_STEPS_PER_OPERATION};
+use crate::kube::Objects;
+use crate::scenario::limits::{MAX_DEPTH, MAX_MEMORY_BYTES, MAX_STEPS, MAX_STEPS_PER_OPERATION};
+use crate::scenario::memory::{self, BACKLOG_BYTES, bytes};
 use crate::scenario::tree::{Result, Span};
-use crate::scenario::{Action, Arrival, Cache, ChangeAction, Job, Model, Request, Role, Step, TaskId};
+use crate::scenario::{Action, Arrival, Cache, ChangeAction, Job, Model, Request, Role, Step, Task, TaskId};
 
 /// No request is cheaper under the built-in costs, in seconds.
 const CHEAPEST_REQUEST: f64 = 2e-4;
@@ -60,8 +65,15 @@ struct Walk<'a> {
     is_started: Vec<bool>,
 }
 
-/// `spans` has the place of each task. Returns the tasks that nothing starts.
-pub fn check(model: &Model, spans: &[Span]) -> Result<Vec<TaskId>> {
+/// What a model that passed amounts to.
+pub struct Load {
+    /// The tasks that nothing starts.
+    pub idle: Vec<TaskId>,
+    pub memory_bytes: f64,
+}
+
+/// `spans` has the place of each task.
+pub fn check(model: &Model, spans: &[Span]) -> Result<Load> {
     let count = model.tasks.len();
     let (extents, cached, is_started) = (vec![None; count], vec![0.0; count], vec![false; count]);
     let mut walk = Walk { model, spans, extents, chain: Vec::new(), cached, is_started };
@@ -73,41 +85,82 @@ pub fn check(model: &Model, spans: &[Span]) -> Result<Vec<TaskId>> {
             _ => {}
         }
     }
-    let mut cores: Vec<_> = model.workloads.iter().map(|workload| workload.cpu.map_or(0, |cpu| cpu.procs())).collect();
-    let mut needs = Vec::new();
+    let replica_bytes = |cpu: Option<CpuSpec>| {
+        bytes::REPLICA + cpu.map_or(0.0, |cpu| bytes::CONTAINER + bytes::KEY * f64::from(cpu.procs()))
+    };
+    // A workload's own memory is put down to its first task.
+    let mut uncounted: Vec<_> = model.workloads.iter().map(|workload| replica_bytes(workload.cpu)).collect();
+    let (mut memory, mut steps) = (Vec::new(), Vec::new());
     for (id, task) in model.tasks.iter().enumerate() {
         let (extent, replicas) = (walk.task(id)?, f64::from(replicas[task.workload]));
-        let (at_once, operations) = walk.arrivals(id, extent, ramps[id], replicas)?;
-        let queued = if let Role::Steps(Job { queue: Some(queue), .. }) = task.role { queue.keys } else { 0 };
-        let cells = walk.cached[id] + f64::from(queued + std::mem::take(&mut cores[task.workload]));
-        needs.push([replicas * at_once.max(1.0), replicas * cells, operations * extent.mean_steps.max(1.0)]);
+        steps.push(walk.operations(id, extent, ramps[id], replicas)? * extent.mean_steps.max(1.0));
+        let shared = std::mem::take(&mut uncounted[task.workload]) + bytes::KEY * walk.cached[id];
+        memory.push(replicas * shared + task_bytes(task, replicas));
     }
-    check_totals(model, spans, &needs)?;
+    let blame = |needs: &[f64], message: &dyn Fn(&str) -> String| {
+        let most = (0..count).max_by(|&a, &b| needs[a].total_cmp(&needs[b])).expect("a scenario has a task");
+        spans[most].error(message(&model.tasks[most].name))
+    };
+    let total: f64 = steps.iter().sum();
+    if total > MAX_STEPS {
+        let message = |name: &str| {
+            format!("there are {total:.1e} steps to simulate, most of all in `{name}`; the limit is {MAX_STEPS:.0e}")
+        };
+        return Err(blame(&steps, &message).help("rates are per replica: lower one, or shorten `duration`"));
+    }
+    let (of_tasks, of_queues) = (memory.iter().sum::<f64>(), queue_bytes(model));
+    let memory_bytes = of_tasks + of_queues;
+    if let Some(bound) = memory_bound(memory_bytes) {
+        let needs = format!("a run would need about {:.1} GB", memory_bytes / 1e9);
+        return Err(if of_queues > of_tasks {
+            let message = format!("{needs}, most of all for the levels' queues; {bound}");
+            spans[0].error(message).help("use fewer `queues` or apiserver `replicas`")
+        } else {
+            let message = |name: &str| format!("{needs}, most of all for `{name}`; {bound}");
+            blame(&memory, &message).help("use fewer replicas, clients or keys")
+        });
+    }
     let has_no_arrival = |id: TaskId| matches!(model.tasks[id].role, Role::Steps(Job { arrival: None, .. }));
-    Ok((0..count).filter(|&id| has_no_arrival(id) && !walk.is_started[id]).collect())
+    Ok(Load { idle: (0..count).filter(|&id| has_no_arrival(id) && !walk.is_started[id]).collect(), memory_bytes })
 }
 
-/// `needs` has each task's part of the three totals.
-fn check_totals(model: &Model, spans: &[Span], needs: &[[f64; 3]]) -> Result<()> {
-    let limits = [
-        (
-            MAX_ACTIVITIES,
-            "tasks, informers and simultaneous arrivals over all replicas",
-            "use fewer replicas or clients",
-        ),
-        (MAX_CELLS, "keys and cores over all replicas", "use fewer keys, or give a cache's `hit_ratio`"),
-        (MAX_STEPS, "steps to simulate", "rates are per replica: lower one, or shorten `duration`"),
-    ];
-    for (index, (limit, what, help)) in limits.into_iter().enumerate() {
-        let total: f64 = needs.iter().map(|need| need[index]).sum();
-        let most = (0..needs.len()).max_by(|&a, &b| needs[a][index].total_cmp(&needs[b][index]));
-        if let Some(most) = most.filter(|_| total > limit) {
-            let name = &model.tasks[most].name;
-            let message = format!("there are {total:.1e} {what}, most of all in `{name}`; the limit is {limit:.0e}");
-            return Err(spans[most].error(message).help(help));
-        }
+/// What this much memory is past, if anything.
+fn memory_bound(bytes: f64) -> Option<String> {
+    if bytes > MAX_MEMORY_BYTES {
+        return Some(format!("the limit is {} GB", MAX_MEMORY_BYTES / 1e9));
     }
-    Ok(())
+    (!memory::fits(bytes)).then(|| "the system grants this process less".into())
+}
+
+/// A task in all replicas, with the operations that it starts at one instant.
+fn task_bytes(task: &Task, replicas: f64) -> f64 {
+    let (more, at_once) = match &task.role {
+        Role::Informer(informer) => (bytes::TASK * f64::from(informer.copies.saturating_sub(1)), 0),
+        Role::LeaderElection(_) | Role::NodeLease(_) => (bytes::TASK, 0),
+        Role::Steps(job) => {
+            let keys = bytes::KEY * job.queue.map_or(0.0, |queue| queue.keys.into());
+            match job.arrival {
+                Some(Arrival::Closed { clients, .. }) => (keys + bytes::LOOP_CLIENT * f64::from(clients), clients),
+                Some(Arrival::Once { count } | Arrival::Every { batch: count @ 2.., .. }) => (keys, count),
+                _ => (keys, 0),
+            }
+        }
+    };
+    let in_progress = (replicas * f64::from(at_once) * bytes::OPERATION).min(BACKLOG_BYTES);
+    replicas * (bytes::TASK + bytes::CALL * task.requests().len() as f64 + more) + in_progress
+}
+
+/// The queues of all instances, under the config that has the most.
+fn queue_bytes(model: &Model) -> f64 {
+    let reloaded = model.changes.iter().filter_map(|change| match &change.action {
+        ChangeAction::Reload(objects) => Some(objects),
+        _ => None,
+    });
+    let queues = |objects: &Arc<Objects>| -> u64 {
+        objects.levels().filter_map(|level| level.queuing()).map(|queuing| u64::from(queuing.queues)).sum()
+    };
+    let most = reloaded.chain([&model.apiserver.objects]).map(queues).max().unwrap_or_default();
+    bytes::QUEUE * most as f64 * model.apiserver.weights.len() as f64
 }
 
 impl Walk<'_> {
@@ -187,28 +240,24 @@ impl Walk<'_> {
         Ok(extent)
     }
 
-    /// The most operations that one replica starts at once, and those that all start in the run.
-    fn arrivals(&self, id: TaskId, extent: Extent, ramp: f64, replicas: f64) -> Result<(f64, f64)> {
+    /// The operations that all replicas start in the run.
+    fn operations(&self, id: TaskId, extent: Extent, ramp: f64, replicas: f64) -> Result<f64> {
         let (begin, end) = (Time::ZERO - self.model.warmup, Time::ZERO + self.model.duration);
         let repeating = |interval: f64| replicas * (end - begin).as_secs() / interval;
         let job = match &self.model.tasks[id].role {
             Role::Steps(job) => job,
-            Role::Informer(informer) => {
-                return Ok((informer.copies.into(), f64::from(informer.copies) * repeating(WATCH_SECONDS)));
-            }
-            Role::LeaderElection(election) => return Ok((1.0, repeating(election.retry_period.as_secs()))),
-            Role::NodeLease(lease) => return Ok((1.0, repeating(lease.interval.as_secs()))),
+            Role::Informer(informer) => return Ok(f64::from(informer.copies) * repeating(WATCH_SECONDS)),
+            Role::LeaderElection(election) => return Ok(repeating(election.retry_period.as_secs())),
+            Role::NodeLease(lease) => return Ok(repeating(lease.interval.as_secs())),
         };
         let seconds = (job.stop.unwrap_or(end).min(end) - job.start.unwrap_or(begin)).as_secs().max(0.0);
         Ok(match &job.arrival {
-            None | Some(Arrival::Watch { .. }) => (1.0, 0.0),
-            Some(Arrival::Poisson { per_second }) => (1.0, replicas * seconds * per_second.max(ramp)),
-            Some(Arrival::Every { interval, batch }) => {
-                ((*batch).into(), replicas * f64::from(*batch) * seconds / interval.as_secs())
-            }
-            Some(Arrival::Once { count }) => ((*count).into(), replicas * f64::from(*count)),
-            Some(Arrival::Trace(rows)) => (1.0, rows.len() as f64),
-            Some(Arrival::Closed { clients, think }) => {
+            None | Some(Arrival::Watch { .. }) => 0.0,
+            Some(Arrival::Poisson { per_second }) => replicas * seconds * per_second.max(ramp),
+            Some(Arrival::Every { interval, batch }) => replicas * f64::from(*batch) * seconds / interval.as_secs(),
+            Some(Arrival::Once { count }) => replicas * f64::from(*count),
+            Some(Arrival::Trace(rows)) => rows.len() as f64,
+            Some(Arrival::Closed { think, .. }) => {
                 let cycle = think.mean().as_secs() + extent.seconds;
                 if cycle < SHORTEST_LOOP {
                     let message = "this closed loop can go round without any simulated time passing";
@@ -217,7 +266,7 @@ impl Walk<'_> {
                         .help("give it a `think` time, or a step that always takes time"));
                 }
                 // How much the clients slow each other down is what the run will find out, so one of them counts.
-                ((*clients).into(), seconds / cycle)
+                seconds / cycle
             }
         })
     }

@@ -85,8 +85,11 @@ pub fn model(scenario: &Scenario, inputs: &Inputs) -> Result<Model> {
         tasks,
         webhooks: webhooks.concat(),
         changes,
+        memory_bytes: 0.0,
     };
-    for idle in load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>())? {
+    let load = load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>())?;
+    model.memory_bytes = load.memory_bytes;
+    for idle in load.idle {
         model
             .assumptions
             .push(format!("{} never runs: it has no `arrival`, and nothing calls it.", model.tasks[idle].name));
