@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::ArgGroup;
 use serde::Deserialize;
 
-use super::flags::{Format, Manifests, Output, Server};
+use super::flags::{Format, Manifests, Output, Server, value_of};
 use super::{Status, terminal};
 use crate::apf::{Config, classify};
 use crate::engine::Nanos;
-use crate::kube::{Call, Objects, RequestInfo, User, parse_bytes, parse_duration};
+use crate::kube::{Call, Objects, RequestInfo, Resource, User, parse_bytes, parse_duration};
 use crate::report::{self, Report, Table};
 use crate::source::{Diagnostic, Result, Source};
 use crate::study::explain::{self, Placement, Pricing};
@@ -56,7 +56,7 @@ pub struct Args {
     #[arg(long, value_name = "N", conflicts_with = "requests")]
     count: Option<u64>,
     /// Their mean stored size [default: a typical one, where known]
-    #[arg(long, value_parser = |text: &str| parse_bytes(text).map_err(|error| error.message), conflicts_with = "requests")]
+    #[arg(long, value_parser = value_of(parse_bytes), conflicts_with = "requests")]
     size: Option<u64>,
     /// Watches that see the object, to price a write
     #[arg(long, value_name = "N", conflicts_with = "requests")]
@@ -65,7 +65,7 @@ pub struct Args {
     #[arg(long)]
     old_etcd: bool,
     /// The apiserver's flag of this name
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = |text: &str| parse_duration(text).map_err(|error| error.message))]
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = value_of(parse_duration))]
     request_timeout: Nanos,
     #[command(flatten)]
     manifests: Manifests,
@@ -103,8 +103,11 @@ impl Args {
             Some(account) => User::parse_service_account(account)?.name,
             None => text(&self.user),
         };
-        let words = format!("{} {}", text(&self.verb), text(&self.target));
-        let call = Call::from_words(&words, &text(&self.namespace), &text(&self.name), &text(&self.query))?;
+        let (target, object) = (text(&self.target), text(&self.name));
+        let (target, object) =
+            Resource::split_name(&target).filter(|_| object.is_empty()).unwrap_or((&target, &object));
+        let words = format!("{} {target}", text(&self.verb));
+        let call = Call::from_words(&words, &text(&self.namespace), object, &text(&self.query))?;
         let (version, seats) = (self.server.version(), self.server.seats()?);
         let server = explain::Server { version, seats, request_timeout: self.request_timeout, objects };
         let pricing =

@@ -6,7 +6,6 @@ use super::Status;
 use super::files::Files;
 use super::flags::{Base, Check, Output, Overrides, Runs};
 use super::terminal::Progress;
-use crate::kube::Version;
 use crate::report::compare::report;
 use crate::scenario::Document;
 use crate::source::{Diagnostic, Result};
@@ -22,16 +21,13 @@ const MAX_SCENARIOS: usize = 20;
 #[command(after_help = "Examples:
   throttlesim compare list-flood list-flood-isolated
   throttlesim compare gomaxprocs-node --set workload.app.cpu.gomaxprocs=4
-  throttlesim compare my-scenario.toml --base my-old-levels.yaml -f my-levels.yaml --check -o markdown")]
+  throttlesim compare my-scenario.toml --base my-old-levels.yaml -f my-levels.yaml --check")]
 pub struct Args {
     /// TOML files, or names that `examples` lists
     #[arg(required = true, num_args = 1..=MAX_SCENARIOS, value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
     #[command(flatten)]
     overrides: Overrides,
-    /// Short for --set apiserver.version=VERSION
-    #[arg(long, value_name = "VERSION")]
-    kube_version: Option<Version>,
     #[command(flatten)]
     base: Base,
     /// Like --set, but for the baseline too (repeatable)
@@ -51,8 +47,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(mut self) -> Result<Status> {
-        self.overrides.set.extend(self.kube_version.map(|version| format!("apiserver.version={version}")));
+    pub fn run(self) -> Result<Status> {
         let sides = self.sides()?;
         let models = sides.iter().map(|(_, document)| document.resolve()).collect::<Result<Vec<_>>>()?;
         self.files.check()?;

@@ -1,9 +1,11 @@
 //! The flags of `run` that write other tools' formats.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::files::Files;
 use super::terminal::{self, Progress};
 use crate::engine::{Nanos, Time};
 use crate::kube::parse_duration;
@@ -36,9 +38,15 @@ pub struct Exports {
 
 impl Exports {
     /// Writes what was asked for. That takes a run of its own, so that other runs pay nothing for it.
-    pub fn write(&self, model: &Model, existing: Existing) -> Result<()> {
+    pub fn write(&self, model: &Model, files: &Files) -> Result<()> {
         const STEPS: u64 = 100;
-        let exports = self.open(model, existing)?;
+        let mut paths = BTreeSet::new();
+        if let Some(again) =
+            [&self.metrics, &self.requests, &files.report].into_iter().flatten().find(|&path| !paths.insert(path))
+        {
+            return Err(Diagnostic::error(format!("two flags name the same file, {}", again.display())));
+        }
+        let exports = self.open(model, files.existing())?;
         if exports.is_empty() {
             return Ok(());
         }
@@ -67,9 +75,6 @@ impl Exports {
             exports.push(Box::new(Dumps::new(folder, model, self.dump_time(model)?, calendar, existing)?));
         }
         if let Some(path) = &self.requests {
-            if self.metrics == self.requests {
-                return Err(Diagnostic::error("--metrics and --requests name the same file"));
-            }
             exports.push(Box::new(Requests::new(path, existing)?));
         }
         Ok(exports)

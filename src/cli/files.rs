@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::measure::Recording;
 use crate::report::Report;
 use crate::report::format::shell_word;
-use crate::source::{Existing, Result, write_atomically};
+use crate::source::{Existing, Result, write_together};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -36,8 +36,9 @@ impl Files {
         Existing::replace_if(self.force)
     }
 
-    /// Fails if the report's file is in the way. Call it before long work.
+    /// Fails if the report's file, or a file in the place of the plots' folder, is in the way. Call it before long work.
     pub fn check(&self) -> Result<()> {
+        self.plots.iter().try_for_each(|folder| Existing::Replace.check(&folder.join("any.svg")))?;
         self.report.iter().try_for_each(|path| self.existing().check(path))
     }
 
@@ -60,8 +61,7 @@ impl Files {
             }
             files.push((path.clone(), report.html()));
         }
-        files.iter().try_for_each(|(path, _)| self.existing().check(path))?;
-        files.iter().try_for_each(|(path, text)| write_atomically(path, text.as_bytes(), self.existing()))
+        write_together(files, self.existing())
     }
 }
 

@@ -12,6 +12,11 @@ use crate::report::format::shell_word;
 use crate::scenario::Document;
 use crate::source::{Diagnostic, Result};
 
+/// Makes a flag's parser of a reader of values. clap adds the heading and the flag's name.
+pub fn value_of<T>(read: fn(&str) -> Result<T>) -> impl Fn(&str) -> std::result::Result<T, String> + Clone {
+    move |text| read(text).map_err(|problem| problem.help.iter().fold(problem.message, |said, help| said + "; " + help))
+}
+
 /// The formats that every [`Report`] with a result value has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -69,7 +74,7 @@ impl Base {
 #[derive(Args)]
 pub struct Server {
     /// Kubernetes version, from 1.29 to 1.37 [default: 1.37]
-    #[arg(long, value_name = "VERSION")]
+    #[arg(long, value_name = "VERSION", value_parser = value_of(str::parse::<Version>))]
     pub kube_version: Option<Version>,
     /// The apiserver's flag of this name [default: 400]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=Self::MAX_INFLIGHT))]
@@ -103,6 +108,9 @@ pub struct Overrides {
     /// Override a scenario key by its dotted path, such as level.workload-low.shares=50 (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
+    /// Short for --set apiserver.version=VERSION
+    #[arg(long, value_name = "VERSION", value_parser = value_of(str::parse::<Version>))]
+    kube_version: Option<Version>,
     /// Seed of the first run [default: the scenario's]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -118,13 +126,18 @@ impl Overrides {
     pub fn apply(&self, document: &mut Document) -> Result<()> {
         self.manifests.paths.iter().try_for_each(|path| document.apply_path(path))?;
         let seed = self.seed.map(|seed| format!("seed={seed}"));
-        self.set.iter().chain(&seed).try_for_each(|assignment| document.set(assignment))
+        self.assignments().chain(seed).try_for_each(|assignment| document.set(&assignment))
+    }
+
+    fn assignments(&self) -> impl Iterator<Item = String> {
+        let version = self.kube_version.map(|version| format!("apiserver.version={version}"));
+        version.into_iter().chain(self.set.iter().cloned())
     }
 
     /// Each `-f` and `--set`, as a shell takes it.
     pub fn changes(&self) -> Vec<String> {
         let manifests = self.manifests.paths.iter().map(|path| format!("-f {}", shell_word(&path.to_string_lossy())));
-        manifests.chain(self.set.iter().map(|assignment| format!("--set {}", shell_word(assignment)))).collect()
+        manifests.chain(self.assignments().map(|assignment| format!("--set {}", shell_word(&assignment)))).collect()
     }
 
     /// The scenario and these flags as a shell takes them, for a command that is suggested to the user.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::ArgGroup;
 
-use super::flags::{Output, Server};
+use super::flags::{Output, Server, value_of};
 use super::{Status, terminal};
 use crate::engine::Nanos;
 use crate::import::{self, Inputs, Window};
@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, requires = "audit")]
     rates: bool,
     /// The time between the scrapes [default: read from them]
-    #[arg(long, value_name = "DURATION", value_parser = interval, requires = "metrics")]
+    #[arg(long, value_name = "DURATION", value_parser = value_of(interval), requires = "metrics")]
     interval: Option<Nanos>,
     /// The number of apiservers [default: those seen in the inputs]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_APISERVERS)))]

@@ -114,6 +114,8 @@ mod tests {
         for command in Cli::command().get_subcommands() {
             let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(examples.contains(&format!("throttlesim {}", command.get_name())), "{}", command.get_name());
+            // A longer line would be wrapped, and break when it is pasted.
+            assert!(examples.lines().all(|line| line.len() <= 100), "{examples}");
         }
     }
 }

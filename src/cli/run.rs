@@ -56,7 +56,7 @@ impl Args {
             return Ok(Status::Done);
         }
         self.files.check()?;
-        self.exports.write(&model, self.files.existing())?;
+        self.exports.write(&model, &self.files)?;
         let seeds = seeds(model.seed, self.runs.runs);
         let recording = self.files.recording();
         let progress = Progress::new("simulating", STEPS_PER_RUN * seeds.len() as u64);

@@ -24,9 +24,10 @@ use crate::study::sweep::{Parts, Point, Shard, Sweep, dimensions_of, merge};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   throttlesim sweep list-flood --vary workload.flood.replicas=5..40:5
-  throttlesim sweep gomaxprocs-node --vary workload.app.cpu.limit=2..8:x2 --vary workload.app.cpu.gomaxprocs=2,4,node -o csv
-  throttlesim sweep my-scenario.toml --vary apiserver.version=1.29..1.37 --shard 0/4 > my-part-0.jsonl
-  throttlesim sweep --merge my-part-*.jsonl -o csv")]
+  throttlesim sweep gomaxprocs-node --vary workload.app.cpu.limit=2..8:x2 \\
+      --vary workload.app.cpu.gomaxprocs=2,4,node -o csv
+  throttlesim sweep my-scenario.toml --vary apiserver.version=1.29..1.37 --shard 0/4 > part-0.jsonl
+  throttlesim sweep --merge part-*.jsonl -o csv")]
 pub struct Args {
     /// A TOML file, or one of the names that `examples` lists
     #[arg(required_unless_present = "merge", requires = "vary")]

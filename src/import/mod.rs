@@ -26,7 +26,7 @@ use self::write::Page;
 use crate::engine::Nanos;
 use crate::kube::{Manifests, Objects, Version};
 use crate::scenario::limits::MAX_TIME;
-use crate::source::{Diagnostic, Existing, Result, write_atomically};
+use crate::source::{Diagnostic, Existing, Result, write_together};
 
 /// The file that an import is run by.
 pub const SCENARIO: &str = "scenario.toml";
@@ -65,12 +65,9 @@ pub struct Imported {
 }
 
 impl Imported {
-    /// Writes all the files, or none if one is in the way.
+    /// Writes all the files, or none.
     pub fn save(self, folder: &Path, existing: Existing) -> Result<Saved> {
-        self.files.iter().try_for_each(|(path, _)| existing.check(&folder.join(path)))?;
-        self.files
-            .iter()
-            .try_for_each(|(path, text)| write_atomically(&folder.join(path), text.as_bytes(), existing))?;
+        write_together(self.files.iter().map(|(path, text)| (folder.join(path), text)), existing)?;
         Ok(Saved {
             scenario: folder.join(SCENARIO),
             observed: self.observed,

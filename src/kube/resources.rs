@@ -125,7 +125,18 @@ pub const WELL_KNOWN: &[Resource] = resources! {
     }
 };
 
+/// Those of the built-in resources.
+const SUBRESOURCES: &str = "approval attach binding ephemeralcontainers eviction exec finalize log portforward proxy resize scale status token";
+
 impl Resource {
+    /// Reads kubectl's `pods/web-1` as a built-in resource and an object's name. `pods/status` is not that.
+    pub fn split_name(target: &str) -> Option<(&str, &str)> {
+        let (word, name) = target.split_once('/')?;
+        let (group, plural) = Self::resolve(word).ok()?;
+        (Self::get(&group, &plural).is_some() && !SUBRESOURCES.split(' ').any(|known| known == name))
+            .then_some((word, name))
+    }
+
     /// The resource that a URL names.
     pub fn get(group: &str, plural: &str) -> Option<&'static Self> {
         WELL_KNOWN.iter().find(|known| known.plural == plural && known.group == group)
@@ -298,6 +309,12 @@ mod tests {
             let call = Call::from_words(words, namespace, name, query).unwrap();
             assert_eq!(format!("{} {}", call.method, call.url), expected);
         }
+    }
+
+    #[test]
+    fn a_name_after_a_slash_is_told_from_a_subresource() {
+        let split = ["pod/web-1", "pods/log", "widgets.example.com/spin", "/healthz"].map(Resource::split_name);
+        assert_eq!(split, [Some(("pod", "web-1")), None, None, None]);
     }
 
     #[test]

@@ -147,8 +147,10 @@ fn clients(variant: &Variant, before: &Outcome) -> (Table, usize) {
 fn change(figure: Figure, one: &Difference) -> [String; 2] {
     let write = |by: f64| match (one.ratio, by) {
         (Some(_), _) => number(by) + "x",
-        (None, ..0.0) => format!("-{}", show(figure, -by)),
-        (None, _) => format!("+{}", show(figure, by)),
+        (None, _) => match show(figure, by.abs()) {
+            tiny if tiny.starts_with('<') => "~0%".into(),
+            size => format!("{}{size}", if by < 0.0 { '-' } else { '+' }),
+        },
     };
     let interval = one.ratio_interval.or(one.interval).map(|(low, high)| format!("{} to {}", write(low), write(high)));
     [one.ratio.or(one.difference).map(write), interval]

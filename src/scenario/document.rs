@@ -61,7 +61,12 @@ impl Document {
     /// Applies `KEY=VALUE`. A value that is not TOML is a string, and a table is merged into the present one.
     /// Whether the key exists and its value makes sense shows in [`Document::resolve`].
     pub fn set(&mut self, assignment: &str) -> Result<()> {
-        let place = self.add_override("--set", assignment);
+        self.set_by("--set", assignment)
+    }
+
+    /// The same, for an assignment that another `flag` made, and that errors should name.
+    pub fn set_by(&mut self, flag: &str, assignment: &str) -> Result<()> {
+        let place = self.add_override(flag, assignment);
         let patch = self.patch(assignment, &place);
         self.root.merge("", self.inputs.origins.locate(patch)?, Lists::Replace);
         Ok(())

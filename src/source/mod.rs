@@ -8,5 +8,5 @@ pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Result, Severity, did_you_mean, listed, nearest, printable};
 pub use input::{MAX_FILE_BYTES, display_name, files_in, open};
-pub use output::{Draft, Existing, cannot_write, stream_atomically, write_atomically};
+pub use output::{Draft, Existing, Written, cannot_write, write_together};
 pub use text::{Position, Source};

@@ -23,29 +23,43 @@ impl Existing {
 
     /// Fails if writing to `path` would be refused, so that a command can stop before its work.
     pub fn check(self, path: &Path) -> Result<()> {
-        if self == Self::Refuse && path.symlink_metadata().is_ok() { Err(already_exists(path)) } else { Ok(()) }
+        let refuse =
+            |path: &Path, problem, help| Err(Diagnostic::error(format!("{} {problem}", path.display())).help(help));
+        let nearest_folder = path.ancestors().skip(1).find(|folder| folder.exists());
+        if path == Path::new("-") {
+            refuse(path, "is not a file's name", "standard output holds the result; name a file or a pipe")
+        } else if path.is_dir() {
+            refuse(path, "is a folder", "name a file in it")
+        } else if let Some(file) = nearest_folder.filter(|folder| !folder.is_dir()) {
+            refuse(file, "is not a folder", "choose another path")
+        } else if self == Self::Refuse && path.symlink_metadata().is_ok() && !is_stream(path) {
+            Err(already_exists(path))
+        } else {
+            Ok(())
+        }
     }
 }
 
-/// Writes a file through a temporary one beside it, creating its folder if need be.
-pub fn write_atomically(path: &Path, contents: &[u8], existing: Existing) -> Result<()> {
-    stream_atomically(path, existing, |out| out.write_all(contents))
-}
-
-/// The same, for contents that are too large to hold.
-pub fn stream_atomically(
-    path: &Path,
+/// Writes all the files or, if one is in the way or the disk fills up, none. It creates their folders if need be.
+pub fn write_together(
+    files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>,
     existing: Existing,
-    write: impl FnOnce(&mut Draft) -> io::Result<()>,
 ) -> Result<()> {
-    let mut draft = Draft::new(path, existing)?;
-    write(&mut draft).map_err(|error| cannot_write(path, error))?;
-    draft.publish()
+    let write = |path: &Path, contents: &[u8]| Draft::write_whole(path, existing, |out| out.write_all(contents));
+    let written: Vec<_> =
+        files.into_iter().map(|(path, contents)| write(path.as_ref(), contents.as_ref())).collect::<Result<_>>()?;
+    written.into_iter().try_for_each(Written::publish)
 }
 
-/// A file that is being written. Dropped before it is published, it leaves nothing behind.
+/// A file that is being written, under a temporary name beside its own. Dropped, it leaves no file behind.
 pub struct Draft {
-    file: BufWriter<File>,
+    file: BufWriter<UntilClosed>,
+    destination: Written,
+}
+
+/// A complete file that has yet to take its name. Dropped, it leaves no file behind.
+#[must_use]
+pub struct Written {
     temporary: Option<TempPath>,
     path: PathBuf,
     existing: Existing,
@@ -54,19 +68,54 @@ pub struct Draft {
 impl Draft {
     pub fn new(path: &Path, existing: Existing) -> Result<Self> {
         existing.check(path)?;
-        let (file, temporary) = open(path).map_err(|error| cannot_write(path, error))?;
-        Ok(Self { file: BufWriter::with_capacity(1 << 16, file), temporary, path: path.into(), existing })
+        // A link stays, and the file that it leads to is replaced.
+        let path =
+            if path.is_symlink() && path.is_file() { path.canonicalize().unwrap_or(path.into()) } else { path.into() };
+        let (file, temporary) = open(&path).map_err(|error| cannot_write(&path, error))?;
+        let file = BufWriter::with_capacity(1 << 16, UntilClosed(file));
+        Ok(Self { file, destination: Written { temporary, path, existing } })
     }
 
+    /// For contents that are too large to hold, and are written in one go.
+    pub fn write_whole(
+        path: &Path,
+        existing: Existing,
+        write: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> Result<Written> {
+        let mut draft = Self::new(path, existing)?;
+        write(&mut draft).map_err(|error| cannot_write(path, error))?;
+        draft.finish()
+    }
+
+    pub fn finish(mut self) -> Result<Written> {
+        self.file.flush().map_err(|error| cannot_write(&self.destination.path, error))?;
+        Ok(self.destination)
+    }
+}
+
+impl Written {
     pub fn publish(self) -> Result<()> {
-        let Self { mut file, temporary, path, existing } = self;
-        file.flush().map_err(|error| cannot_write(&path, error))?;
-        drop(file);
+        let Self { temporary, path, existing } = self;
         let renamed = temporary.map_or(Ok(()), |temporary| match existing {
             Existing::Refuse => temporary.persist_noclobber(&path),
             Existing::Replace => temporary.persist(&path),
         });
         renamed.map_err(|failure| cannot_write(&path, failure.error))
+    }
+}
+
+/// Drops what is written to a pipe whose reader has gone.
+struct UntilClosed(File);
+
+impl Write for UntilClosed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0
+            .write(bytes)
+            .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(bytes.len()) } else { Err(error) })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 
@@ -78,6 +127,18 @@ impl Write for Draft {
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
     }
+}
+
+/// Whether it is a pipe, a terminal or the like, which holds nothing that could be lost.
+fn is_stream(path: &Path) -> bool {
+    #[cfg(unix)]
+    use std::os::unix::fs::FileTypeExt;
+    path.metadata().map(|found| found.file_type()).is_ok_and(|kind| {
+        cfg_select! {
+            unix => kind.is_fifo() || kind.is_char_device(),
+            _ => !kind.is_file() && !kind.is_dir(),
+        }
+    })
 }
 
 fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
@@ -113,11 +174,34 @@ mod tests {
     fn a_file_is_replaced_only_when_asked() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new/out.txt");
-        write_atomically(&path, b"first", Existing::Refuse).unwrap();
-        assert!(write_atomically(&path, b"second", Existing::Refuse).is_err());
+        write_together([(&path, b"first")], Existing::Refuse).unwrap();
+        assert!(write_together([(&path, b"second")], Existing::Refuse).is_err());
         assert_eq!(std::fs::read(&path).unwrap(), b"first");
-        write_atomically(&path, b"third", Existing::Replace).unwrap();
+        write_together([(&path, b"third")], Existing::Replace).unwrap();
         assert_eq!(std::fs::read(&path).unwrap(), b"third");
         assert_eq!(std::fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn files_are_written_all_or_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second] = ["first", "second"].map(|name| folder.path().join(name));
+        std::fs::write(&second, "mine").unwrap();
+        for (blocked, cause) in [(second.clone(), "exists"), (second.join("x"), "not a folder"), ("-".into(), "name")] {
+            let problem = write_together([(&first, "new"), (&blocked, "new")], Existing::Refuse).unwrap_err();
+            assert!(problem.message.contains(cause), "{problem}");
+            assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+        }
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_link_survives_the_replacement_of_its_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, link] = ["file", "link"].map(|name| folder.path().join(name));
+        std::fs::write(&file, "old").unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        write_together([(&link, "new")], Existing::Replace).unwrap();
+        assert!(link.is_symlink() && std::fs::read(&file).unwrap() == b"new");
     }
 }

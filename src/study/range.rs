@@ -40,7 +40,7 @@ impl Dimension {
 /// The scenario with these keys set.
 pub fn varied<'a>(base: &Document, values: impl IntoIterator<Item = (&'a String, &'a String)>) -> Result<Document> {
     let mut document = base.clone();
-    values.into_iter().try_for_each(|(key, value)| document.set(&format!("{key}={value}")))?;
+    values.into_iter().try_for_each(|(key, value)| document.set_by("--vary", &format!("{key}={value}")))?;
     Ok(document)
 }
 

@@ -11,6 +11,8 @@ mod exports;
 mod fuzz_input;
 mod import;
 mod lessons;
+#[cfg(target_os = "linux")]
+mod limits;
 mod lint;
 mod manifests;
 mod page;

@@ -11,7 +11,7 @@ use crate::engine::{Nanos, Time};
 use crate::measure::Exchange;
 use crate::measure::sli::prometheus::Scraped;
 use crate::measure::sli::{SLI_BOUNDS, Scope, SliKey, SliSeries};
-use crate::source::{Existing, Result, write_atomically};
+use crate::source::{Existing, Result, write_together};
 
 #[derive(Clone, Copy)]
 enum Query {
@@ -61,9 +61,8 @@ impl Export for ApiResponsiveness {
     }
 
     fn finish(self: Box<Self>, end: Time) -> Result<()> {
-        self.files.iter().try_for_each(|(query, path)| {
-            write_atomically(path, format!("{:#}\n", self.summary(*query, end)).as_bytes(), self.existing)
-        })
+        let files = self.files.iter().map(|(query, path)| (path, format!("{:#}\n", self.summary(*query, end))));
+        write_together(files, self.existing)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::engine::Time;
 use crate::kube::RequestInfo;
 use crate::measure::{Ending, Exchange, Occupant, Phase, Snapshot};
 use crate::scenario::Model;
-use crate::source::{Diagnostic, Existing, Result, printable, stream_atomically};
+use crate::source::{Diagnostic, Draft, Existing, Result, Written, printable};
 
 type Rows<'a> = Box<dyn Iterator<Item = Vec<String>> + 'a>;
 
@@ -38,7 +38,7 @@ pub struct Dumps {
     existing: Existing,
     /// By instance: its folder, and each level's requests that have ended.
     instances: Vec<(PathBuf, BTreeMap<String, Ended>)>,
-    written: bool,
+    written: Vec<Written>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,13 +67,13 @@ impl Dumps {
             DUMPS.iter().try_for_each(|(name, ..)| existing.check(&folder.join(name)))?;
         }
         let instances = folders.into_iter().map(|folder| (folder, BTreeMap::new())).collect();
-        Ok(Self { at, calendar, existing, instances, written: false })
+        Ok(Self { at, calendar, existing, instances, written: Vec::new() })
     }
 }
 
 impl Export for Dumps {
     fn exchange(&mut self, exchange: &Exchange) -> Result<()> {
-        if let Some(flow) = exchange.flow.filter(|_| !self.written && exchange.ending != Ending::Unfinished) {
+        if let Some(flow) = exchange.flow.filter(|_| self.written.is_empty() && exchange.ending != Ending::Unfinished) {
             let ended = self.instances[exchange.instance as usize].1.entry(flow.level.clone()).or_default();
             ended.dispatched += u64::from(exchange.dispatched.is_some());
             ended.rejected += u64::from(matches!(exchange.ending, Ending::Rejected(_)));
@@ -96,19 +96,19 @@ impl Export for Dumps {
             let occupants = own.map(|occupant| (occupant.owner, occupant)).collect();
             let server = Server { apf, ended, occupants, calendar: self.calendar };
             for (name, columns, rows) in DUMPS {
-                stream_atomically(&folder.join(name), self.existing, |out| {
-                    write_table(out, columns, || rows(&server))
-                })?;
+                let write = |out: &mut Draft| write_table(out, columns, || rows(&server));
+                self.written.push(Draft::write_whole(&folder.join(name), self.existing, write)?);
             }
-            self.written = true;
         }
         Ok(())
     }
 
     fn finish(self: Box<Self>, _end: Time) -> Result<()> {
-        let problem =
-            || Diagnostic::error(format!("no apiserver was running at {}, so there is no dump", self.at - Time::ZERO));
-        self.written.then_some(()).ok_or_else(|| problem().help("choose another time with --dump-at"))
+        if self.written.is_empty() {
+            let problem = format!("no apiserver was running at {}, so there is no dump", self.at - Time::ZERO);
+            return Err(Diagnostic::error(problem).help("choose another time with --dump-at"));
+        }
+        self.written.into_iter().try_for_each(Written::publish)
     }
 }
 

@@ -66,7 +66,7 @@ impl Export for Requests {
     }
 
     fn finish(self: Box<Self>, _end: Time) -> Result<()> {
-        self.rows.into_inner().map_err(|failure| cannot_write(&self.path, failure.into_error()))?.publish()
+        self.rows.into_inner().map_err(|failure| cannot_write(&self.path, failure.into_error()))?.finish()?.publish()
     }
 }
 

@@ -16,7 +16,7 @@ use crate::measure::sli::prometheus::ticks_between;
 use crate::measure::sli::{SCRAPE_INTERVAL, Scope, SliKey};
 use crate::measure::{Ending, Exchange, Flow, Snapshot};
 use crate::scenario::Model;
-use crate::source::{Diagnostic, Existing, Result, stream_atomically};
+use crate::source::{Diagnostic, Draft, Existing, Result};
 
 /// About 7 GB of text.
 const MAX_SAMPLES: usize = 40_000_000;
@@ -155,7 +155,7 @@ impl Export for Metrics {
     fn finish(self: Box<Self>, _end: Time) -> Result<()> {
         let Self { path, calendar, existing, store, calls, .. } = *self;
         let calls: Vec<_> = calls.into_iter().map(|(call, source)| (call_labels(&call), source)).collect();
-        stream_atomically(&path, existing, |out| store.write(out, calendar, &calls))
+        Draft::write_whole(&path, existing, |out| store.write(out, calendar, &calls))?.publish()
     }
 }
 
