@@ -1,6 +1,7 @@
 //! Reads audit logs line by line, and keeps 32 bytes of each request.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{BufRead, ErrorKind, Read};
 use std::path::Path;
 
@@ -42,8 +43,9 @@ pub struct Reader {
     pub strange: u64,
     pub warnings: Vec<String>,
     addresses: IndexSet<String>,
-    shape_ids: HashMap<Box<str>, Known>,
-    sender_ids: HashMap<Box<str>, u32>,
+    /// By the fingerprints of their keys.
+    shape_ids: HashMap<u64, Known>,
+    sender_ids: HashMap<u64, u32>,
     origin: u32,
     key: String,
 }
@@ -191,7 +193,8 @@ impl Reader {
     fn shape(&mut self, event: &Event) -> Known {
         self.key.clear();
         Shape::write_key(event, &mut self.key);
-        if let Some(&known) = self.shape_ids.get(self.key.as_str()) {
+        let fingerprint = fingerprint(&self.key);
+        if let Some(&known) = self.shape_ids.get(&fingerprint) {
             return known;
         }
         let known = match Shape::from_key(&self.key).and_then(|shape| Some((shape.request()?, shape))) {
@@ -203,7 +206,7 @@ impl Reader {
                 Known::Shape(self.shapes.len() as u32 - 1)
             }
         };
-        self.shape_ids.insert(self.key.as_str().into(), known);
+        self.shape_ids.insert(fingerprint, known);
         known
     }
 
@@ -215,15 +218,21 @@ impl Reader {
         for part in [&self.origins[self.origin as usize], address, &identity.username.0].into_iter().chain(groups()) {
             self.key.extend([part, "\0"]);
         }
-        if let Some(&sender) = self.sender_ids.get(self.key.as_str()) {
+        let fingerprint = fingerprint(&self.key);
+        if let Some(&sender) = self.sender_ids.get(&fingerprint) {
             return sender;
         }
         let name = if identity.username.0.is_empty() { User::ANONYMOUS } else { &identity.username.0 };
         let user = self.users.insert_full(User::authenticated(name, groups())).0 as u32;
         self.senders.push(Sender { user, address: intern(&mut self.addresses, address), origin: self.origin });
-        self.sender_ids.insert(self.key.as_str().into(), self.senders.len() as u32 - 1);
+        self.sender_ids.insert(fingerprint, self.senders.len() as u32 - 1);
         self.senders.len() as u32 - 1
     }
+}
+
+/// Comparing whole keys would cost a cache miss for each line. Within the limits, two collide in one log of 10^8.
+fn fingerprint(key: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
 }
 
 fn intern(set: &mut IndexSet<String>, text: &str) -> u32 {
