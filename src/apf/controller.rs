@@ -118,7 +118,7 @@ impl Controller {
         self.adjust(now);
     }
 
-    /// Lends and borrows seats. Due every [`ADJUSTMENT_PERIOD`](super::ADJUSTMENT_PERIOD), whatever reloads come between.
+    /// Lends and borrows seats. Due every [period](super::ADJUSTMENT_PERIOD), whatever reloads come between.
     pub fn adjust(&mut self, now: Time) {
         let mut borrowers = Vec::with_capacity(self.levels.len());
         for level in self.levels.iter_mut().filter(|level| level.exists()) {

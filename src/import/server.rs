@@ -235,8 +235,8 @@ impl<'a> Server<'a> {
 
     /// Splits a service time of `mean` seconds into [its parts](super::draft::Cost::PARTS).
     ///
-    /// Only lists get CPU, less the wait for a core, which the simulation adds again. A small request's latency is mostly
-    /// such waiting, so it would count twice.
+    /// Only lists get CPU, less the wait for a core, which the simulation adds again. A small request's latency is
+    /// mostly such waiting, so it would count twice.
     pub fn shares(&self, request: &RequestInfo, mean: f64) -> [f64; 3] {
         let admitted = self.metrics.filter(|metrics| request.is_mutation() && metrics.calls_webhooks());
         let own = admitted.and_then(|metrics| metrics.own_time(request)).map_or(1.0, |own| (own / mean).min(1.0));

@@ -73,6 +73,10 @@ impl Page {
             *listed |= matches!(&*request.verb, "list" | "watch" | "deletecollection");
             *written |= request.is_mutation();
         }
+        // A request for a resource that does not exist can have no table.
+        used.retain(|resource, _| {
+            Resource::resolve(&Resource::word(&resource.0, &resource.1)).as_ref().ok() == Some(resource)
+        });
         for (resource, (listed, written)) in used {
             let mut stock = server.stock(&resource);
             let everywhere = stock.watchers.remove("").unwrap_or(0);

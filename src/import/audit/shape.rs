@@ -39,12 +39,18 @@ impl Shape {
         Some(RequestInfo::parse(call.method, &call.url))
     }
 
-    /// Writes the text that is equal for events of one shape. This runs for every line of a log, and allocates nothing.
+    /// Writes the text that is equal for events of one shape. This runs for every line of a log.
     pub fn write_key(event: &Event, key: &mut String) {
         let (path, query) = event.uri.0.split_once('?').unwrap_or((&event.uri.0, ""));
+        let parsed;
         let parts: [&str; 5] = match event.object_ref.as_ref().filter(|target| !target.resource.0.is_empty()) {
             Some(at) => [&event.verb.0, &at.api_group.0, &at.resource.0, &at.subresource.0, &at.namespace.0],
-            None => [&event.verb.0, "", "", path, ""],
+            None => {
+                // Some log pipelines drop `objectRef`.
+                parsed = RequestInfo::parse("GET", path);
+                let rest = if parsed.is_resource { &parsed.subresource } else { path };
+                [&event.verb.0, &parsed.api_group, &parsed.resource, rest, &parsed.namespace]
+            }
         };
         for part in parts {
             key.extend([part, "\0"]);

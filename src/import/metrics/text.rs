@@ -130,8 +130,10 @@ mod tests {
             gap in "[ \t]{0,2}",
         ) {
             let escape = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-            let pairs: Vec<_> = labels.iter().map(|(label, text)| format!("{gap}{label}{gap}={gap}\"{}\"{gap}", escape(text))).collect();
-            let line = format!("{name}{gap}{{{}}} {value:e} {}", pairs.join(","), time.map_or(String::new(), |time| time.to_string()));
+            let pair = |(label, text): (_, &String)| format!("{gap}{label}{gap}={gap}\"{}\"{gap}", escape(text));
+            let pairs: Vec<_> = labels.iter().map(pair).collect();
+            let stamp = time.map_or(String::new(), |time| time.to_string());
+            let line = format!("{name}{gap}{{{}}} {value:e} {stamp}", pairs.join(","));
             prop_assert_eq!(parse_sample(&line), Ok(Sample { name: &name, labels, value, time: time.map(f64::from) }));
         }
 

@@ -17,6 +17,7 @@ use crate::kube::{ANY, Distinguisher, FlowSchema, Objects, Origin, RequestInfo, 
 const CANDIDATES: usize = 200;
 /// Above this use of its seats, a level's mean load explains its queues.
 const SATURATED: f64 = 0.9;
+const MAX_WORKERS: f64 = 100_000.0;
 
 /// Gives each schema that the scrapes name, and the objects lack, a user of its own name.
 pub fn add_missing_schemas(objects: &mut Objects, metrics: &Metrics) {
@@ -200,7 +201,7 @@ fn task(
     if let Some((busy, running)) = burst(load, &client, metrics, server).filter(|_| is_heaviest) {
         // By Little's law.
         let workers = running * (1.0 + load.wait.sum / load.execution.sum) * f64::from(server.apiservers.value);
-        let clients = (workers / f64::from(replicas)).round() as u32;
+        let clients = (workers.min(MAX_WORKERS) / f64::from(replicas)).round() as u32;
         task.arrival = if is_overflowing(load) || clients == 0 {
             Known::inferred(Arrival::Poisson(rate / busy), "all its requests, in one burst that fills the seats")
         } else {

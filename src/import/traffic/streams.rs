@@ -1,7 +1,7 @@
 //! Groups a log's requests into a few dozen tasks.
 //!
 //! A *stream* is one family's requests of one shape. A busy stream is a task of its own. The others are merged, as
-//! little as will do: over namespaces, then over similar calls, and last over users. Merging never crosses a FlowSchema.
+//! little as will do: over namespaces, then over similar calls, and last over users. It never crosses a FlowSchema.
 
 use std::collections::{BTreeMap, HashMap};
 

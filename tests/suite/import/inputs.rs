@@ -30,6 +30,7 @@ fn providers_exports_give_the_same_scenario_as_the_plain_log() {
         vec![lines(&aks)],
         vec![lines(&events).replace("{\"kind", "2026-05-28T20:26:40.000Z {\"kind").replace('\n', "\r\n")],
         vec![received + &lines(&events)],
+        vec![lines(&events).replace("objectRef", "dropped")],
         vec![lines(&events[20..]), lines(&events[..20])],
         vec![lines(&events[..30]), lines(&events[10..])],
     ] {
@@ -129,6 +130,14 @@ fn users_names_stay_text() {
     let workloads = scenario(&imported)["workload"].as_table().unwrap().clone();
     assert!(workloads.values().any(|workload| workload["user"].as_str() == Some(names[0])));
     assert_eq!(backtest(imported).workloads, names.len());
+}
+
+#[test]
+fn a_request_for_a_resource_that_does_not_exist_still_takes_its_seat() {
+    let mut stray = event("alice", "get", "namespaces", "a", 0.0, 3.0);
+    (stray["objectRef"]["subresource"], stray["requestURI"]) = ("junk".into(), "/api/v1/namespaces/a/junk".into());
+    let result = backtest(imported(&logs(&[lines(&[stray])]).0));
+    assert_eq!(result.levels["global-default"].predicted.requests, 1.0);
 }
 
 #[test]

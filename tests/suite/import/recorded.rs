@@ -107,7 +107,7 @@ fn one_runs_recording_predicts_another_config() {
         assert_eq!(imported.findings, [""; 0], "its clients are open loops that do not retry");
         let folder = tempfile::tempdir().unwrap();
         let mut document = Document::load(&imported.save(folder.path(), Existing::Refuse).unwrap().scenario).unwrap();
-        document.apply_path(&file("b/apf.yaml")).unwrap();
+        document.apply_path(file("b/apf.yaml")).unwrap();
         document.set("apiserver.first_adjustment=5s").unwrap();
         let runs =
             study::replicate(&document.resolve().unwrap(), &study::seeds(1, 5), measure::Recording::default(), &|_| {});
