@@ -31,7 +31,8 @@ impl Work {
     /// The work that fair queuing expects.
     #[inline(always)]
     pub fn cost(self) -> u64 {
-        u64::from(self.initial) * units(1, GUESSED_DURATION) as u64 + units(self.last, self.extra) as u64
+        let last = if self.last == 0 { 0 } else { units(self.last, self.extra) as u64 };
+        u64::from(self.initial) * units(1, GUESSED_DURATION) as u64 + last
     }
 
     /// The same final work on `seats` seats.

@@ -3,20 +3,23 @@
 //! **Tie rule:** events at the same instant happen in the order in which they were scheduled. Changing that rule
 //! changes results.
 //!
-//! Most events are due within a second, and go into a wheel of short slots at constant cost. Only those of the
-//! current slot are sorted. The few that lie beyond the wheel wait in a heap.
+//! Events that are due soon go into a wheel of short slots, at constant cost, and only those of the current slot are
+//! sorted. Later ones wait unsorted, in one list for each half turn of the wheel, until the wheel reaches that far.
 
 use std::cmp::Ordering;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::hint::{cold_path, select_unpredictable};
 
 use super::Time;
 
-/// A slot spans 2^15 ns, 33 µs.
-const SLOT_BITS: u32 = 15;
+/// A slot spans 2^13 ns, 8 µs.
+const SLOT_BITS: u32 = 13;
 /// The wheel spans 0.54 s.
-const SLOTS: usize = 1 << 14;
+const SLOTS: usize = 1 << 16;
 const WORDS: usize = SLOTS / 64;
-const NONE: u32 = u32::MAX;
+const HALF_TURN: i64 = SLOTS as i64 / 2;
+/// Ends a list of nodes.
+const END: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
 struct Entry<E> {
@@ -59,33 +62,43 @@ impl<E> Eq for Entry<E> {}
 pub struct Agenda<E> {
     now: Time,
     scheduled: u64,
-    /// The events of the slot that holds `now`.
+    /// The slot that holds `now`, and its events. Slots are numbered from time 0 without wrapping.
+    slot: i64,
     current: BinaryHeap<Entry<E>>,
-    /// The first node of each later slot's list.
+    /// The first slot beyond the wheel: the end of the next half turn.
+    horizon: i64,
+    /// The first node of each slot's list, and a bit for each slot where that is valid.
     heads: Box<[u32; SLOTS]>,
-    occupied: Occupancy,
+    occupied: [u64; WORDS],
     /// Entries, each with the index of the next one in its slot or in the free list.
     nodes: Vec<(Entry<E>, u32)>,
     free: u32,
-    distant: BinaryHeap<Entry<E>>,
+    on_wheel: usize,
+    /// By half turn.
+    distant: BTreeMap<i64, Vec<Entry<E>>>,
 }
 
 impl<E: Copy> Agenda<E> {
     pub fn new(now: Time) -> Self {
-        Self {
+        let mut agenda = Self {
             now,
             scheduled: 0,
+            slot: now.0 >> SLOT_BITS,
             current: BinaryHeap::new(),
-            heads: Box::new([NONE; SLOTS]),
-            occupied: Occupancy { slots: [0; WORDS], words: [0; WORDS / 64] },
+            horizon: 0,
+            heads: vec![0; SLOTS].try_into().expect("it has that length"),
+            occupied: [0; WORDS],
             nodes: Vec::new(),
-            free: NONE,
-            distant: BinaryHeap::new(),
-        }
+            free: END,
+            on_wheel: 0,
+            distant: BTreeMap::new(),
+        };
+        agenda.extend_wheel(agenda.slot);
+        agenda
     }
 
     /// The time of the last event taken.
-    #[inline]
+    #[inline(always)]
     pub fn now(&self) -> Time {
         self.now
     }
@@ -94,116 +107,119 @@ impl<E: Copy> Agenda<E> {
     pub fn schedule(&mut self, at: Time, event: E) {
         self.scheduled += 1;
         let entry = Entry { at, sequence: self.scheduled, event };
-        let ahead = entry.slot() - (self.now.0 >> SLOT_BITS);
-        if (1..SLOTS as i64).contains(&ahead) {
-            let slot = entry.slot() as usize % SLOTS;
-            let node = (entry, self.heads[slot]);
-            self.heads[slot] = self.allocate(node);
-            self.occupied.set(slot);
+        if self.slot < entry.slot() && entry.slot() < self.horizon {
+            self.put_on_wheel(entry);
         } else {
-            self.schedule_off_wheel(entry);
+            cold_path();
+            self.put_off_wheel(at, event);
         }
     }
 
-    fn schedule_off_wheel(&mut self, entry: Entry<E>) {
-        assert!(entry.at >= self.now, "time never runs backwards");
-        if entry.slot() == self.now.0 >> SLOT_BITS { self.current.push(entry) } else { self.distant.push(entry) }
+    #[inline(always)]
+    fn put_on_wheel(&mut self, entry: Entry<E>) {
+        let slot = entry.slot() as usize % SLOTS;
+        if self.free as usize >= self.nodes.len() {
+            self.add_node(entry.event);
+        }
+        // Most slots are empty, and reading one would be a cache miss.
+        let is_empty = self.occupied[slot / 64] & 1 << (slot % 64) == 0;
+        let next = self.heads[select_unpredictable(is_empty, self.slot as usize % SLOTS, slot)];
+        let next = select_unpredictable(is_empty, END, next);
+        self.heads[slot] = self.free;
+        self.free = std::mem::replace(&mut self.nodes[self.free as usize], (entry, next)).1;
+        self.occupied[slot / 64] |= 1 << (slot % 64);
+        self.on_wheel += 1;
+    }
+
+    #[cold]
+    fn add_node(&mut self, event: E) {
+        self.free = self.nodes.len() as u32;
+        self.nodes.push((Entry { at: self.now, sequence: 0, event }, END));
+    }
+
+    #[inline(never)]
+    fn put_off_wheel(&mut self, at: Time, event: E) {
+        assert!(at >= self.now, "time never runs backwards");
+        let entry = Entry { at, sequence: self.scheduled, event };
+        if entry.slot() == self.slot {
+            self.current.push(entry);
+        } else {
+            self.distant.entry(entry.slot().div_euclid(HALF_TURN)).or_default().push(entry);
+        }
     }
 
     /// Takes the next event and moves the clock to it.
     #[inline(always)]
     pub fn pop(&mut self) -> Option<E> {
-        let entry = if self.current.is_empty() { self.open_next_slot()? } else { self.current.pop()? };
+        if !self.current.is_empty() {
+            cold_path();
+            return self.pop_current();
+        }
+        // The next event is nearly always within two words, and which of them is not worth a guess.
+        let here = self.slot as usize / 64 % WORDS;
+        let mut word = (here + usize::from(self.occupied[here] == 0)) % WORDS;
+        if self.occupied[word] == 0 {
+            cold_path();
+            word = self.next_word()? as usize % WORDS;
+        }
+        let bits = self.occupied[word];
+        self.occupied[word] = bits & bits.wrapping_sub(1);
+        let head = self.heads[(word * 64 + bits.trailing_zeros() as usize) % SLOTS];
+        let (Entry { at, event, .. }, next) = &mut self.nodes[head as usize];
+        let (at, event) = (*at, *event);
+        self.slot = at.0 >> SLOT_BITS;
+        if *next != END || self.slot + HALF_TURN >= self.horizon {
+            cold_path();
+            return self.open_slot(head);
+        }
+        *next = std::mem::replace(&mut self.free, head);
+        self.on_wheel -= 1;
+        self.now = at;
+        Some(event)
+    }
+
+    #[inline(never)]
+    fn pop_current(&mut self) -> Option<E> {
+        let entry = self.current.pop()?;
         self.now = entry.at;
         Some(entry.event)
     }
 
-    /// Takes the first entry of the next slot that has any, and leaves its other entries in `current`.
-    #[inline(always)]
-    fn open_next_slot(&mut self) -> Option<Entry<E>> {
-        let here = self.now.0 >> SLOT_BITS;
-        let on_wheel = self.occupied.distance_from(here as usize % SLOTS).map_or(i64::MAX, |ahead| here + ahead as i64);
-        let beyond = self.distant.peek().map_or(i64::MAX, Entry::slot);
-        if beyond <= on_wheel {
-            while self.distant.peek().is_some_and(|entry| entry.slot() == beyond) {
-                self.current.extend(self.distant.pop());
-            }
-            if beyond < on_wheel || self.current.is_empty() {
-                return self.current.pop();
-            }
+    /// Sorts the list of the slot that has become current, and takes its first event.
+    #[inline(never)]
+    fn open_slot(&mut self, mut node: u32) -> Option<E> {
+        while let Some((entry, next)) = self.nodes.get_mut(node as usize) {
+            self.current.push(*entry);
+            self.on_wheel -= 1;
+            node = std::mem::replace(next, std::mem::replace(&mut self.free, node));
         }
-        let slot = on_wheel as usize % SLOTS;
-        self.occupied.clear(slot);
-        let head = std::mem::replace(&mut self.heads[slot], NONE);
-        let (mut first, mut next) = self.release(head);
-        while next != NONE {
-            let other;
-            (other, next) = self.release(next);
-            self.current.push(first.min(other));
-            first = first.max(other);
+        if self.slot + HALF_TURN >= self.horizon {
+            self.extend_wheel(self.slot);
         }
-        if beyond == on_wheel {
-            self.current.push(first);
-            return self.current.pop();
+        self.pop_current()
+    }
+
+    /// Turns the wheel to the next word of slots that holds an event.
+    #[inline(never)]
+    fn next_word(&mut self) -> Option<i64> {
+        let mut word = self.slot.div_euclid(64);
+        if self.on_wheel == 0 {
+            word = self.distant.first_key_value()?.1.iter().map(Entry::slot).min()?.div_euclid(64);
+            self.extend_wheel(word * 64);
         }
-        Some(first)
-    }
-
-    #[inline(always)]
-    fn allocate(&mut self, node: (Entry<E>, u32)) -> u32 {
-        let index = self.free;
-        let Some(vacant) = self.nodes.get_mut(index as usize) else {
-            self.nodes.push(node);
-            return self.nodes.len() as u32 - 1;
-        };
-        self.free = std::mem::replace(vacant, node).1;
-        index
-    }
-
-    #[inline(always)]
-    fn release(&mut self, index: u32) -> (Entry<E>, u32) {
-        let (entry, next) = &mut self.nodes[index as usize];
-        (*entry, std::mem::replace(next, std::mem::replace(&mut self.free, index)))
-    }
-}
-
-/// A bit for each slot that holds events, and a bit for each word of those that is not zero.
-struct Occupancy {
-    slots: [u64; WORDS],
-    words: [u64; WORDS / 64],
-}
-
-impl Occupancy {
-    #[inline]
-    fn set(&mut self, slot: usize) {
-        self.slots[slot / 64] |= 1 << (slot % 64);
-        self.words[slot / 4096] |= 1 << (slot / 64 % 64);
-    }
-
-    #[inline]
-    fn clear(&mut self, slot: usize) {
-        self.slots[slot / 64] &= !(1 << (slot % 64));
-        self.words[slot / 4096] &= !(u64::from(self.slots[slot / 64] == 0) << (slot / 64 % 64));
-    }
-
-    /// How many slots after `slot`, going round the wheel, the next occupied one lies.
-    #[inline(always)]
-    fn distance_from(&self, slot: usize) -> Option<usize> {
-        let word = slot / 64;
-        let both = u128::from(self.slots[(word + 1) % WORDS]) << 64 | u128::from(self.slots[word]);
-        match (both >> (slot % 64)) as u64 {
-            0 => self.first_from_word(word + 1).map(|found| (found + SLOTS - slot) % SLOTS),
-            nearby => Some(nearby.trailing_zeros() as usize),
+        while self.occupied[word as usize % WORDS] == 0 {
+            word += 1;
         }
+        Some(word)
     }
 
-    fn first_from_word(&self, start: usize) -> Option<usize> {
-        (0..=self.words.len()).find_map(|step| {
-            let group = (start / 64 + step) % self.words.len();
-            let bits = self.words[group] & if step == 0 { u64::MAX << (start % 64) } else { u64::MAX };
-            let word = (bits != 0).then(|| group * 64 + bits.trailing_zeros() as usize)?;
-            Some(word * 64 + self.slots[word].trailing_zeros() as usize)
-        })
+    /// Makes the wheel cover the half turn of `slot`, and the next.
+    fn extend_wheel(&mut self, slot: i64) {
+        let beyond = slot.div_euclid(HALF_TURN) + 2;
+        self.horizon = beyond * HALF_TURN;
+        while let Some(entries) = self.distant.first_entry().filter(|entries| *entries.key() < beyond) {
+            entries.remove().into_iter().for_each(|entry| self.put_on_wheel(entry));
+        }
     }
 }
 

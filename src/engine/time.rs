@@ -42,7 +42,14 @@ impl Nanos {
     /// The nearest duration from zero to [`Nanos::MAX`].
     #[inline]
     pub fn from_f64(nanos: f64) -> Self {
-        Self(((nanos + 0.5) as i64).clamp(0, Self::MAX.0))
+        // Added to 2^52, a smaller float leaves its nearest integer in the low bits: cheaper than a checked cast.
+        const SHIFT: f64 = (1u64 << 52) as f64;
+        let rounded = (nanos + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits());
+        if rounded < 1 << 52 {
+            return Self(rounded as i64);
+        }
+        std::hint::cold_path();
+        Self((nanos as i64).clamp(0, Self::MAX.0))
     }
 
     pub fn from_secs(secs: f64) -> Self {

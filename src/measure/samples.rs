@@ -37,6 +37,17 @@ impl<const EXACT: usize> Samples<EXACT> {
         }
     }
 
+    pub fn record_zeros(&mut self, count: u32) {
+        for left in (1..=count).rev() {
+            if let Some(zeros) = self.buckets.first_mut() {
+                *zeros += left;
+                self.count += u64::from(left);
+                return;
+            }
+            self.record(Nanos::ZERO);
+        }
+    }
+
     #[inline(never)]
     fn keep(&mut self, value: Nanos) {
         self.values.push(value);

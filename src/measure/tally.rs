@@ -1,10 +1,12 @@
 //! Running totals of a task and of a priority level.
 
+use std::collections::BTreeMap;
+
 use super::backlog::Backlog;
 use super::samples::Samples;
 use super::spent::{Spent, SpentByLatency};
 use super::{Breakdown, Cause, Latency, LevelOutcome, Range, Rejections, ServerBreakdown, TaskOutcome, Wait};
-use crate::apf::Reason;
+use crate::apf::{LevelId, Reason};
 use crate::engine::Nanos;
 
 /// Why an operation did not end well.
@@ -25,6 +27,7 @@ pub struct TaskTally {
     pub started: u64,
     pub merged: u64,
     pub attempts: u64,
+    pub attempts_by_level: BTreeMap<LevelId, u64>,
     pub throttled: u64,
     /// Seats times the nanoseconds of the window for which its requests held them.
     pub seat_time: f64,

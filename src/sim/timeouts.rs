@@ -40,7 +40,7 @@ impl Line {
 
 impl World<'_> {
     /// Returns when it expires. The subject must note that time, and forget it to call the time-out off.
-    #[inline(always)]
+    #[inline(never)]
     pub fn set_timeout(&mut self, id: LineId, subject: u32) -> Time {
         let line = &mut self.lines[id as usize];
         let at = self.agenda.now() + line.timeout.after;

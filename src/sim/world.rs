@@ -1,20 +1,18 @@
 //! Everything that changes during a run, and the loop that hands each event to the part that it concerns.
 
-use std::collections::VecDeque;
-
 use super::client::{Lease, LeaseHolder, Reflector};
 use super::meters::Meters;
 use super::plan::Plan;
 use super::server::{Instance, Request, RequestId, Routes};
 use super::timeouts::{Line, LineId};
-use super::workload::{Blocked, Desk, DeskId, Fiber, FiberId, Fleet, LoopClient, Post, Replica, ReplicaId};
+use super::workload::{Desk, DeskId, Fiber, FiberId, Fleet, LoopClient, Post, Replica, ReplicaId};
 use crate::engine::{Agenda, Key, Slab, Time};
 use crate::measure::{Observer, Recording};
 
 /// A run stops after this many events: some minutes of work.
 pub const MAX_EVENTS: u64 = 4_000_000_000;
-/// A run stops when this many operations and branches are in progress, which take about 500 MB.
-pub const MAX_IN_PROGRESS: usize = 2_000_000;
+/// A run stops when this many operations and branches are in progress, which take about 400 MB.
+pub const MAX_IN_PROGRESS: usize = 1_000_000;
 /// A run stops when this many events pass without time passing.
 const MAX_EVENTS_AT_ONE_TIME: u64 = 30_000_000;
 const EVENTS_BETWEEN_CHECKS: u64 = 1 << 16;
@@ -58,11 +56,11 @@ pub struct World<'a> {
     pub replicas: Vec<Replica>,
     /// By task.
     pub posts: Vec<Post>,
-    pub desks: Vec<Desk>,
+    pub desks: Vec<Desk<'a>>,
     pub loop_clients: Vec<LoopClient>,
-    pub fibers: Slab<Fiber>,
+    pub fibers: Slab<Fiber<'a>>,
     /// Fibers that need no CPU to go on. They run in order, before the next event.
-    pub ready: VecDeque<FiberId>,
+    pub ready: Vec<FiberId>,
 
     pub reflectors: Vec<Reflector>,
     pub lease_holders: Vec<LeaseHolder>,
@@ -70,8 +68,8 @@ pub struct World<'a> {
     pub leases: Vec<Lease>,
 
     pub instances: Vec<Instance>,
-    pub routes: Routes,
-    pub requests: Slab<Request>,
+    pub routes: Routes<'a>,
+    pub requests: Slab<Request<'a>>,
     /// By resource.
     pub last_writes: Vec<Time>,
 
@@ -97,7 +95,7 @@ impl<'a> World<'a> {
             desks: Vec::new(),
             loop_clients: Vec::new(),
             fibers: Slab::default(),
-            ready: VecDeque::new(),
+            ready: Vec::new(),
             reflectors: Vec::new(),
             lease_holders: Vec::new(),
             leases: vec![Lease::default(); model.workloads.len()],
@@ -151,18 +149,23 @@ impl<'a> World<'a> {
     }
 
     fn run_some(&mut self) {
-        for _ in 0..EVENTS_BETWEEN_CHECKS {
-            if let Some(fiber) = self.ready.pop_front() {
-                if self.fibers[fiber].blocked == Blocked::Ready {
-                    self.run_without_process(fiber);
+        let mut turns = 0;
+        while turns < EVENTS_BETWEEN_CHECKS as usize {
+            let mut next = 0;
+            while let Some(&fiber) = self.ready.get(next) {
+                if next == EVENTS_BETWEEN_CHECKS as usize {
+                    return drop(self.ready.drain(..next));
                 }
-            } else if self.running {
-                let event = self.agenda.pop().expect("the end of the drain is always scheduled");
-                self.handle(event);
+                next += 1;
+                self.run_without_process(fiber);
             }
+            self.ready.clear();
             if !self.running {
                 return;
             }
+            turns += next + 1;
+            let event = self.agenda.pop().expect("the end of the drain is always scheduled");
+            self.handle(event);
         }
     }
 
@@ -171,15 +174,18 @@ impl<'a> World<'a> {
         match event {
             Event::Arrival(desk) => self.on_arrival(desk),
             Event::Request(request) => self.on_request_timer(request),
-            Event::Process(replica) => self.on_process(replica),
-            _ => self.handle_uncommon(event),
+            _ => {
+                std::hint::cold_path();
+                self.handle_uncommon(event);
+            }
         }
     }
 
     #[inline(never)]
     fn handle_uncommon(&mut self, event: Event) {
         match event {
-            Event::Arrival(_) | Event::Request(_) | Event::Process(_) => unreachable!("handled inline"),
+            Event::Arrival(_) | Event::Request(_) => unreachable!("handled inline"),
+            Event::Process(replica) => self.on_process(replica),
             Event::TraceRow(task) => self.on_trace_row(task),
             Event::ThinkEnds(client) => self.on_think_end(client),
             Event::Ripe(desk) => self.start_waiting(desk),

@@ -10,7 +10,7 @@ mod tournament;
 use std::collections::VecDeque;
 use std::hint::select_unpredictable;
 
-use self::queues::{Entry, NO_QUEUE, Queues};
+use self::queues::{Entry, NO_QUEUE, Queue, Queues};
 use super::Reason;
 use super::demand::{DemandMeter, DemandSummary};
 use super::work::{GUESSED_DURATION, Work, fractional_units, units};
@@ -174,14 +174,25 @@ impl QueueSet {
         if self.waiting == 0 && self.seats_in_use + work.width() <= self.limit {
             // It passes through its queue like any other, but needs no place there.
             let slot = self.queues.slot(hand[turn as usize]);
-            self.join(slot, work);
-            let queue = self.queues.record(slot);
-            queue.virtual_start = queue.virtual_start.max(self.virtual_time);
-            return Admission::Running(self.run_from(slot, work, work.cost()));
+            let virtual_time = self.virtual_time;
+            let queue = self.join(slot, work);
+            queue.virtual_start = queue.virtual_start.max(virtual_time);
+            self.robin = queue.run(work, work.cost());
+            return Admission::Running(self.run(slot, work));
         }
+        self.enqueue(self.shortest(hand, turn), queue_length_limit, work, owner, dispatched)
+    }
 
-        let index = self.shortest(hand, turn);
-        if self.seats_in_use >= self.limit && self.queues.at(index).waiting >= queue_length_limit {
+    #[inline(always)]
+    fn enqueue(
+        &mut self,
+        index: u32,
+        length_limit: u32,
+        work: Work,
+        owner: u32,
+        dispatched: &mut Dispatched,
+    ) -> Admission {
+        if self.seats_in_use >= self.limit && self.queues.at(index).waiting >= length_limit {
             return Admission::Rejected(Reason::QueueFull);
         }
         let slot = self.queues.slot(index);
@@ -248,11 +259,16 @@ impl QueueSet {
         if now == self.last_event {
             return;
         }
-        let nanos = (now - self.last_event).0 as f64;
+        let elapsed = now - self.last_event;
         self.last_event = now;
-        self.demand.pass(nanos);
-        let shared = select_unpredictable(self.active_queues == 0, 0, self.queue_seats.min(self.limit));
-        self.virtual_time += fractional_units(f64::from(shared) / f64::from(self.active_queues.max(1)), nanos);
+        self.demand.pass(elapsed.0 as f64);
+        let (shared, active) = (self.queue_seats.min(self.limit), self.active_queues);
+        // A whole number of seats for each queue needs no division: one queue has them all, or each has one.
+        self.virtual_time += if active <= 1 || shared == active {
+            (u64::from(select_unpredictable(active == 1, shared, active.min(1))) * elapsed.0 as u64 + 5) / 10
+        } else {
+            fractional_units(f64::from(shared) / f64::from(active), elapsed.0 as f64)
+        };
     }
 
     /// A request that is wider than the whole level runs alone.
@@ -285,13 +301,14 @@ impl QueueSet {
 
     /// Counts a request that is accepted into a queue. An idle queue starts afresh, without credit or debt.
     #[inline(always)]
-    fn join(&mut self, slot: u32, work: Work) {
+    fn join(&mut self, slot: u32, work: Work) -> &mut Queue {
         let queue = self.queues.record(slot);
         let idle = !queue.is_active();
         queue.virtual_start = select_unpredictable(idle, self.virtual_time, queue.virtual_start);
         self.active_queues += u32::from(idle);
         self.queue_seats += work.width();
         self.demand.add(work.width());
+        queue
     }
 
     #[inline(always)]
@@ -320,7 +337,8 @@ impl QueueSet {
             let Entry { owner, slot, cost, .. } = self.queues.remove(place);
             self.waiting -= 1;
             let work = if work.last > self.limit { self.narrow(work) } else { work };
-            dispatched.push_back((owner, self.run_from(slot, work, cost)));
+            self.robin = self.queues.record(slot).run(work, cost);
+            dispatched.push_back((owner, self.run(slot, work)));
             self.queues.reschedule(slot);
         }
     }
@@ -331,16 +349,6 @@ impl QueueSet {
         let narrowed = work.spread_over(self.limit);
         self.queue_seats -= work.width() - narrowed.width();
         narrowed
-    }
-
-    #[inline(always)]
-    fn run_from(&mut self, slot: u32, work: Work, cost: u64) -> Seats {
-        let queue = self.queues.record(slot);
-        queue.running += 1;
-        queue.seats_in_use += work.width();
-        queue.virtual_start += cost;
-        self.robin = queue.index + 1;
-        self.run(slot, work)
     }
 
     #[inline(always)]

@@ -28,6 +28,15 @@ impl Queue {
     pub fn is_active(&self) -> bool {
         (self.waiting | self.running) != 0
     }
+
+    /// Charges it for a request that starts. Returns the index of the queue after it.
+    #[inline(always)]
+    pub fn run(&mut self, work: Work, cost: u64) -> u32 {
+        self.running += 1;
+        self.seats_in_use += work.width();
+        self.virtual_start += cost;
+        self.index + 1
+    }
 }
 
 /// A waiting request.

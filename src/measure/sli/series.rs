@@ -82,16 +82,19 @@ impl SliSeries {
 
     /// Counts a call whose handler returns at `now`, which must not decrease. `total` is its time in the server, and
     /// `sli` the same without queue wait and webhooks. Prometheus sees every call; the exact counts, those `in_window`.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, now: Time, sli: Nanos, total: Nanos, in_window: bool) {
         if now > self.next_scrape {
             self.scrape(now);
         }
-        self.buckets[bucket_of(sli, SLI_BOUNDS)] += 1;
+        self.buckets[bucket_of(sli).saturating_sub(DURATION_BOUNDS.len() - SLI_BOUNDS.len())] += 1;
         if in_window {
-            self.server_buckets[bucket_of(total, &DURATION_BOUNDS)] += 1;
+            self.server_buckets[bucket_of(total)] += 1;
             self.tally.calls += 1;
-            self.tally.slow += u64::from(sli > self.threshold);
+            if sli > self.threshold {
+                std::hint::cold_path();
+                self.tally.slow += 1;
+            }
         }
     }
 
@@ -178,14 +181,25 @@ impl Scraped for SliSeries {
     }
 }
 
-/// Most calls are fast, and a branch that says so is cheaper than the search.
-#[inline]
-fn bucket_of(value: Nanos, bounds: &[Nanos]) -> usize {
-    if value <= bounds[2] {
-        usize::from(value > bounds[0]) + usize::from(value > bounds[1])
-    } else {
-        bounds.partition_point(|&bound| bound < value)
+/// Every bound is a multiple of this.
+const GRAIN: i64 = DURATION_BOUNDS[0].0;
+const GRAINS: usize = (DURATION_BOUNDS[DURATION_BOUNDS.len() - 1].0 / GRAIN) as usize + 1;
+
+/// The bucket of [`DURATION_BOUNDS`] for each grain. A search would mispredict its branches for every call.
+static BUCKETS: [u8; GRAINS] = {
+    let (mut buckets, mut grain, mut bucket) = ([0; GRAINS], 0, 0);
+    while grain < GRAINS {
+        if grain as i64 * GRAIN == DURATION_BOUNDS[bucket].0 {
+            bucket += 1;
+        }
+        (buckets[grain], grain) = (bucket as u8, grain + 1);
     }
+    buckets
+};
+
+#[inline(always)]
+fn bucket_of(value: Nanos) -> usize {
+    BUCKETS[((value.0 as usize).saturating_sub(1) / GRAIN as usize).min(GRAINS - 1)].into()
 }
 
 /// Running totals, padded to `len` buckets.

@@ -1,10 +1,13 @@
 //! One client-go call: a token, then attempts until one is final or the time is up.
 
+use std::hint::cold_path;
+
 use crate::cpu::Wake;
 use crate::engine::{Nanos, Time};
 use crate::measure::{Cause, Failure};
+use crate::sim::meters::Meters;
 use crate::sim::plan::{Site, SiteId};
-use crate::sim::workload::{Blocked, FiberId, Polled};
+use crate::sim::workload::{Blocked, Fiber, FiberId, Polled};
 use crate::sim::world::{NONE, World};
 
 /// How an attempt ended.
@@ -38,7 +41,7 @@ impl Answer {
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     phase: Phase,
-    pub site: SiteId,
+    site: SiteId,
     pub retries: u32,
     /// Where the last attempt went.
     pub instance: u32,
@@ -47,6 +50,7 @@ pub struct Call {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 enum Phase {
     None,
     NeedsToken,
@@ -55,8 +59,10 @@ enum Phase {
 }
 
 impl Call {
-    pub const NONE: Self =
-        Self { phase: Phase::None, site: NONE, retries: 0, instance: NONE, began: Time::ZERO, deadline: Time::NEVER };
+    #[inline(always)]
+    pub fn none() -> Self {
+        Self { phase: Phase::None, site: NONE, retries: 0, instance: NONE, began: Time::ZERO, deadline: Time::NEVER }
+    }
 
     #[inline(always)]
     pub fn answer(&mut self, answer: Answer) {
@@ -64,22 +70,59 @@ impl Call {
     }
 }
 
-impl World<'_> {
-    /// Begins a call, or goes on with it.
+impl Fiber<'_> {
+    /// Ends its call if that has been answered well, and says whether it has.
     #[inline(always)]
-    pub fn call(&mut self, id: FiberId, site_id: SiteId) -> Polled<Result<(), Answer>> {
-        let (now, site) = (self.now(), &self.plan.sites[site_id as usize]);
-        let call = &mut self.fibers[id].call;
-        match call.phase {
-            Phase::Answered(answer) => return self.read_answer(id, site, answer),
-            Phase::None => (call.site, call.retries, call.began) = (site_id, 0, now),
-            Phase::NeedsToken | Phase::HasToken => {}
+    pub fn take_success(&mut self, site: &Site, now: Time, meters: &mut Meters) -> bool {
+        let answered = matches!(self.call.phase, Phase::Answered(Answer::Ok));
+        if answered {
+            self.items = site.listed.unwrap_or(self.items);
+            self.end_call(site, now, meters);
         }
-        // A watch takes no token for its first attempt.
-        let exempt = call.phase == Phase::HasToken || call.phase == Phase::None && site.is_watch;
-        call.phase = Phase::HasToken;
-        if site.client.limiter.is_some() && !exempt && !self.take_token(id, site)? {
-            return self.read_answer(id, site, Answer::TimedOut);
+        answered
+    }
+
+    #[inline(always)]
+    fn end_call(&mut self, site: &Site, now: Time, meters: &mut Meters) {
+        (self.call.phase, self.call.deadline) = (Phase::None, Time::NEVER);
+        if self.counted {
+            let tally = &mut meters.sites[site.id as usize];
+            tally.calls += 1;
+            if now - self.call.began > site.threshold {
+                cold_path();
+                tally.slow += 1;
+            }
+        }
+    }
+}
+
+impl<'a> World<'a> {
+    /// Begins a call, or goes on with it.
+    pub fn call(&mut self, id: FiberId, site: SiteId) -> Polled<Result<(), Answer>> {
+        let site = &self.plan.sites[site as usize];
+        if self.fibers[id].take_success(site, self.agenda.now(), &mut self.meters) {
+            return Ok(Ok(()));
+        }
+        self.attempt(id, site).map(Err)
+    }
+
+    /// Goes on with a call that has not succeeded yet. Returns the last answer if it has failed.
+    #[inline(always)]
+    pub fn attempt(&mut self, id: FiberId, site: &'a Site) -> Polled<Answer> {
+        let call = &mut self.fibers[id].call;
+        let phase = std::mem::replace(&mut call.phase, Phase::HasToken);
+        if let Phase::None = phase {
+            (call.site, call.retries, call.began) = (site.id, 0, self.agenda.now());
+        } else if let Phase::Answered(answer) = phase {
+            cold_path();
+            return self.retry(id, site, answer);
+        }
+        if site.client.limiter.is_some() {
+            // A watch takes no token for its first attempt.
+            let needs_token = phase == Phase::NeedsToken || phase == Phase::None && !site.is_watch;
+            if needs_token && !self.take_token(id, site)? {
+                return self.retry(id, site, Answer::TimedOut);
+            }
         }
         // The client's time-out does not cover the wait for the first token.
         if let Some(line) = site.client_timeout.filter(|_| self.fibers[id].call.retries == 0) {
@@ -99,42 +142,28 @@ impl World<'_> {
         }
     }
 
-    #[inline(always)]
-    fn read_answer(&mut self, id: FiberId, site: &Site, answer: Answer) -> Polled<Result<(), Answer>> {
-        if answer != Answer::Ok {
-            self.retry(id, site, answer)?;
-        } else if let Some(listed) = site.listed {
-            self.fibers[id].items = listed;
-        }
-        self.end_call(id);
-        Ok(if answer == Answer::Ok { Ok(()) } else { Err(answer) })
-    }
-
     /// There is no jitter and no back-off of the client's own: it sleeps exactly as long as it was told.
-    fn retry(&mut self, id: FiberId, site: &Site, answer: Answer) -> Polled<()> {
+    fn retry(&mut self, id: FiberId, site: &Site, answer: Answer) -> Polled<Answer> {
         let seconds = match answer {
-            Answer::TooManyRequests { retry_after_s } => retry_after_s,
-            Answer::Reset if site.request.method == "GET" => 1,
-            _ => return Ok(()),
+            Answer::TooManyRequests { retry_after_s } => Some(retry_after_s),
+            Answer::Reset => (site.request.method == "GET").then_some(1),
+            _ => None,
         };
         let call = &mut self.fibers[id].call;
-        if call.retries >= site.client.retries {
-            return Ok(());
+        if let Some(seconds) = seconds.filter(|_| call.retries < site.client.retries) {
+            (call.phase, call.retries) = (Phase::NeedsToken, call.retries + 1);
+            return Err(self.sleep(id, Nanos::secs(seconds.into()), Cause::RetryBackoff));
         }
-        (call.phase, call.retries) = (Phase::NeedsToken, call.retries + 1);
-        Err(self.sleep(id, Nanos::secs(seconds.into()), Cause::RetryBackoff))
+        self.end_call(id);
+        Ok(answer)
     }
 
-    /// Records the call that a fiber is making, if any, however it ends.
-    #[inline(always)]
+    /// Records the call that a fiber is making, if any, as it fails or is abandoned.
     pub fn end_call(&mut self, id: FiberId) {
         let fiber = &mut self.fibers[id];
-        if std::mem::replace(&mut fiber.call.phase, Phase::None) != Phase::None && fiber.counted {
-            let (site, took) = (fiber.call.site as usize, self.agenda.now() - fiber.call.began);
-            self.meters.sites[site].calls += 1;
-            self.meters.sites[site].slow += u64::from(took > self.plan.sites[site].threshold);
+        if fiber.call.phase != Phase::None {
+            fiber.end_call(&self.plan.sites[fiber.call.site as usize], self.agenda.now(), &mut self.meters);
         }
-        fiber.call.deadline = Time::NEVER;
     }
 
     pub fn on_call_timeout(&mut self, id: FiberId) {

@@ -2,11 +2,10 @@
 
 use super::Answer;
 use crate::apf::WatchSlot;
-use crate::cpu::Job;
 use crate::engine::{Key, Nanos, Time};
 use crate::measure::Cause;
 use crate::scenario::{Arrival, Informer, REPLICA, Role};
-use crate::sim::plan::{InformerSites, Instruction};
+use crate::sim::plan::{DECODE, InformerSites, Instruction};
 use crate::sim::workload::{Desk, DeskId, Draw, FiberId, Origin, Pause, Polled, ReplicaId};
 use crate::sim::world::{Event, NONE, World};
 
@@ -50,7 +49,7 @@ enum Next {
 
 impl<'a> World<'a> {
     fn informer_of(&self, desk: DeskId) -> (&'a Informer, &'a InformerSites) {
-        match &self.plan.tasks[self.desks[desk as usize].task as usize].program[0] {
+        match &self.desks[desk as usize].task.program[0] {
             Instruction::Reflect(informer, sites) => (informer, sites),
             _ => unreachable!("a reflector belongs to an informer's task"),
         }
@@ -94,7 +93,7 @@ impl<'a> World<'a> {
     fn set_stale(&mut self, id: u32, stale: bool, at: Time) {
         let reflector = &mut self.reflectors[id as usize];
         if std::mem::replace(&mut reflector.stale, stale) != stale {
-            self.meters.informers[self.desks[reflector.desk as usize].task as usize].note(stale, at);
+            self.meters.informers[self.desks[reflector.desk as usize].task.id].note(stale, at);
         }
     }
 
@@ -134,8 +133,8 @@ impl<'a> World<'a> {
 
     fn start_reflecting(&mut self, id: u32) {
         let key = self.next_reflector_key(id);
-        let operation = self.create(self.reflectors[id as usize].desk, key);
-        self.fibers[operation].origin = Origin::Reflector(id);
+        let mut operation = self.create(self.reflectors[id as usize].desk, key);
+        operation.origin = Origin::Reflector(id);
         self.submit_own(operation);
     }
 
@@ -180,7 +179,7 @@ impl<'a> World<'a> {
 
     fn update_followers(&mut self, id: u32) {
         let Desk { task, replica, .. } = self.desks[self.reflectors[id as usize].desk as usize];
-        for &follower in &self.plan.tasks[task as usize].followers {
+        for &follower in &task.followers {
             self.update_hold(self.desk_of(follower, self.replicas[replica as usize].index));
         }
     }
@@ -189,7 +188,7 @@ impl<'a> World<'a> {
     pub fn update_hold(&mut self, desk: DeskId) {
         let Desk { task, replica, .. } = self.desks[desk as usize];
         let replica = &self.replicas[replica as usize];
-        let blind = match self.plan.tasks[task as usize].job.and_then(|job| job.arrival.as_ref()) {
+        let blind = match task.arrival {
             Some(&Arrival::Watch { informer, .. }) => {
                 let source = self.desk_of(informer, replica.index);
                 let mut copies = self.own_records(source, self.informer_of(source).0.copies);
@@ -228,7 +227,7 @@ impl<'a> World<'a> {
             self.reflectors[id as usize].next = match (next, answer) {
                 (Next::Watch, Ok(())) if self.keep_watch(id, fiber, informer) => return Ok(()),
                 (Next::List { page }, Ok(())) if page + 1 < sites.pages => Next::List { page: page + 1 },
-                (Next::List { .. } | Next::Stream, Ok(())) => return Err(self.decode(id, informer, sites)),
+                (Next::List { .. } | Next::Stream, Ok(())) => return Err(self.decode(id, fiber, sites)),
                 (Next::Watch | Next::Stream, _) if try_again => return Err(self.back_off(id, fiber, next)),
                 (Next::Stream, _) => Next::List { page: 0 },
                 _ => return Err(self.back_off(id, fiber, relist(sites))),
@@ -236,10 +235,11 @@ impl<'a> World<'a> {
         }
     }
 
-    fn decode(&mut self, id: u32, informer: &Informer, sites: &InformerSites) -> Pause {
+    fn decode(&mut self, id: u32, fiber: FiberId, sites: &InformerSites) -> Pause {
         let reflector = &mut self.reflectors[id as usize];
         reflector.next = Next::Sync { streamed: reflector.next == Next::Stream };
-        Pause::Compute(Job { work: informer.per_item.scaled(sites.objects.into()), alloc: 0 })
+        (self.fibers[fiber].pc, self.fibers[fiber].items) = (DECODE, sites.objects);
+        Pause::Compute
     }
 
     fn synced(&mut self, id: u32, fiber: FiberId) {
@@ -248,7 +248,7 @@ impl<'a> World<'a> {
         reflector.next = Next::Watch;
         self.set_stale(id, false, now);
         let fiber = &self.fibers[fiber];
-        self.meters.informers[fiber.task as usize].syncs += u64::from(fiber.counted);
+        self.meters.informers[fiber.task.id].syncs += u64::from(fiber.counted);
         if first {
             let replica = &mut self.replicas[fiber.replica as usize];
             replica.syncing -= 1;

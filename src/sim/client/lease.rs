@@ -42,7 +42,7 @@ enum Next {
 
 impl<'a> World<'a> {
     fn protocol(&self, desk: DeskId) -> &'a Instruction<'a> {
-        &self.plan.tasks[self.desks[desk as usize].task as usize].program[0]
+        &self.desks[desk as usize].task.program[0]
     }
 
     pub fn add_lease_holder(&mut self, desk: DeskId) {
@@ -61,7 +61,7 @@ impl<'a> World<'a> {
         let (holder, lease) = (&mut self.lease_holders[id as usize], &mut self.leases[replica.workload as usize]);
         let first = if warm { now + self.desks[desk as usize].next_key().between(Nanos::ZERO, period) } else { now };
         holder.seen = None;
-        if matches!(self.plan.model.tasks[self.desks[desk as usize].task as usize].role, Role::NodeLease(_)) {
+        if matches!(self.plan.model.tasks[self.desks[desk as usize].task.id].role, Role::NodeLease(_)) {
             // A node's clock keeps running while its kubelet restarts.
             holder.renewed.get_or_insert(if warm { first - period } else { now });
         } else {
@@ -73,6 +73,7 @@ impl<'a> World<'a> {
     }
 
     pub fn start_round(&mut self, desk: DeskId) {
+        self.desks[desk as usize].next_arrival = Time::NEVER;
         let (id, key) = (self.own_records(desk, 1).start, self.desks[desk as usize].next_key());
         let leads = self.replicas[self.desks[desk as usize].replica as usize].life == Life::Active;
         let (next, timeout) = match *self.protocol(desk) {
@@ -82,8 +83,8 @@ impl<'a> World<'a> {
         };
         let holder = &mut self.lease_holders[id as usize];
         (holder.next, holder.failures) = (next, 0);
-        let operation = self.create(desk, key);
-        self.fibers[operation].origin = Origin::LeaseHolder(id);
+        let mut operation = self.create(desk, key);
+        operation.origin = Origin::LeaseHolder(id);
         self.submit(operation, timeout).ok();
     }
 
@@ -116,7 +117,7 @@ impl<'a> World<'a> {
                     holder.next = first_call;
                     return Err(self.sleep(fiber, election.retry_period, Cause::RetryBackoff));
                 }
-                (_, Err(failure)) => return Err(self.end(fiber, Err(failure))),
+                (_, Err(failure)) => return Err(self.fail(fiber, failure)),
                 (Next::Get, Ok(())) => {
                     let since = unchanged_since.unwrap_or(now);
                     (holder.seen, holder.next) = (Some((lease.version, since)), Next::Update);
@@ -166,7 +167,7 @@ impl<'a> World<'a> {
         let (now, holder) = (self.now(), &mut self.lease_holders[id]);
         let end = Time::ZERO + self.plan.model.duration;
         if let Some(last) = std::mem::replace(&mut holder.renewed, renewed).filter(|&last| last < end) {
-            let tally = &mut self.meters.leases[self.desks[holder.desk as usize].task as usize];
+            let tally = &mut self.meters.leases[self.desks[holder.desk as usize].task.id];
             tally.longest_gap_s = tally.longest_gap_s.max((now - last).as_secs());
             if last + grace < now.min(end) {
                 tally.lose(last + grace);
@@ -187,7 +188,7 @@ impl<'a> World<'a> {
             (Instruction::Elect(election, ..), _) if result.is_ok() => election.retry_period,
             _ => {
                 if now < Time::ZERO + self.plan.model.duration {
-                    self.meters.leases[task as usize].lose(now);
+                    self.meters.leases[task.id].lose(now);
                 }
                 self.note_renewal(id as usize, None, Nanos::MAX);
                 return self.agenda.schedule(now, Event::Restart(replica));

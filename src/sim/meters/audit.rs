@@ -28,14 +28,17 @@ impl World<'_> {
         }
     }
 
-    /// Every operation is at its desk, holds a worker or waits for a reason, and is counted as in progress.
+    /// Every operation holds a worker or waits for a reason, and is counted as in progress.
     fn audit_operations(&self) {
         let mut in_progress = vec![0; self.meters.tasks.len()];
-        for desk in &self.desks {
-            let operations = || desk.active.iter(&self.fibers).chain(desk.waiting.iter(&self.fibers));
-            in_progress[desk.task as usize] += operations().count() as u64;
-            assert_eq!(operations().filter(|&id| self.fibers[id].has_worker).count(), desk.busy_workers as usize);
-            let could_start = !desk.held && desk.busy_workers < self.plan.tasks[desk.task as usize].workers;
+        let mut working = vec![0; self.desks.len()];
+        for operation in self.operations().map(|id| &self.fibers[id]) {
+            in_progress[operation.task.id] += 1;
+            working[operation.desk as usize] += u32::from(operation.has_worker);
+        }
+        for (desk, working) in self.desks.iter().zip(working) {
+            assert_eq!(desk.busy_workers, working);
+            let could_start = desk.has_free_worker();
             let neglected = desk.waiting.first().is_some_and(|id| could_start && self.fibers[id].due < self.now());
             assert!(!neglected, "an operation waits beside a free worker");
         }

@@ -2,6 +2,7 @@
 
 use crate::engine::Nanos;
 use crate::measure::{Outcome, TaskOutcome};
+use crate::scenario::Arrival;
 use crate::sim::world::World;
 use crate::source::listed;
 
@@ -20,7 +21,7 @@ impl World<'_> {
                     .into(),
             );
         }
-        let attempts: u64 = self.meters.instances.iter().map(|instance| instance.attempts).sum();
+        let attempts: u64 = self.instances.iter().map(|instance| instance.attempts).sum();
         let delayed: u64 = self.instances.iter().map(|instance| instance.cpu.hand_offs_delayed()).sum();
         if delayed as f64 > NOTICEABLE * attempts as f64 {
             assumptions.push(
@@ -44,7 +45,10 @@ impl World<'_> {
             )
         };
         let has_steps = |id: usize| self.plan.tasks[id].job.is_some();
-        let few = those(&|id, task| has_steps(id) && task.has_objective && (1.0..SAMPLES_FOR_P99).contains(&task.ok.0));
+        let recurs = |id: usize| !matches!(self.plan.tasks[id].arrival, Some(Arrival::Once { .. } | Arrival::Trace(_)));
+        let few = those(&|id, task| {
+            has_steps(id) && recurs(id) && task.has_objective && (1.0..SAMPLES_FOR_P99).contains(&task.ok.0)
+        });
         let growing = those(&|id, task| !task.has_objective && self.meters.tasks[id].backlog.growing().is_some());
         let unfinished = those(&|_, task| task.unfinished.0 > 0.0 && self.stopped.is_none());
         let idle = those(&|id, task| has_steps(id) && task.started.0 == 0.0 && self.stopped.is_none());

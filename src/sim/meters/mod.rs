@@ -52,7 +52,6 @@ pub struct SiteTally {
 
 #[derive(Clone, Default)]
 pub struct InstanceTally {
-    pub attempts: u64,
     rejected: u64,
     peak_list_bytes: u64,
     cpu: CpuTally,
@@ -119,8 +118,8 @@ impl Meters {
     }
 
     #[inline(always)]
-    pub fn begin(&mut self, task: u32, counted: bool) {
-        let tally = &mut self.tasks[task as usize];
+    pub fn begin(&mut self, task: usize, counted: bool) {
+        let tally = &mut self.tasks[task];
         tally.in_progress += 1;
         tally.started += u64::from(counted);
         self.unsettled += u64::from(counted);
@@ -129,7 +128,7 @@ impl Meters {
     /// Records an operation. This and the next two return whether the run has more to wait for.
     #[inline(always)]
     pub fn end(&mut self, operation: &Fiber, now: Time, result: Result<(), Failure>) -> bool {
-        let tally = &mut self.tasks[operation.task as usize];
+        let tally = &mut self.tasks[operation.task.id];
         tally.in_progress -= 1;
         if operation.counted {
             let latency = now - operation.arrived;
@@ -139,14 +138,14 @@ impl Meters {
                 Err(failure) => tally.fail(failure, &operation.spent),
             }
             if let Some(plots) = &mut self.plots {
-                plots.note_operation(operation.task as usize, operation.arrived, result.map(|()| latency));
+                plots.note_operation(operation.task.id, operation.arrived, result.map(|()| latency));
             }
         }
         self.settle(operation.counted)
     }
 
     pub fn merge(&mut self, operation: &Fiber) -> bool {
-        let tally = &mut self.tasks[operation.task as usize];
+        let tally = &mut self.tasks[operation.task.id];
         tally.in_progress -= 1;
         tally.merged += u64::from(operation.counted);
         self.settle(operation.counted)
@@ -177,13 +176,11 @@ impl Meters {
         }
     }
 
-    /// Seats are given back.
+    /// Seats times nanoseconds, from their dispatch until `now`, within the window.
     #[inline(always)]
-    pub fn note_seats(&mut self, task: usize, seats: Seats, now: Time) {
+    pub fn seat_time(&self, seats: Seats, now: Time) -> f64 {
         let in_window = (now.min(self.end) - seats.since().max(Time::ZERO)).max(Nanos::ZERO);
-        let seat_time = f64::from(seats.width()) * in_window.0 as f64;
-        self.levels[seats.level().index()].seat_time += seat_time;
-        self.tasks[task].seat_time += seat_time;
+        f64::from(seats.width()) * in_window.0 as f64
     }
 
     pub fn note_list_bytes(&mut self, instance: u32, in_flight: u64) {

@@ -63,7 +63,8 @@ impl World<'_> {
     }
 
     fn exchange(&self, id: RequestId, ending: Ending) -> Exchange<'_> {
-        let (now, site, request) = (self.now(), self.site_of(id), &self.requests[id]);
+        let (now, request) = (self.now(), &self.requests[id]);
+        let (site, flow) = (request.site, self.routes.flow(request.route));
         let handling = now - request.handled_from.min(now);
         let in_sli = match ending {
             Ending::Rejected(_) | Ending::Lost => false,
@@ -71,14 +72,14 @@ impl World<'_> {
             _ => site.sli.is_some(),
         };
         Exchange {
-            kind: (request.site, request.flow),
+            kind: (site.id, flow.map_or(NONE, |(id, _)| id)),
             task: &self.plan.model.tasks[site.task],
             replica: request.replica,
             instance: request.instance,
             method: site.request.method,
             url: &site.url,
             request: &site.info,
-            flow: self.routes.flow(request.flow),
+            flow: flow.map(|(_, flow)| flow),
             in_window: request.counted,
             arrived: request.arrived,
             dispatched: request.executing.then(|| request.seats.map_or(request.arrived, Seats::since)),

@@ -14,6 +14,7 @@ use crate::measure::{
 };
 use crate::scenario::Role;
 use crate::sim::plan::Instruction;
+use crate::sim::server::Instance;
 use crate::sim::world::World;
 
 impl World<'_> {
@@ -59,31 +60,35 @@ impl World<'_> {
         self.close_window();
         self.close_requests();
         self.close_observer();
-        self.routes.forget();
-        (0..self.replicas.len() as u32).for_each(|replica| self.retire_node(replica));
-        for desk in 0..self.desks.len() {
-            for chain in [self.desks[desk].waiting, self.desks[desk].active] {
-                for id in chain.iter(&self.fibers).collect::<Vec<_>>() {
-                    let mut unfinished = self.fibers[id];
-                    unfinished.spent = self.spent_so_far(id);
-                    self.meters.end(&unfinished, now, Err(Failure::Unfinished));
-                }
+        for (level, route) in self.routes.through_apf() {
+            let (task, tally) = (&mut self.meters.tasks[route.task as usize], &mut self.meters.levels[level.index()]);
+            tally.waits.record_zeros(route.unqueued);
+            tally.seat_time += route.seat_time;
+            task.seat_time += route.seat_time;
+            if route.attempts > 0 {
+                *task.attempts_by_level.entry(level).or_default() += u64::from(route.attempts);
             }
+        }
+        (0..self.replicas.len() as u32).for_each(|replica| self.retire_node(replica));
+        for id in self.operations().collect::<Vec<_>>() {
+            let mut unfinished = self.fibers[id];
+            unfinished.spent = self.spent_so_far(id);
+            self.meters.end(&unfinished, now, Err(Failure::Unfinished));
         }
         self.fibers.slots().for_each(|id| self.end_call(id));
     }
 
     fn stop_miss(&self) -> Option<Miss> {
-        let message = format!("it stopped at {:.0} s because {}", self.now().as_secs(), self.stopped.as_ref()?);
+        let when =
+            if self.now() < Time::ZERO { "in the warm-up".into() } else { format!("at {:.0} s", self.now().as_secs()) };
+        let message = format!("it stopped {when} because {}", self.stopped.as_ref()?);
         Some(Miss { objective: Objective::Stopped, subject: "the run".into(), observed: None, limit: None, message })
     }
 
     fn task(&mut self, id: usize, sites: &[usize], misses: &mut Vec<Miss>) -> TaskOutcome {
         let (task, meters) = (&self.plan.model.tasks[id], &mut self.meters);
-        let mut attempts = BTreeMap::<_, u64>::new();
         let mut calls = BTreeMap::<usize, CallTimes>::new();
         for &site in sites {
-            self.routes.attempts(site).iter().for_each(|(&level, count)| *attempts.entry(level).or_default() += count);
             if let Some(key) = self.plan.sites[site].sli {
                 let (call, threshold) = (self.plan.sli_keys[key].to_string(), self.plan.sites[site].threshold);
                 let times = calls.entry(key).or_insert(CallTimes { call, threshold, calls: 0, slow: 0 });
@@ -91,7 +96,7 @@ impl World<'_> {
                 times.slow += meters.sites[site].slow;
             }
         }
-        let mut levels: Vec<_> = attempts.into_iter().collect();
+        let mut levels: Vec<_> = meters.tasks[id].attempts_by_level.clone().into_iter().collect();
         levels.sort_by_key(|&(_, attempts)| Reverse(attempts));
         let informer = &meters.informers[id];
         let looks_up = self.plan.tasks[id].program.iter().any(|step| matches!(step, Instruction::LookUp { .. }));
@@ -171,16 +176,16 @@ impl World<'_> {
             });
         }
         let stats = tallies.iter().fold(Default::default(), |sum: CpuStats, tally| sum + tally.cpu.stats);
-        let instance = |tally: &InstanceTally| InstanceOutcome {
+        let instance = |(tally, instance): (&InstanceTally, &Instance)| InstanceOutcome {
             cpu: self.cpu(&tally.cpu),
-            attempts: tally.attempts.into(),
+            attempts: instance.attempts.into(),
             rejected: tally.rejected.into(),
             peak_list_bytes: tally.peak_list_bytes.into(),
         };
         ApiserverOutcome {
             cpu: self.cpu(&CpuTally { stats, ..tallies[0].cpu }),
             peak_list_bytes: peak.into(),
-            instances: tallies.iter().map(instance).collect(),
+            instances: tallies.iter().zip(&self.instances).map(instance).collect(),
         }
     }
 }

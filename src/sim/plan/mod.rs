@@ -6,17 +6,18 @@ mod rate;
 mod site;
 
 use std::iter;
+use std::ops::Range;
 
 use indexmap::IndexSet;
 
-pub use self::program::{Fork, InformerSites, Instruction, LeaseSites};
+pub use self::program::{DECODE, Fork, InformerSites, Instruction, LeaseSites};
 pub use self::rate::Rate;
-pub use self::site::{Site, SiteId, Stage, Write};
+pub use self::site::{Site, SiteId, Stage, WRITE_LIMIT, Write};
 use super::timeouts::{Limited, LineId, Timeout};
 use crate::apf::Config;
-use crate::engine::Nanos;
+use crate::engine::{Nanos, Time};
 use crate::measure::sli::SliKey;
-use crate::scenario::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId};
+use crate::scenario::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId, WorkloadId};
 
 pub struct Plan<'a> {
     pub model: &'a Model,
@@ -36,9 +37,17 @@ pub struct Plan<'a> {
 }
 
 pub struct TaskPlan<'a> {
+    pub id: TaskId,
     pub program: Vec<Instruction<'a>>,
     /// None for informers and leases.
     pub job: Option<&'a Job>,
+    pub arrival: Option<&'a Arrival>,
+    /// When its own arrivals may come.
+    pub open: Range<Time>,
+    /// Whether its workload has a CPU table.
+    pub has_process: bool,
+    /// Whether a replica of its workload may stop during the run.
+    pub may_halt: bool,
     pub workers: u32,
     pub timeout: Option<LineId>,
     /// Whether arrivals may be merged, delayed or shed before they start.
@@ -86,14 +95,28 @@ impl<'a> Plan<'a> {
     fn plan_task(&mut self, task: TaskId) -> TaskPlan<'a> {
         let job = self.job(task);
         TaskPlan {
+            id: task,
             program: self.compile(task),
             job,
+            arrival: job.and_then(|job| job.arrival.as_ref()),
+            open: job.and_then(|job| job.start).unwrap_or(Time(i64::MIN))
+                ..job.and_then(|job| job.stop).unwrap_or(Time::NEVER),
+            has_process: self.model.workloads[self.model.tasks[task].workload].cpu.is_some(),
+            may_halt: self.may_halt(self.model.tasks[task].workload),
             workers: job.and_then(|job| job.workers).unwrap_or(u32::MAX),
             timeout: self.deadline(task, None),
             has_inbox: job.is_some_and(|job| job.queue.is_some() || job.batch.is_some() || job.shed.is_some()),
             rate: Rate::of(self.model, task),
             followers: Vec::new(),
         }
+    }
+
+    fn may_halt(&self, id: WorkloadId) -> bool {
+        let elects = |&task: &TaskId| matches!(self.model.tasks[task].role, Role::LeaderElection(_));
+        self.tasks_of[id].iter().any(elects)
+            || self.model.changes.iter().any(|change| {
+                matches!(change.action, ChangeAction::Restart { workload, .. } | ChangeAction::Scale { workload, .. } if workload == id)
+            })
     }
 
     pub fn uses_built_in_costs(&self) -> bool {

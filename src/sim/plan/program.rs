@@ -10,8 +10,12 @@ use crate::sim::timeouts::{Limited, LineId};
 /// What client-go's pager asks for at a time.
 const PAGE: u64 = 500;
 
+/// Where an informer's program decodes a list, before it goes back to its start.
+pub const DECODE: u32 = 2;
+
 /// Jump targets are indexes into the same program.
 #[derive(Clone, Debug)]
+#[repr(u8)]
 pub enum Instruction<'a> {
     Api(SiteId),
     Cpu {
@@ -54,6 +58,7 @@ pub enum Instruction<'a> {
     Reflect(&'a Informer, InformerSites),
     Elect(&'a LeaderElection, LeaseSites, LineId),
     Heartbeat(&'a NodeLease, LeaseSites),
+    Jump(u32),
     /// Of an operation, or of a branch.
     End,
 }
@@ -92,9 +97,12 @@ impl<'a> Plan<'a> {
         let mut program = Vec::new();
         match &self.model.tasks[task].role {
             Role::Steps(job) => job.steps.iter().for_each(|step| self.compile_step(task, step, &mut program)),
-            Role::Informer(informer) => {
-                program.push(Instruction::Reflect(informer, self.informer_sites(task, informer)))
-            }
+            Role::Informer(informer) => program.extend([
+                Instruction::Reflect(informer, self.informer_sites(task, informer)),
+                Instruction::End,
+                Instruction::Cpu { work: &Dist::ZERO, per_item: informer.per_item, alloc: 0 },
+                Instruction::Jump(0),
+            ]),
             Role::LeaderElection(election) => {
                 let deadline = self.line(Limited::Operation, election.renew_deadline);
                 program.push(Instruction::Elect(election, self.lease_sites(task, &election.calls), deadline));

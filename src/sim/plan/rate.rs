@@ -50,6 +50,7 @@ impl Rate {
         }
     }
 
+    #[cold]
     fn after_ramping(&self, mut now: Time, mut expected: f64) -> Time {
         let next = self.corners.partition_point(|&(time, _)| time <= now);
         let mut rate =

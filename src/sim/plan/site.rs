@@ -9,11 +9,15 @@ use crate::measure::sli::SliKey;
 use crate::scenario::{Arrival, Client, Informer, REPLICA, Request, Role, TaskId, WriteFilter};
 use crate::sim::timeouts::{Limited, LineId};
 
+/// The handler of a write gives up after this long, whatever the request's deadline.
+pub const WRITE_LIMIT: Nanos = Nanos::secs(34);
+
 /// An index into the plan's `sites`.
 pub type SiteId = u32;
 
 /// All that is the same for every replica's requests from one step.
 pub struct Site<'a> {
+    pub id: SiteId,
     pub task: TaskId,
     pub request: &'a Request,
     pub client: Client,
@@ -33,6 +37,8 @@ pub struct Site<'a> {
     pub deadline: Nanos,
     pub wait_limit: LineId,
     pub client_timeout: Option<LineId>,
+    /// A request that starts its wait at once, and draws less than this, is answered before any limit applies.
+    pub safe_wait: Nanos,
     /// An index into the plan's `sli_keys`.
     pub sli: Option<usize>,
     /// The SLO's threshold, or an endless one.
@@ -50,6 +56,7 @@ pub struct Write {
 
 /// One stretch of a request's way through the server.
 #[derive(Clone, Debug)]
+#[repr(u8)]
 pub enum Stage {
     /// The server's goroutine must be noticed and scheduled after input from the network.
     HandOff,
@@ -98,7 +105,9 @@ impl<'a> Plan<'a> {
         let sli = SliKey::of(&info);
         let user = &model.tasks[task].user;
         let varies = [&url, &user.name].into_iter().chain(&user.groups).any(|text| text.contains(REPLICA));
+        let safe_wait = if cpu.is_zero() { deadline.min(WRITE_LIMIT) } else { Nanos::ZERO };
         let site = Site {
+            id: self.sites.len() as SiteId,
             task,
             request,
             client,
@@ -113,6 +122,7 @@ impl<'a> Plan<'a> {
                 built_in.listed.saturating_mul(resource.map_or(0, |of| of.size))
             },
             deadline: if info.is_watch() || info.bypasses_apf() { Nanos::MAX } else { deadline },
+            safe_wait,
             wait_limit: self.line(Limited::QueueWait, apf::wait_limit(deadline)),
             client_timeout: client.timeout.map(|after| self.line(Limited::Call, after)),
             threshold: sli.as_ref().map_or(Nanos::MAX, |key| key.threshold(&model.slo)),

@@ -1,77 +1,96 @@
 //! The ways in which a request ends: answered, rejected, overdue, cancelled by its client, or lost with its server.
 
 use super::request::State;
-use super::{REFUSAL, RequestId};
-use crate::apf::{LevelId, Reason};
+use super::{REFUSAL, Request, RequestId, Routes};
+use crate::apf::Reason;
 use crate::cpu::Wake;
-use crate::engine::{Nanos, Time};
+use crate::engine::Time;
 use crate::measure::{Cause, Ending, Failure};
 use crate::sim::client::Answer;
-use crate::sim::plan::Site;
-use crate::sim::workload::Origin;
+use crate::sim::meters::Meters;
+use crate::sim::plan::WRITE_LIMIT;
+use crate::sim::workload::{FiberId, Origin};
 use crate::sim::world::{Event, NONE, World};
 
-/// The handler of a write gives up after this long, whatever the request's deadline.
-const WRITE_LIMIT: Nanos = Nanos::secs(34);
+impl Request<'_> {
+    /// Books its seats, and makes late events pass it by.
+    #[inline(always)]
+    fn retire(&mut self, now: Time, meters: &Meters, routes: &mut Routes) {
+        (self.state, self.deadline) = (State::Free, Time::NEVER);
+        if let Some(seats) = self.seats {
+            routes[self.route].seat_time += meters.seat_time(seats, now);
+        }
+    }
+}
 
 impl World<'_> {
     /// The handler returns. The caller must then dispatch.
     #[inline(always)]
-    pub fn respond(&mut self, id: RequestId, site: &Site, ending: Ending) {
-        let (now, request) = (self.now(), &self.requests[id]);
-        if let Some(sli) = site.sli {
-            let (handling, total) = (now - request.handled_from.min(now), now - request.arrived);
-            self.meters.sli[sli].observe(now, handling, total, request.counted);
-        }
+    pub fn respond(&mut self, id: RequestId, ending: Ending) {
         self.note_exchange(id, ending);
-        match (self.requests[id].client, ending) {
-            (_, Ending::Cancelled) => {}
-            (NONE, _) => self.running &= self.meters.settle(self.requests[id].counted),
-            (_, Ending::Served) => self.answer(id, Answer::Ok),
-            (_, Ending::GaveUp) => self.answer(id, Answer::TimedOut),
-            (..) => self.answer(id, Answer::Error),
+        let (now, request) = (self.agenda.now(), &mut self.requests[id]);
+        let Request { site, counted, key, route, .. } = *request;
+        if let Some(sli) = site.sli {
+            self.meters.sli[sli].observe(now, now - request.handled_from.min(now), now - request.arrived, counted);
         }
-        if let Some(write) = site.write.as_ref().filter(|_| ending == Ending::Served) {
-            let request = self.requests[id];
-            self.announce(&request, write);
-        }
-        let request = &mut self.requests[id];
+        let client = std::mem::replace(&mut request.client, NONE);
         let instance = &mut self.instances[request.instance as usize];
         instance.list_bytes = instance.list_bytes.wrapping_sub(site.list_bytes);
-        match request.seats.and_then(|seats| instance.apf.finish(now, seats)) {
-            None => self.free_request(id),
-            Some((extra, _)) => {
-                (request.state, request.due, request.deadline) = (State::Lingering, now + extra, Time::NEVER);
-                self.agenda.schedule(request.due, Event::Request(id));
-            }
+        if let Some(seats) = request.seats
+            && let Some(extra) = instance.apf.finish(now, seats).map(|(extra, _)| extra)
+        {
+            (request.state, request.due, request.deadline) = (State::Lingering, now + extra, Time::NEVER);
+            self.agenda.schedule(request.due, Event::Request(id));
+        } else {
+            request.retire(now, &self.meters, &mut self.routes);
+            self.requests.free(id);
+        }
+        match (client, ending) {
+            (_, Ending::Cancelled) => {}
+            (NONE, _) => self.running &= self.meters.settle(counted),
+            (_, Ending::Served) => self.tell(client, Answer::Ok),
+            (_, Ending::GaveUp) => self.tell(client, Answer::TimedOut),
+            (..) => self.tell(client, Answer::Error),
+        }
+        if let Some(write) = site.write.as_ref().filter(|_| matches!(ending, Ending::Served)) {
+            self.announce(write, self.routes[route].interest, key);
         }
     }
 
+    #[inline(never)]
+    pub fn deny(&mut self, id: RequestId) {
+        self.respond(id, Ending::Denied);
+    }
+
     #[inline(always)]
+    fn tell(&mut self, client: FiberId, answer: Answer) {
+        let fiber = &mut self.fibers[client];
+        fiber.call.answer(answer);
+        if fiber.needs_goroutine(client, &mut self.ready) {
+            self.wake_goroutine(client, Wake::Network);
+        }
+    }
+
     fn answer(&mut self, id: RequestId, answer: Answer) {
         let client = std::mem::replace(&mut self.requests[id].client, NONE);
-        self.fibers[client].call.answer(answer);
-        self.resume(client, Wake::Network);
+        self.tell(client, answer);
     }
 
-    #[inline(always)]
     pub fn free_request(&mut self, id: RequestId) {
-        let request = &mut self.requests[id];
-        (request.state, request.deadline) = (State::Free, Time::NEVER);
-        if let Some(seats) = request.seats {
-            self.meters.note_seats(self.plan.sites[request.site as usize].task, seats, self.agenda.now());
-        }
+        self.requests[id].retire(self.agenda.now(), &self.meters, &mut self.routes);
         self.requests.free(id);
     }
 
     /// APF turns a request away, on arrival or from its queue.
-    pub fn reject(&mut self, id: RequestId, level: LevelId, reason: Reason) {
+    #[cold]
+    pub fn reject(&mut self, id: RequestId, reason: Reason) {
         let (now, request) = (self.now(), self.requests[id]);
+        let level = self.routes[request.route].level.expect("only a level rejects");
         let retry_after = self.instances[request.instance as usize].apf.retry_after(now, level);
         self.meters.note_rejection(&request, level, reason, now);
         self.note_exchange(id, Ending::Rejected(reason));
         if request.client != NONE {
-            self.meters.tasks[self.plan.sites[request.site as usize].task].throttled += u64::from(request.counted);
+            self.meters.tasks[request.site.task].throttled += u64::from(request.counted);
             let answer = Answer::TooManyRequests { retry_after_s: retry_after.as_secs() as u8 };
             if reason == Reason::TimeOut {
                 self.answer(id, answer);
@@ -97,7 +116,7 @@ impl World<'_> {
 
     /// At its deadline the client gets a 504, while the handler goes on and keeps its seats.
     pub fn on_overdue(&mut self, id: RequestId) {
-        let (now, site, request) = (self.now(), self.site_of(id), self.requests[id]);
+        let (now, request @ Request { site, .. }) = (self.now(), self.requests[id]);
         // The place may have gone to a request whose own turn is still to come.
         if request.deadline != Time::NEVER
             || !request.executing
@@ -136,7 +155,7 @@ impl World<'_> {
         match request.state {
             State::Queued(waiter) => {
                 instance.apf.cancel(now, waiter);
-                self.reject(id, waiter.level(), Reason::TimeOut);
+                self.reject(id, Reason::TimeOut);
                 return self.dispatch(request.instance);
             }
             State::Cpu(ticket) => {
@@ -150,7 +169,7 @@ impl World<'_> {
             _ => {}
         }
         if request.executing {
-            self.respond(id, self.site_of(id), ending);
+            self.respond(id, ending);
             self.dispatch(request.instance);
         } else {
             self.free_request(id);
@@ -183,7 +202,7 @@ impl World<'_> {
     pub fn close_requests(&mut self) {
         let now = self.now();
         for id in self.requests.slots() {
-            let (site, request) = (self.site_of(id), self.requests[id]);
+            let request @ Request { site, .. } = self.requests[id];
             let handling = now - request.handled_from.min(now);
             match (request.state, site.sli) {
                 (State::Free, _) => continue,
@@ -193,7 +212,9 @@ impl World<'_> {
                 }
                 _ => {}
             }
-            request.seats.inspect(|&seats| self.meters.note_seats(site.task, seats, now));
+            if let Some(seats) = request.seats {
+                self.routes[request.route].seat_time += self.meters.seat_time(seats, now);
+            }
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use crate::apf::{ADJUSTMENT_PERIOD, Controller, WatchCounts};
 use crate::cpu::SharedCpu;
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Agenda, Key, Nanos, Time};
 use crate::kube::RequestInfo;
 use crate::sim::plan::cost::IDLE_CORES;
-use crate::sim::workload::{ReplicaId, draw_phases};
+use crate::sim::workload::{Draw, FiberId, draw_phases};
 use crate::sim::world::{Event, NONE, World};
 
 pub struct Instance {
@@ -18,8 +18,21 @@ pub struct Instance {
     pub up_since: Option<Time>,
     /// Stored bytes of the lists that it is answering.
     pub list_bytes: u64,
+    /// Of the window's operations.
+    pub attempts: u64,
     starts_at: Time,
     next_adjustment: Time,
+}
+
+impl Instance {
+    /// Must follow every call to its CPU.
+    #[inline(always)]
+    pub fn arm(&mut self, id: u32, agenda: &mut Agenda<Event>) {
+        if self.cpu.next_deadline() < self.alarm {
+            self.alarm = self.cpu.next_deadline();
+            agenda.schedule(self.alarm, Event::ServerCpu(id));
+        }
+    }
 }
 
 impl World<'_> {
@@ -40,6 +53,7 @@ impl World<'_> {
                 watches: WatchCounts::default(),
                 up_since: Some(now),
                 list_bytes: 0,
+                attempts: 0,
                 starts_at: Time::NEVER,
                 next_adjustment,
             });
@@ -137,13 +151,8 @@ impl World<'_> {
         }
     }
 
-    #[inline(always)]
     pub fn arm_server_cpu(&mut self, id: u32) {
-        let instance = &mut self.instances[id as usize];
-        if instance.cpu.next_deadline() < instance.alarm {
-            instance.alarm = instance.cpu.next_deadline();
-            self.agenda.schedule(instance.alarm, Event::ServerCpu(id));
-        }
+        self.instances[id as usize].arm(id, &mut self.agenda);
     }
 
     /// The instance at `position`, from 0 to 1, among those that are up, by their weights.
@@ -161,12 +170,14 @@ impl World<'_> {
     }
 
     /// A replica keeps its connection until that breaks, or until the server tells it to go away.
-    #[inline(always)]
-    pub fn connection(&mut self, replica: ReplicaId, key: impl Fn() -> Key) -> u32 {
-        let chance = self.plan.model.apiserver.goaway_chance;
-        if self.replicas[replica as usize].instance == NONE || chance > 0.0 && key().unit() < chance {
-            self.replicas[replica as usize].instance = self.pick_instance(key().child(0).unit());
+    #[cold]
+    pub fn reconnect(&mut self, fiber: FiberId) {
+        let fiber = &self.fibers[fiber];
+        let key = Draw::Connection.of(fiber.key_at(fiber.pc)).child(fiber.call.retries.into());
+        if self.replicas[fiber.replica as usize].instance == NONE
+            || key.unit() < self.plan.model.apiserver.goaway_chance
+        {
+            self.replicas[fiber.replica as usize].instance = self.pick_instance(key.child(0).unit());
         }
-        self.replicas[replica as usize].instance
     }
 }

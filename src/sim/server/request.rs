@@ -1,11 +1,16 @@
 //! An attempt's way through the server, along the stages of its site.
 
-use crate::apf::{Admission, Interest, Seats, Waiter};
+use std::hint::cold_path;
+
+use super::Instance;
+use super::routes::{RouteId, Routes};
+use crate::apf::{Admission, Seats, Waiter};
 use crate::cpu::Ticket;
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Agenda, Key, Nanos, Time};
 use crate::measure::{Cause, Ending};
 use crate::sim::client::Answer;
-use crate::sim::plan::{Site, SiteId, Stage};
+use crate::sim::meters::Meters;
+use crate::sim::plan::{Site, Stage};
 use crate::sim::workload::{Blocked, Draw, FiberId, Origin, Pause};
 use crate::sim::world::{Event, NONE, World};
 
@@ -15,8 +20,9 @@ pub type RequestId = u32;
 pub const REFUSAL: Nanos = Nanos::micros(200);
 
 #[derive(Clone, Copy)]
-pub struct Request {
-    pub site: SiteId,
+#[repr(align(64))]
+pub struct Request<'a> {
+    pub site: &'a Site<'a>,
     pub instance: u32,
     /// [`NONE`] once the client has had a 504. The handler goes on regardless.
     pub client: FiberId,
@@ -31,8 +37,8 @@ pub struct Request {
     pub due: Time,
     /// When its wait limit passes.
     pub deadline: Time,
-    pub flow: u32,
-    pub interest: Interest,
+    /// [`NONE`] until the server has read it.
+    pub route: RouteId,
     /// When the server first saw it.
     pub arrived: Time,
     /// When it left APF and the webhooks behind, so that the SLI's clock started.
@@ -42,6 +48,7 @@ pub struct Request {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 pub enum State {
     Free,
     Running,
@@ -53,7 +60,7 @@ pub enum State {
     Lingering,
 }
 
-impl Request {
+impl Request<'_> {
     /// What its client is waiting for.
     pub fn cause(&self) -> Cause {
         match self.state {
@@ -63,149 +70,141 @@ impl Request {
             _ => Cause::ServerRunQueue,
         }
     }
+
+    #[inline(always)]
+    fn delay(&mut self, id: RequestId, time: Nanos, cause: Cause, agenda: &mut Agenda<Event>) {
+        (self.state, self.due) = (State::Timer(cause), agenda.now() + time);
+        agenda.schedule(self.due, Event::Request(id));
+    }
+
+    /// Its handler starts.
+    #[inline(always)]
+    fn begin(&mut self, seats: Option<Seats>, now: Time, instance: &mut Instance, meters: &mut Meters) {
+        (self.executing, self.seats, self.handled_from) = (true, seats, now);
+        if self.site.list_bytes > 0 {
+            instance.list_bytes = instance.list_bytes.wrapping_add(self.site.list_bytes);
+            meters.note_list_bytes(self.instance, instance.list_bytes);
+        }
+    }
+
+    /// Begins a stage that needs no more than the server's CPU or a timer. Returns whether it is over already.
+    #[inline(never)]
+    fn enter(&mut self, id: RequestId, stage: &Stage, instance: &mut Instance, agenda: &mut Agenda<Event>) -> bool {
+        let (now, Self { key, row, stage: position, .. }) = (agenda.now(), *self);
+        let ticket = match stage {
+            Stage::HandOff => {
+                instance.cpu.hand_off(now, id, || Draw::HandOff.of(key).child(position.into()).exponential())
+            }
+            &Stage::Allocate(bytes) => {
+                instance.cpu.allocate(now, bytes);
+                None
+            }
+            Stage::Cpu(work) => Some(instance.cpu.run(now, id, work.draw(Draw::Cpu.of(key), row))),
+            Stage::WebhookDelay(delay) => {
+                self.handled_from = Time::NEVER;
+                self.delay(id, delay.draw(Draw::Webhook.of(key), row), Cause::ServerWebhook, agenda);
+                return false;
+            }
+            _ => unreachable!("the other stages need the whole world"),
+        };
+        self.state = ticket.map_or(State::Running, State::Cpu);
+        instance.arm(self.instance, agenda);
+        ticket.is_none()
+    }
+
+    /// Asks APF for seats. None if it needs none.
+    #[inline(always)]
+    fn ask(&mut self, id: RequestId, now: Time, instance: &mut Instance, routes: &mut Routes) -> Option<Admission> {
+        let route;
+        (self.route, route) = routes.find(self.site, self.replica, &instance.apf);
+        self.arrived = now;
+        route.attempts += u32::from(self.counted);
+        instance.attempts += u64::from(self.counted);
+        let level = route.level?;
+        let watchers = if self.site.demand.notifies { instance.watches.count(route.interest) } else { 0 };
+        let work = self.site.demand.work(instance.apf.level_max_seats(level), watchers);
+        let admission = instance.apf.arrive(now, level, route.hand(), work, id);
+        route.unqueued += u32::from(self.counted && matches!(admission, Admission::Running(_)));
+        Some(admission)
+    }
 }
 
 impl<'a> World<'a> {
     /// Sends one attempt of a fiber's call.
     #[inline(always)]
     pub fn send(&mut self, client: FiberId, site: &'a Site) -> Pause {
-        let (now, fiber) = (self.now(), &self.fibers[client]);
-        let (key, retries, replica) = (fiber.key_at(fiber.pc), fiber.call.retries, fiber.replica);
+        let replica = self.fibers[client].replica as usize;
+        if self.replicas[replica].instance == NONE || self.plan.model.apiserver.goaway_chance > 0.0 {
+            self.reconnect(client);
+        }
+        let (now, fiber, replica) = (self.agenda.now(), &mut self.fibers[client], &self.replicas[replica]);
+        let instance = replica.instance;
         self.meters.tasks[site.task].attempts += u64::from(fiber.counted);
-        let instance = self.connection(replica, || Draw::Connection.of(key).child(retries.into()));
         if instance == NONE {
-            self.fibers[client].call.answer(Answer::Refused);
+            cold_path();
+            fiber.call.answer(Answer::Refused);
             return self.sleep(client, REFUSAL, Cause::ServerWait);
         }
-        let fiber = &mut self.fibers[client];
         let id = self.requests.insert(Request {
-            site: fiber.call.site,
+            site,
             instance,
             client,
-            replica: self.replicas[replica as usize].index,
+            replica: replica.index,
             counted: fiber.counted,
-            key,
+            key: fiber.key_at(fiber.pc),
             row: fiber.row,
             stage: 0,
             state: State::Running,
             due: now,
             deadline: Time::NEVER,
-            flow: NONE,
-            interest: Interest::default(),
+            route: NONE,
             arrived: now,
             handled_from: Time::NEVER,
             executing: false,
             seats: None,
         });
         (fiber.blocked, fiber.call.instance) = (Blocked::Request(id), instance);
-        self.meters.instances[instance as usize].attempts += u64::from(fiber.counted);
-        self.proceed(id, site);
+        self.proceed(id);
         self.dispatch(instance);
         Pause::Yield
     }
 
-    #[inline(always)]
-    pub fn site_of(&self, id: RequestId) -> &'a Site<'a> {
-        &self.plan.sites[self.requests[id].site as usize]
-    }
-
     /// Goes through stages until one takes time. The caller must then dispatch.
     #[inline(always)]
-    fn proceed(&mut self, id: RequestId, site: &'a Site) {
+    fn proceed(&mut self, id: RequestId) {
+        let (now, request) = (self.agenda.now(), &mut self.requests[id]);
+        let (site, instance) = (request.site, &mut self.instances[request.instance as usize]);
+        let mut needs_wait_limit = false;
         loop {
-            let request = &mut self.requests[id];
             let stage = &site.path[request.stage as usize];
             request.stage += 1;
-            let goes_on = match stage {
-                Stage::Admit => self.admit(id, site),
-                Stage::Wait(wait) => {
-                    let time = wait.draw(request.key, request.row);
-                    self.delay(id, time, Cause::ServerWait)
+            // Tests in turn predict better than a jump table.
+            if let Stage::Respond = stage {
+                return self.respond(id, Ending::Served);
+            } else if let Stage::Admit = stage {
+                needs_wait_limit = true;
+                match request.ask(id, now, instance, &mut self.routes) {
+                    None => request.begin(None, now, instance, &mut self.meters),
+                    Some(Admission::Running(seats)) => request.begin(Some(seats), now, instance, &mut self.meters),
+                    Some(Admission::Queued(waiter)) => break request.state = State::Queued(waiter),
+                    Some(Admission::Rejected(reason)) => return self.reject(id, reason),
                 }
-                Stage::Respond => return self.respond(id, site, Ending::Served),
-                other => self.enter(id, other),
-            };
-            if !goes_on {
-                return;
+            } else if let Stage::Wait(wait) = stage {
+                let time = wait.draw(request.key, request.row);
+                needs_wait_limit &= time >= site.safe_wait;
+                break request.delay(id, time, Cause::ServerWait, &mut self.agenda);
+            } else {
+                cold_path();
+                match *stage {
+                    Stage::Deny => return self.deny(id),
+                    Stage::Webhook(hook) => break self.call_webhook(id, hook),
+                    _ if request.enter(id, stage, instance, &mut self.agenda) => {}
+                    _ => break,
+                }
             }
         }
-    }
-
-    /// Returns whether the stage is over already.
-    #[inline(never)]
-    fn enter(&mut self, id: RequestId, stage: &Stage) -> bool {
-        let (now, request) = (self.now(), &mut self.requests[id]);
-        let Request { key, row, instance, stage: position, .. } = *request;
-        let cpu = &mut self.instances[instance as usize].cpu;
-        let ticket = match stage {
-            Stage::Admit | Stage::Wait(_) | Stage::Respond => unreachable!("handled inline"),
-            Stage::Deny => {
-                self.respond(id, self.site_of(id), Ending::Denied);
-                return false;
-            }
-            Stage::HandOff => cpu.hand_off(now, id, || Draw::HandOff.of(key).child(position.into()).exponential()),
-            &Stage::Allocate(bytes) => {
-                cpu.allocate(now, bytes);
-                None
-            }
-            Stage::Cpu(work) => Some(cpu.run(now, id, work.draw(Draw::Cpu.of(key), row))),
-            Stage::WebhookDelay(delay) => {
-                request.handled_from = Time::NEVER;
-                return self.delay(id, delay.draw(Draw::Webhook.of(key), row), Cause::ServerWebhook);
-            }
-            &Stage::Webhook(hook) => return self.call_webhook(id, hook),
-        };
-        request.state = ticket.map_or(State::Running, State::Cpu);
-        self.arm_server_cpu(instance);
-        ticket.is_none()
-    }
-
-    #[inline(always)]
-    fn delay(&mut self, id: RequestId, time: Nanos, cause: Cause) -> bool {
-        let request = &mut self.requests[id];
-        (request.state, request.due) = (State::Timer(cause), self.agenda.now() + time);
-        self.agenda.schedule(request.due, Event::Request(id));
-        false
-    }
-
-    /// Returns whether it may run at once.
-    #[inline(always)]
-    fn admit(&mut self, id: RequestId, site: &Site) -> bool {
-        let Request { site: site_id, replica, counted, instance, .. } = self.requests[id];
-        let (now, route) = (self.now(), self.route(site_id, replica, counted));
-        let deadline = self.set_timeout(site.wait_limit, id);
-        let request = &mut self.requests[id];
-        (request.arrived, request.deadline, request.flow, request.interest) =
-            (now, deadline, route.flow, route.interest);
-        if route.flow == NONE {
-            self.begin(id, site, None);
-            return true;
-        }
-        let instance = &mut self.instances[instance as usize];
-        let watchers = if site.demand.notifies { instance.watches.count(route.interest) } else { 0 };
-        let work = site.demand.work(instance.apf.level_max_seats(route.level), watchers);
-        match instance.apf.arrive(now, route.level, self.routes.hand(&route), work, id) {
-            Admission::Running(seats) => {
-                self.begin(id, site, Some(seats));
-                return true;
-            }
-            Admission::Queued(waiter) => request.state = State::Queued(waiter),
-            Admission::Rejected(reason) => self.reject(id, route.level, reason),
-        }
-        false
-    }
-
-    #[inline(always)]
-    fn begin(&mut self, id: RequestId, site: &Site, seats: Option<Seats>) {
-        let (now, request) = (self.now(), &mut self.requests[id]);
-        (request.executing, request.seats, request.handled_from) = (true, seats, now);
-        if let Some(seats) = seats.filter(|_| request.counted) {
-            self.meters.levels[seats.level().index()].waits.record(now - request.arrived);
-        }
-        if site.list_bytes > 0 {
-            let in_flight = &mut self.instances[request.instance as usize].list_bytes;
-            *in_flight = in_flight.wrapping_add(site.list_bytes);
-            self.meters.note_list_bytes(request.instance, *in_flight);
+        if needs_wait_limit {
+            self.requests[id].deadline = self.set_timeout(site.wait_limit, id);
         }
     }
 
@@ -213,15 +212,20 @@ impl<'a> World<'a> {
     #[inline(always)]
     pub fn dispatch(&mut self, instance: u32) {
         while let Some((id, seats)) = self.instances[instance as usize].apf.poll_dispatch() {
+            cold_path();
             self.run_dispatched(id, seats);
         }
     }
 
     #[inline(never)]
     fn run_dispatched(&mut self, id: RequestId, seats: Seats) {
-        self.charge_client(id);
-        self.begin(id, self.site_of(id), Some(seats));
-        self.proceed(id, self.site_of(id));
+        let (now, request) = (self.agenda.now(), &mut self.requests[id]);
+        self.fibers[request.client].charge(Cause::ApfQueue, now);
+        if request.counted {
+            self.meters.levels[seats.level().index()].waits.record(now - request.arrived);
+        }
+        request.begin(Some(seats), now, &mut self.instances[request.instance as usize], &mut self.meters);
+        self.proceed(id);
     }
 
     /// The running and the throttled time of the work or hand-off that the request is in.
@@ -232,7 +236,6 @@ impl<'a> World<'a> {
     }
 
     /// Books the time that the request has spent in its present state.
-    #[inline(always)]
     pub fn charge_client(&mut self, id: RequestId) {
         let request = &self.requests[id];
         if request.client != NONE {
@@ -242,16 +245,19 @@ impl<'a> World<'a> {
 
     #[inline(always)]
     pub fn on_request_timer(&mut self, id: RequestId) {
-        let (now, request) = (self.now(), &mut self.requests[id]);
+        let (now, request) = (self.agenda.now(), &mut self.requests[id]);
         let instance = request.instance;
         match request.state {
             _ if request.due != now => return,
-            State::Timer(_) => {
+            State::Timer(cause) => {
                 request.handled_from = request.handled_from.min(now);
-                self.charge_client(id);
-                self.proceed(id, self.site_of(id));
+                if request.client != NONE {
+                    self.fibers[request.client].charge(cause, now);
+                }
+                self.proceed(id);
             }
             State::Lingering => {
+                cold_path();
                 request.seats.inspect(|&seats| self.instances[instance as usize].apf.release(now, seats));
                 self.free_request(id);
             }
@@ -272,14 +278,14 @@ impl<'a> World<'a> {
                 let parts = [(Cause::ServerCpu, done.cpu), (Cause::ServerCfsThrottled, done.throttled)];
                 self.fibers[client].charge_parts(parts, Cause::ServerRunQueue, now);
             }
-            self.proceed(done.owner, self.site_of(done.owner));
+            self.proceed(done.owner);
             self.dispatch(instance);
         }
         self.instances[instance as usize].alarm = Time::NEVER;
         self.arm_server_cpu(instance);
     }
 
-    fn call_webhook(&mut self, id: RequestId, hook: usize) -> bool {
+    fn call_webhook(&mut self, id: RequestId, hook: usize) {
         let (task, timeout) = (self.plan.model.webhooks[hook].task, self.plan.webhook_timeouts[hook]);
         let key = Draw::Webhook.of(self.requests[id].key).child(hook as u64);
         self.requests[id].handled_from = Time::NEVER;
@@ -287,16 +293,16 @@ impl<'a> World<'a> {
             Ok(callee) => self.requests[id].state = State::Webhook(callee),
             Err(_) => self.on_webhook_answer(id, false),
         }
-        false
     }
 
     /// The request goes on at its own event, since the webhook's side may be in the middle of anything.
     pub fn on_webhook_answer(&mut self, id: RequestId, admitted: bool) {
-        let (site, request) = (self.site_of(id), &mut self.requests[id]);
+        let request = &mut self.requests[id];
+        let site = request.site;
         let Stage::Webhook(hook) = site.path[request.stage as usize - 1] else { unreachable!("it called a webhook") };
         if !admitted && !self.plan.model.webhooks[hook].fail_open {
             request.stage = site.path.len() as u32 - 1;
         }
-        self.delay(id, if admitted { Nanos::ZERO } else { REFUSAL }, Cause::ServerWebhook);
+        request.delay(id, if admitted { Nanos::ZERO } else { REFUSAL }, Cause::ServerWebhook, &mut self.agenda);
     }
 }

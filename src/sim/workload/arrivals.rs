@@ -1,9 +1,10 @@
 //! When operations arrive.
 
-use super::{DeskId, Draw, Fiber, FiberId, Life, Origin};
-use crate::engine::{Key, Nanos, Time};
+use super::{Desk, DeskId, Draw, Fiber, FiberId, Life, Origin};
+use crate::engine::{Agenda, Key, Nanos, Time};
 use crate::measure::Failure;
-use crate::scenario::{Arrival, Job, TaskId};
+use crate::scenario::{Arrival, TaskId};
+use crate::sim::plan::TaskPlan;
 use crate::sim::server::REFUSAL;
 use crate::sim::world::{Event, World};
 
@@ -15,16 +16,22 @@ pub struct LoopClient {
     pub due: Time,
 }
 
-fn is_open(job: &Job, at: Time) -> bool {
-    job.start.is_none_or(|start| start <= at) && job.stop.is_none_or(|stop| at < stop)
+impl Desk<'_> {
+    #[inline(always)]
+    fn schedule(&mut self, id: DeskId, at: Time, agenda: &mut Agenda<Event>) {
+        self.next_arrival = at;
+        if at < Time::NEVER {
+            agenda.schedule(at, Event::Arrival(id));
+        }
+    }
 }
 
 impl World<'_> {
     /// Begins a desk's own arrivals. A `warm` replica was already running when the simulation began.
     pub fn start_arrivals(&mut self, desk_id: DeskId, warm: bool) {
         let (now, desk) = (self.now(), &mut self.desks[desk_id as usize]);
-        let task = &self.plan.tasks[desk.task as usize];
-        let Some((job, arrival)) = task.job.and_then(|job| Some((job, job.arrival.as_ref()?))) else { return };
+        let task = desk.task;
+        let Some((job, arrival)) = task.job.zip(task.arrival) else { return };
         let from = job.start.map_or(now, |start| start.max(now));
         let draws_phase = warm && job.start.is_none();
         let phase = Draw::Gap.of(desk.next_key());
@@ -48,12 +55,8 @@ impl World<'_> {
         self.schedule_arrival(desk_id, first);
     }
 
-    #[inline(always)]
     pub fn schedule_arrival(&mut self, desk: DeskId, at: Time) {
-        self.desks[desk as usize].next_arrival = at;
-        if at < Time::NEVER {
-            self.agenda.schedule(at, Event::Arrival(desk));
-        }
+        self.desks[desk as usize].schedule(desk, at, &mut self.agenda);
     }
 
     #[inline(always)]
@@ -62,24 +65,31 @@ impl World<'_> {
         if desk.next_arrival != now {
             return;
         }
-        desk.next_arrival = Time::NEVER;
-        let task = &self.plan.tasks[desk.task as usize];
-        let Some(job) = task.job else { return self.start_round(desk_id) };
-        let (count, next) = match job.arrival {
-            _ if !is_open(job, now) => return,
-            Some(Arrival::Poisson { .. }) => {
-                // The gap's own stream, so that it can be drawn while the operation is being set up.
-                (1, task.rate.after(now, desk.key.child(!desk.arrivals).exponential()))
-            }
-            Some(Arrival::Every { interval, batch }) => (batch, now + interval),
-            Some(Arrival::Once { count }) => (count, Time::NEVER),
-            _ => return,
+        let task = desk.task;
+        let Some(Arrival::Poisson { .. }) = task.arrival.filter(|_| now < task.open.end) else {
+            return self.on_timetable(desk_id);
         };
-        self.schedule_arrival(desk_id, next);
+        // The gap has its own stream, so that it can be drawn while the operation is being set up.
+        let next = task.rate.after(now, desk.key.child(!desk.arrivals).exponential());
+        let operation = Fiber::new(task, desk_id, desk.replica, desk.next_key(), now, self.meters.in_window);
+        desk.schedule(desk_id, next, &mut self.agenda);
+        self.submit(operation, task.timeout).ok();
+    }
+
+    /// An arrival at a fixed time, or the turn of a lease.
+    #[inline(never)]
+    fn on_timetable(&mut self, desk: DeskId) {
+        let (now, task) = (self.now(), self.desks[desk as usize].task);
+        let (count, next) = match task.arrival {
+            Some(_) if now >= task.open.end => (0, Time::NEVER),
+            Some(&Arrival::Every { interval, batch }) => (batch, now + interval),
+            Some(&Arrival::Once { count }) => (count, Time::NEVER),
+            _ => return self.start_round(desk),
+        };
+        self.schedule_arrival(desk, next);
         for _ in 0..count {
-            let key = self.desks[desk_id as usize].next_key();
-            let id = self.create(desk_id, key);
-            self.submit_own(id);
+            let key = self.desks[desk as usize].next_key();
+            self.submit_own(self.create(desk, key));
             if !self.running {
                 return;
             }
@@ -96,31 +106,29 @@ impl World<'_> {
 
     #[inline(always)]
     fn send_next(&mut self, client: u32) {
-        let LoopClient { desk, key, .. } = self.loop_clients[client as usize];
-        let task = &self.plan.tasks[self.desks[desk as usize].task as usize];
-        let replica = &self.replicas[self.desks[desk as usize].replica as usize];
-        let Some(job) = task.job.filter(|job| replica.life == Life::Active && is_open(job, self.now())) else { return };
-        self.loop_clients[client as usize].key = Draw::Successor.of(key);
-        let id = self.create(desk, key);
-        self.fibers[id].origin = Origin::LoopClient(client);
-        if self.submit(id, task.timeout).is_err() {
-            self.pause_loop(client, think_time(job, key).max(REFUSAL));
+        let state = &mut self.loop_clients[client as usize];
+        let (desk, key) = (state.desk, state.key);
+        let Desk { task, replica, .. } = self.desks[desk as usize];
+        if self.replicas[replica as usize].life != Life::Active || self.agenda.now() >= task.open.end {
+            return;
+        }
+        state.key = Draw::Successor.of(key);
+        let mut operation = self.create(desk, key);
+        operation.origin = Origin::LoopClient(client);
+        if self.submit(operation, task.timeout).is_err() {
+            self.pause_loop(client, think_time(task, key).max(REFUSAL));
         }
     }
 
     /// A loop's operation has just been closed.
-    #[inline(always)]
+    #[inline(never)]
     pub fn think(&mut self, client: u32, ended: FiberId, result: Result<(), Failure>) {
-        let Fiber { task, desk, replica, key, arrived, .. } = self.fibers[ended];
-        if self.desks[desk as usize].waiting.first().is_some() {
-            self.start_waiting(desk);
-        }
-        let think = self.plan.tasks[task as usize].job.map_or(Nanos::ZERO, |job| think_time(job, key));
+        let Fiber { task, key, arrived, .. } = self.fibers[ended];
         // Even a failure that needs no round trip takes some time, or the loop would never let time pass.
-        let think = if result.is_err() && arrived == self.now() { think.max(REFUSAL) } else { think };
+        let least = if result.is_err() && arrived == self.now() { REFUSAL } else { Nanos::ZERO };
+        let think = think_time(task, key).max(least);
         // A goroutine gives up its P before the next request can come.
-        let at_once = think == Nanos::ZERO && self.replicas[replica as usize].process.is_none();
-        if at_once { self.send_next(client) } else { self.pause_loop(client, think) }
+        if think == Nanos::ZERO && !task.has_process { self.send_next(client) } else { self.pause_loop(client, think) }
     }
 
     fn pause_loop(&mut self, client: u32, time: Nanos) {
@@ -130,7 +138,7 @@ impl World<'_> {
     }
 
     pub fn schedule_trace_row(&mut self, task: TaskId) {
-        if let Some(Arrival::Trace(rows)) = self.plan.tasks[task].job.and_then(|job| job.arrival.as_ref()) {
+        if let Some(Arrival::Trace(rows)) = self.plan.tasks[task].arrival {
             let (now, next) = (self.now(), &mut self.posts[task].next_row);
             *next += rows[*next..].iter().take_while(|row| row.at < now).count();
             if let Some(row) = rows.get(*next) {
@@ -141,7 +149,7 @@ impl World<'_> {
 
     pub fn on_trace_row(&mut self, task: u32) {
         let task = task as usize;
-        let Some(Arrival::Trace(rows)) = self.plan.tasks[task].job.and_then(|job| job.arrival.as_ref()) else { return };
+        let Some(Arrival::Trace(rows)) = self.plan.tasks[task].arrival else { return };
         let next = &mut self.posts[task].next_row;
         let row = std::mem::replace(next, *next + 1);
         self.arrive_from_outside(task, rows[row].replica, row as u32);
@@ -154,17 +162,17 @@ impl World<'_> {
         let desk = &mut self.desks[desk_id as usize];
         let key = desk.next_key();
         let listening = self.replicas[desk.replica as usize].life == Life::Active;
-        if listening && self.running && self.plan.tasks[task].job.is_some_and(|job| is_open(job, self.now())) {
-            let id = self.create(desk_id, key);
-            self.fibers[id].row = row;
-            self.submit_own(id);
+        if listening && self.running && self.plan.tasks[task].open.contains(&self.now()) {
+            let mut operation = self.create(desk_id, key);
+            operation.row = row;
+            self.submit_own(operation);
         }
     }
 }
 
 #[inline(always)]
-fn think_time(job: &Job, key: Key) -> Nanos {
-    match &job.arrival {
+fn think_time(task: &TaskPlan, key: Key) -> Nanos {
+    match task.arrival {
         Some(Arrival::Closed { think, .. }) if !think.is_zero() => think.draw(Draw::Gap.of(key), 0),
         _ => Nanos::ZERO,
     }

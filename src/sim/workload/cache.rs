@@ -24,7 +24,7 @@ impl World<'_> {
             }
         };
         if fiber.counted {
-            let tally = &mut self.meters.caches[fiber.task as usize];
+            let tally = &mut self.meters.caches[fiber.task.id];
             (if hit { &mut tally.hits } else { &mut tally.misses }).0 += 1.0;
         }
         hit

@@ -5,14 +5,16 @@ use crate::cpu::{Goroutine, Job, Wake};
 use crate::engine::{Key, Nanos, Slab, Time};
 use crate::measure::{Cause, Failure, Spent};
 use crate::sim::client::Call;
+use crate::sim::plan::{Instruction, TaskPlan};
 use crate::sim::server::RequestId;
 use crate::sim::world::{Event, MAX_IN_PROGRESS, NONE, World};
 
 pub type FiberId = u32;
 
 #[derive(Clone, Copy)]
-pub struct Fiber {
-    pub task: u32,
+#[repr(align(64))]
+pub struct Fiber<'a> {
+    pub task: &'a TaskPlan<'a>,
     pub desk: DeskId,
     pub replica: ReplicaId,
     pub origin: Origin,
@@ -59,6 +61,7 @@ pub enum Origin {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Blocked {
     /// It is running, or it has ended.
     No,
@@ -80,7 +83,8 @@ pub enum Blocked {
 pub enum Pause {
     /// It is blocked, or it has ended.
     Yield,
-    Compute(Job),
+    /// It is at a CPU step.
+    Compute,
 }
 
 /// A value, or the pause that must pass before the same instruction is tried again.
@@ -108,9 +112,9 @@ impl Draw {
     }
 }
 
-impl Fiber {
+impl<'a> Fiber<'a> {
     #[inline(always)]
-    pub fn new(task: u32, desk: DeskId, replica: ReplicaId, key: Key, now: Time, counted: bool) -> Self {
+    pub fn new(task: &'a TaskPlan<'a>, desk: DeskId, replica: ReplicaId, key: Key, now: Time, counted: bool) -> Self {
         Self {
             task,
             desk,
@@ -128,7 +132,7 @@ impl Fiber {
             arrived: now,
             deadline: Time::NEVER,
             due: now,
-            call: Call::NONE,
+            call: Call::none(),
             returned: None,
             branches: Chain::EMPTY,
             branches_started: 0,
@@ -137,6 +141,26 @@ impl Fiber {
             spent: Spent::default(),
             accounted: now,
         }
+    }
+
+    #[inline(always)]
+    pub fn instruction(&self) -> &'a Instruction<'a> {
+        &self.task.program[self.pc as usize]
+    }
+
+    /// Moves past the CPU step that it is at, if it is at one, and returns the work.
+    #[inline(always)]
+    pub fn take_job(&mut self) -> Job {
+        let &Instruction::Cpu { work, per_item, alloc } = self.instruction() else { return Job::default() };
+        let work = work.draw(self.key_at(self.pc), self.row);
+        self.pc += 1;
+        Job { work: if per_item > Nanos::ZERO { work + per_item.scaled(self.items.into()) } else { work }, alloc }
+    }
+
+    /// Calls off its time-outs, which may otherwise hit the next fiber in its place.
+    #[inline(always)]
+    pub fn retire(&mut self) {
+        (self.blocked, self.deadline) = (Blocked::No, Time::NEVER);
     }
 
     /// Books the time since the last booking. Since nothing else adds time, the causes add up to the latency.
@@ -176,58 +200,48 @@ impl Chain {
         (self.first != NONE).then_some(self.first)
     }
 
-    pub fn iter(self, fibers: &Slab<Fiber>) -> impl Iterator<Item = FiberId> {
-        std::iter::successors(self.first(), |&id| Some(fibers[id].next).filter(|&next| next != NONE))
-    }
-
     pub fn last(self) -> Option<FiberId> {
         (self.last != NONE).then_some(self.last)
     }
 
     #[inline(always)]
-    #[must_use]
-    pub fn with(self, id: FiberId, fibers: &mut Slab<Fiber>) -> Self {
-        (fibers[id].previous, fibers[id].next) = (self.last, NONE);
-        if self.last == NONE {
-            return Self { first: id, last: id };
-        }
-        fibers[self.last].next = id;
-        Self { last: id, ..self }
+    pub fn push(&mut self, id: FiberId, fibers: &mut Slab<Fiber>) {
+        let fiber = &mut fibers[id];
+        (fiber.previous, fiber.next) = (self.last, NONE);
+        *(if self.last == NONE { &mut self.first } else { &mut fibers[self.last].next }) = id;
+        self.last = id;
     }
 
     #[inline(always)]
-    #[must_use]
-    pub fn without(mut self, id: FiberId, fibers: &mut Slab<Fiber>) -> Self {
+    pub fn remove(&mut self, id: FiberId, fibers: &mut Slab<Fiber>) {
         let Fiber { previous, next, .. } = fibers[id];
         *(if previous == NONE { &mut self.first } else { &mut fibers[previous].next }) = next;
         *(if next == NONE { &mut self.last } else { &mut fibers[next].previous }) = previous;
-        self
     }
 }
 
-impl World<'_> {
+impl<'a> World<'a> {
     #[inline(always)]
-    pub fn add_fiber(&mut self, fiber: Fiber) -> FiberId {
+    pub fn add_fiber(&mut self, fiber: Fiber<'a>) -> FiberId {
         let id = self.fibers.insert(fiber);
         if id as usize >= MAX_IN_PROGRESS {
-            self.stop_overwhelmed(fiber.task);
+            self.stop_overwhelmed(fiber.task.id);
         }
         id
     }
 
     #[cold]
-    fn stop_overwhelmed(&mut self, task: u32) {
-        let name = &self.plan.model.tasks[task as usize].name;
+    fn stop_overwhelmed(&mut self, task: usize) {
+        let name = &self.plan.model.tasks[task].name;
         self.stop(format!(
-            "{MAX_IN_PROGRESS} operations were in progress when another of {name} arrived; lower the load, or give \
+            "a million operations were in progress when another of {name} arrived; lower the load, or give \
              the task a `timeout`"
         ));
     }
 
     #[inline(always)]
     pub fn free_fiber(&mut self, id: FiberId) {
-        let fiber = &mut self.fibers[id];
-        (fiber.blocked, fiber.deadline, fiber.call.deadline) = (Blocked::No, Time::NEVER, Time::NEVER);
+        self.fibers[id].retire();
         self.fibers.free(id);
     }
 
@@ -303,8 +317,7 @@ impl World<'_> {
                 while let Some(branch) = self.fibers[id].branches.first() {
                     self.interrupt(branch, why);
                     self.end_call(branch);
-                    self.fibers[id].branches = self.fibers[id].branches.without(branch, &mut self.fibers);
-                    self.free_fiber(branch);
+                    self.drop_branch(id, branch);
                 }
             }
             Blocked::No | Blocked::Ready | Blocked::Waiting | Blocked::Parked(_) | Blocked::Timer(_) => {}

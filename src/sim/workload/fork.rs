@@ -16,7 +16,7 @@ impl World<'_> {
                 parent.pc = fork.join;
                 Ok(())
             }
-            Some(Err(failure)) => Err(self.end(id, Err(failure))),
+            Some(Err(failure)) => Err(self.fail(id, failure)),
             None => {
                 (parent.blocked, parent.branches, parent.branches_started) = (Blocked::Branches, Chain::EMPTY, 0);
                 parent.returned = Some(Ok(()));
@@ -39,18 +39,25 @@ impl World<'_> {
         (branch.arrived, branch.deadline, branch.spent) = (parent.arrived, parent.deadline, *spent);
         (branch.row, branch.items) = (parent.row, parent.items);
         let branch = self.add_fiber(branch);
-        self.fibers[id].branches_started += 1;
-        self.fibers[id].branches = self.fibers[id].branches.with(branch, &mut self.fibers);
+        let mut branches = self.fibers[id].branches;
+        branches.push(branch, &mut self.fibers);
+        (self.fibers[id].branches, self.fibers[id].branches_started) = (branches, number + 1);
         self.resume(branch, Wake::Spawn);
+    }
+
+    pub fn drop_branch(&mut self, id: FiberId, branch: FiberId) {
+        let mut branches = self.fibers[id].branches;
+        branches.remove(branch, &mut self.fibers);
+        self.fibers[id].branches = branches;
+        self.free_fiber(branch);
     }
 
     /// After a failure no more branches start, and the parent fails when those under way have ended.
     #[inline(never)]
     pub fn join(&mut self, id: FiberId, branch: FiberId, result: Result<(), Failure>) {
-        let Instruction::Fork(fork) = self.instruction(id) else { unreachable!("a parent waits at its fork") };
+        let Instruction::Fork(fork) = self.fibers[id].instruction() else { unreachable!("a parent waits at its fork") };
         let (now, spent) = (self.now(), self.fibers[branch].spent);
-        self.fibers[id].branches = self.fibers[id].branches.without(branch, &mut self.fibers);
-        self.free_fiber(branch);
+        self.drop_branch(id, branch);
         let parent = &mut self.fibers[id];
         parent.returned = parent.returned.map(|so_far| so_far.and(result));
         if parent.returned == Some(Ok(())) && parent.branches_started < fork.total {

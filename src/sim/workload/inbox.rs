@@ -81,7 +81,7 @@ impl Inbox {
 
 impl<'a> World<'a> {
     fn job_of(&self, id: FiberId) -> &'a Job {
-        self.plan.tasks[self.fibers[id].task as usize].job.expect("only a task with steps has an inbox")
+        self.fibers[id].task.job.expect("only a task with steps has an inbox")
     }
 
     fn inbox(&mut self, id: FiberId) -> &mut Inbox {
@@ -164,8 +164,7 @@ impl<'a> World<'a> {
 
     fn park(&mut self, id: FiberId, cause: Cause) {
         self.fibers[id].blocked = Blocked::Parked(cause);
-        let desk = &mut self.desks[self.fibers[id].desk as usize];
-        desk.active = desk.active.with(id, &mut self.fibers);
+        self.desks[self.fibers[id].desk as usize].keep(id, &mut self.fibers);
     }
 
     /// Sends a parked operation to the back of the line.

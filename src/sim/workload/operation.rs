@@ -7,17 +7,18 @@ use super::fiber::Chain;
 use super::inbox::Inbox;
 use super::{Blocked, Draw, Fiber, FiberId, Life, Origin, ReplicaId};
 use crate::cpu::Wake;
-use crate::engine::{Key, Time};
+use crate::engine::{Key, Slab, Time};
 use crate::measure::{Cause, Failure};
 use crate::scenario::TaskId;
+use crate::sim::plan::TaskPlan;
 use crate::sim::timeouts::LineId;
 use crate::sim::world::{Event, World};
 
 pub type DeskId = u32;
 
 /// One task on one replica.
-pub struct Desk {
-    pub task: u32,
+pub struct Desk<'a> {
+    pub task: &'a TaskPlan<'a>,
     pub replica: ReplicaId,
     pub key: Key,
     /// How many operations it has drawn keys for, and when the next one arrives.
@@ -27,7 +28,7 @@ pub struct Desk {
     pub held: bool,
     pub busy_workers: u32,
     pub waiting: Chain,
-    /// Every other operation in progress.
+    /// Every other operation in progress, if the replica may stop and will then need to find them.
     pub active: Chain,
     pub extras: Option<Box<Extras>>,
 }
@@ -40,10 +41,10 @@ pub struct Extras {
     pub cached: HashMap<(u32, u32), Entry>,
 }
 
-impl Desk {
-    pub fn new(task: TaskId, replica: ReplicaId, key: Key) -> Self {
+impl<'a> Desk<'a> {
+    pub fn new(task: &'a TaskPlan<'a>, replica: ReplicaId, key: Key) -> Self {
         Self {
-            task: task as u32,
+            task,
             replica,
             key,
             arrivals: 0,
@@ -62,24 +63,45 @@ impl Desk {
         self.key.child(self.arrivals)
     }
 
+    #[inline(always)]
+    pub fn has_free_worker(&self) -> bool {
+        !self.held && self.busy_workers < self.task.workers
+    }
+
+    /// Notes an operation that is not in the line.
+    #[inline(always)]
+    pub fn keep(&mut self, id: FiberId, fibers: &mut Slab<Fiber>) {
+        if self.task.may_halt {
+            self.active.push(id, fibers);
+        }
+    }
+
+    #[inline(never)]
+    fn unlink(&mut self, id: FiberId, was_waiting: bool, fibers: &mut Slab<Fiber>) {
+        if was_waiting {
+            self.waiting.remove(id, fibers);
+        } else if self.task.may_halt {
+            self.active.remove(id, fibers);
+        }
+    }
+
     pub fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_default()
     }
 }
 
-impl World<'_> {
-    /// An operation that arrives now. It must then be submitted.
+impl<'a> World<'a> {
+    /// An operation that arrives now.
     #[inline(always)]
-    pub fn create(&mut self, desk: DeskId, key: Key) -> FiberId {
+    pub fn create(&self, desk: DeskId, key: Key) -> Fiber<'a> {
         let Desk { task, replica, .. } = self.desks[desk as usize];
-        self.add_fiber(Fiber::new(task, desk, replica, key, self.now(), self.meters.in_window))
+        Fiber::new(task, desk, replica, key, self.now(), self.meters.in_window)
     }
 
     /// Submits an operation that nobody waits for.
-    #[inline(always)]
-    pub fn submit_own(&mut self, id: FiberId) {
-        let timeout = self.plan.tasks[self.fibers[id].task as usize].timeout;
-        self.submit(id, timeout).ok();
+    #[inline(never)]
+    pub fn submit_own(&mut self, operation: Fiber<'a>) {
+        self.submit(operation, operation.task.timeout).ok();
     }
 
     /// Submits an operation to a replica that is serving: the one that suits a `sticky` caller's index, or any.
@@ -97,54 +119,52 @@ impl World<'_> {
             self.meters.refuse(task, self.now(), Failure::Errored);
             return Err(Failure::Errored);
         };
-        let id = self.create(self.desk_of(task, index), key);
-        (self.fibers[id].origin, self.fibers[id].items) = (origin, items);
-        self.submit(id, timeout).map(|()| id)
+        let mut operation = self.create(self.desk_of(task, index), key);
+        (operation.origin, operation.items) = (origin, items);
+        self.submit(operation, timeout)
     }
 
     /// If the operation is shed, it is gone, and its origin is not told.
     #[inline(always)]
-    pub fn submit(&mut self, id: FiberId, timeout: Option<LineId>) -> Result<(), Failure> {
-        let Fiber { task, desk, counted, .. } = self.fibers[id];
-        self.meters.begin(task, counted);
+    pub fn submit(&mut self, mut operation: Fiber<'a>, timeout: Option<LineId>) -> Result<FiberId, Failure> {
+        let (task, desk_id) = (operation.task, operation.desk as usize);
+        self.meters.begin(task.id, operation.counted);
+        let desk = &mut self.desks[desk_id];
+        let starts = !task.has_inbox && desk.has_free_worker();
+        desk.busy_workers += u32::from(starts);
+        operation.has_worker = starts;
+        let id = self.add_fiber(operation);
         if let Some(line) = timeout {
             self.fibers[id].deadline = self.set_timeout(line, id);
         }
-        let (task, at) = (&self.plan.tasks[task as usize], &self.desks[desk as usize]);
-        if task.has_inbox {
-            return self.submit_to_inbox(id);
-        }
-        if at.held || at.busy_workers >= task.workers {
-            self.line_up(id);
+        if starts {
+            if task.may_halt {
+                self.desks[desk_id].keep(id, &mut self.fibers);
+            }
+            self.resume(id, Wake::Request);
+        } else if task.has_inbox {
+            self.submit_to_inbox(id)?;
         } else {
-            self.start(id);
+            self.line_up(id);
         }
-        Ok(())
+        Ok(id)
     }
 
+    #[inline(never)]
     pub fn line_up(&mut self, id: FiberId) {
         self.fibers[id].blocked = Blocked::Waiting;
-        let desk = &mut self.desks[self.fibers[id].desk as usize];
-        desk.waiting = desk.waiting.with(id, &mut self.fibers);
-    }
-
-    #[inline(always)]
-    fn start(&mut self, id: FiberId) {
-        let desk = &mut self.desks[self.fibers[id].desk as usize];
-        desk.busy_workers += 1;
-        desk.active = desk.active.with(id, &mut self.fibers);
-        self.fibers[id].has_worker = true;
-        self.resume(id, Wake::Request);
+        self.desks[self.fibers[id].desk as usize].waiting.push(id, &mut self.fibers);
     }
 
     /// Starts waiting operations, in order, while there are workers for them.
+    #[inline(never)]
     pub fn start_waiting(&mut self, desk_id: DeskId) {
         let now = self.now();
         loop {
             let desk = &mut self.desks[desk_id as usize];
             let Some(id) = desk.waiting.first() else { return };
             let stopping = self.replicas[desk.replica as usize].life == Life::Down;
-            if stopping || desk.held || desk.busy_workers >= self.plan.tasks[desk.task as usize].workers {
+            if stopping || !desk.has_free_worker() {
                 return;
             }
             let due = self.fibers[id].due;
@@ -154,11 +174,20 @@ impl World<'_> {
                 }
                 return;
             }
-            desk.waiting = desk.waiting.without(id, &mut self.fibers);
+            desk.waiting.remove(id, &mut self.fibers);
+            desk.keep(id, &mut self.fibers);
+            desk.busy_workers += 1;
+            self.fibers[id].has_worker = true;
             self.fibers[id].charge(Cause::WorkerQueue, now);
             self.take_key(id);
-            self.start(id);
+            self.resume(id, Wake::Request);
         }
+    }
+
+    /// Between events, the operations in progress.
+    pub fn operations(&self) -> impl Iterator<Item = FiberId> {
+        let is_operation = |fiber: &Fiber| fiber.blocked != Blocked::No && !matches!(fiber.origin, Origin::Parent(_));
+        self.fibers.slots().filter(move |&id| is_operation(&self.fibers[id]))
     }
 
     pub fn on_operation_timeout(&mut self, id: FiberId) {
@@ -175,34 +204,42 @@ impl World<'_> {
     }
 
     /// Takes an operation out of its desk's lists, and frees its worker.
-    #[inline(always)]
     pub fn leave_desk(&mut self, id: FiberId) {
         let fiber = &mut self.fibers[id];
         let desk = &mut self.desks[fiber.desk as usize];
         desk.busy_workers -= u32::from(std::mem::take(&mut fiber.has_worker));
-        let chain = if fiber.blocked == Blocked::Waiting { &mut desk.waiting } else { &mut desk.active };
-        *chain = chain.without(id, &mut self.fibers);
+        desk.unlink(id, fiber.blocked == Blocked::Waiting, &mut self.fibers);
     }
 
     /// Records an operation whose time is all booked, and tells whoever waits for it.
     #[inline(always)]
     pub fn close(&mut self, id: FiberId, result: Result<(), Failure>) {
-        let now = self.now();
-        let Fiber { task, desk, origin, .. } = self.fibers[id];
-        if self.plan.tasks[task as usize].has_inbox {
+        if self.fibers[id].task.has_inbox {
             self.leave_inbox(id, result);
         }
-        self.leave_desk(id);
-        self.running &= self.meters.end(&self.fibers[id], now, result);
-        self.free_fiber(id);
-        // The record stays readable until the next fiber is made.
-        match origin {
-            Origin::Nobody => {}
-            Origin::LoopClient(client) => return self.think(client, id, result),
-            _ => self.tell_origin(id, result),
+        let fiber = &mut self.fibers[id];
+        let (origin, desk_id) = (fiber.origin, fiber.desk);
+        if !self.meters.end(fiber, self.agenda.now(), result) {
+            self.running = false;
         }
-        if self.desks[desk as usize].waiting.first().is_some() {
-            self.start_waiting(desk);
+        let desk = &mut self.desks[desk_id as usize];
+        desk.busy_workers -= u32::from(std::mem::take(&mut fiber.has_worker));
+        let (was_waiting, may_halt) = (matches!(fiber.blocked, Blocked::Waiting), fiber.task.may_halt);
+        // The record stays readable until the next fiber is made.
+        fiber.retire();
+        self.fibers.free(id);
+        if was_waiting || may_halt {
+            desk.unlink(id, was_waiting, &mut self.fibers);
+        }
+        let others_wait = desk.waiting.first().is_some();
+        if !matches!(origin, Origin::Nobody | Origin::LoopClient(_)) {
+            self.tell_origin(id, result);
+        }
+        if others_wait {
+            self.start_waiting(desk_id);
+        }
+        if let Origin::LoopClient(client) = origin {
+            self.think(client, id, result);
         }
     }
 

@@ -1,12 +1,11 @@
 //! Puts fibers on their replica's CPU. Where a workload has a CPU table, a fiber needs a P to do anything at all, so
 //! a throttled client can neither send a request nor read its answer.
 
-use super::{Blocked, FiberId, Pause, ReplicaId};
-use crate::cpu::{CpuSpec, Goroutine, Job, Phases, Wake};
+use super::{Blocked, Fiber, FiberId, Pause, ReplicaId};
+use crate::cpu::{CpuSpec, Goroutine, Phases, Wake};
 use crate::engine::{Key, Nanos, Time};
 use crate::measure::Cause;
 use crate::scenario::WorkloadId;
-use crate::sim::plan::Instruction;
 use crate::sim::world::{Event, World};
 
 /// The phases that a CPU table leaves open.
@@ -16,24 +15,31 @@ pub fn draw_phases(spec: &CpuSpec, key: Key) -> Phases {
     Phases { period: phase(spec.period_phase, "period", spec.period), tick: phase(spec.tick_phase, "tick", spec.tick) }
 }
 
+impl Fiber<'_> {
+    /// Puts it on the ready list, unless it needs a P first. Says whether it does.
+    #[inline(always)]
+    pub fn needs_goroutine(&mut self, id: FiberId, ready: &mut Vec<FiberId>) -> bool {
+        if self.task.has_process {
+            return true;
+        }
+        self.blocked = Blocked::Ready;
+        ready.push(id);
+        false
+    }
+}
+
 impl World<'_> {
     /// Lets a fiber go on, once the present event is dealt with and it has a P.
     #[inline(always)]
     pub fn resume(&mut self, id: FiberId, wake: Wake) {
-        if self.replicas[self.fibers[id].replica as usize].process.is_some() {
+        if self.fibers[id].needs_goroutine(id, &mut self.ready) {
             self.wake_goroutine(id, wake);
-        } else {
-            self.fibers[id].blocked = Blocked::Ready;
-            self.ready.push_back(id);
         }
     }
 
     #[inline(never)]
-    fn wake_goroutine(&mut self, id: FiberId, wake: Wake) {
-        let job = match *self.instruction(id) {
-            Instruction::Cpu { work, per_item, alloc } => self.take_job(id, work, per_item, alloc),
-            _ => Job { work: Nanos::ZERO, alloc: 0 },
-        };
+    pub fn wake_goroutine(&mut self, id: FiberId, wake: Wake) {
+        let job = self.fibers[id].take_job();
         let (now, replica) = (self.now(), self.fibers[id].replica);
         if let Some(process) = &mut self.replicas[replica as usize].process {
             self.fibers[id].blocked = Blocked::Cpu(process.wake(now, id, job, wake));
@@ -44,13 +50,22 @@ impl World<'_> {
     /// Without a CPU table, CPU steps are plain delays.
     #[inline(always)]
     pub fn run_without_process(&mut self, id: FiberId) {
-        if let Pause::Compute(job) = self.advance(id) {
-            if self.meters.in_window {
-                let workload = self.replicas[self.fibers[id].replica as usize].workload;
-                self.meters.plain_cpu_s[workload as usize] += job.work.as_secs();
-            }
-            self.sleep(id, job.work, Cause::Cpu);
+        // It may have been abandoned since it became ready.
+        if matches!(self.fibers[id].blocked, Blocked::Ready)
+            && let Pause::Compute = self.advance(id)
+        {
+            self.compute_plainly(id);
         }
+    }
+
+    #[inline(never)]
+    fn compute_plainly(&mut self, id: FiberId) {
+        let job = self.fibers[id].take_job();
+        if self.meters.in_window {
+            let workload = self.replicas[self.fibers[id].replica as usize].workload;
+            self.meters.plain_cpu_s[workload as usize] += job.work.as_secs();
+        }
+        self.sleep(id, job.work, Cause::Cpu);
     }
 
     #[inline(never)]
@@ -70,9 +85,10 @@ impl World<'_> {
             let pause = self.advance(done.owner);
             let Some(process) = &mut self.replicas[replica as usize].process else { break };
             match pause {
-                Pause::Compute(job) => {
-                    self.fibers[done.owner].blocked = Blocked::Cpu(done.goroutine);
-                    process.carry_on(now, done.goroutine, job);
+                Pause::Compute => {
+                    let fiber = &mut self.fibers[done.owner];
+                    fiber.blocked = Blocked::Cpu(done.goroutine);
+                    process.carry_on(now, done.goroutine, fiber.take_job());
                 }
                 Pause::Yield => process.exit(now, done.goroutine),
             }

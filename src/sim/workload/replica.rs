@@ -124,7 +124,7 @@ impl World<'_> {
         self.posts[id] = Post { first_desk, first_record: first_record as u32, next_row: 0 };
         for (index, replica) in self.fleets[task.workload].replicas().enumerate() {
             let (desk, key) = (self.desks.len() as DeskId, key.child(index as u64));
-            self.desks.push(Desk::new(id, replica, key));
+            self.desks.push(Desk::new(&self.plan.tasks[id], replica, key));
             match &task.role {
                 Role::Steps(job) => {
                     let clients = if let Some(Arrival::Closed { clients, .. }) = job.arrival { clients } else { 0 };
@@ -148,7 +148,7 @@ impl World<'_> {
 
     /// A desk's loop clients, reflectors or lease holders, of which each desk of its task has `each`.
     pub fn own_records(&self, desk: DeskId, each: u32) -> Range<u32> {
-        let post = &self.posts[self.desks[desk as usize].task as usize];
+        let post = &self.posts[self.desks[desk as usize].task.id];
         let first = post.first_record + (desk - post.first_desk) * each;
         first..first + each
     }
@@ -257,9 +257,7 @@ impl World<'_> {
             }
             let desk = &mut self.desks[desk_id as usize];
             (desk.next_arrival, desk.extras) = (Time::NEVER, None);
-            if let Some(Arrival::Closed { clients, .. }) =
-                self.plan.tasks[task].job.and_then(|job| job.arrival.as_ref())
-            {
+            if let Some(Arrival::Closed { clients, .. }) = self.plan.tasks[task].arrival {
                 self.own_records(desk_id, *clients)
                     .for_each(|client| self.loop_clients[client as usize].due = Time::NEVER);
             }

@@ -1,8 +1,7 @@
 //! Runs a fiber's instructions.
 
 use super::{Blocked, Draw, FiberId, Origin, Pause, Polled};
-use crate::cpu::Job;
-use crate::engine::{Dist, Nanos};
+use crate::engine::Nanos;
 use crate::measure::{Cause, Failure};
 use crate::scenario::{Balance, TaskId};
 use crate::sim::plan::Instruction;
@@ -10,28 +9,35 @@ use crate::sim::timeouts::LineId;
 use crate::sim::world::World;
 
 impl<'a> World<'a> {
-    #[inline(always)]
-    pub fn instruction(&self, id: FiberId) -> &'a Instruction<'a> {
-        let fiber = &self.fibers[id];
-        &self.plan.tasks[fiber.task as usize].program[fiber.pc as usize]
-    }
-
     /// Runs a fiber until it is blocked, has ended, or has CPU work to do.
     #[inline(always)]
     pub fn advance(&mut self, id: FiberId) -> Pause {
-        self.fibers[id].blocked = Blocked::No;
+        let mut fiber = &mut self.fibers[id];
+        fiber.blocked = Blocked::No;
         loop {
-            let done = match self.instruction(id) {
-                &Instruction::Api(site) => match self.call(id, site) {
-                    Ok(Ok(())) => Ok(self.step_on(id)),
-                    Ok(Err(answer)) => Err(self.end(id, Err(answer.failure()))),
-                    Err(pause) => Err(pause),
+            match fiber.instruction() {
+                &Instruction::Api(site) => {
+                    let site = &self.plan.sites[site as usize];
+                    if fiber.take_success(site, self.agenda.now(), &mut self.meters) {
+                        fiber.pc += 1;
+                        continue;
+                    }
+                    return match self.attempt(id, site) {
+                        Ok(answer) => self.fail(id, answer.failure()),
+                        Err(pause) => pause,
+                    };
+                }
+                Instruction::End => {
+                    match fiber.origin {
+                        Origin::Parent(parent) => self.join(parent, id, Ok(())),
+                        _ => self.close(id, Ok(())),
+                    }
+                    return Pause::Yield;
+                }
+                other => match self.execute(id, other) {
+                    Ok(()) => fiber = &mut self.fibers[id],
+                    Err(pause) => return pause,
                 },
-                Instruction::End => Err(self.end(id, Ok(()))),
-                other => self.execute(id, other),
-            };
-            if let Err(pause) = done {
-                return pause;
             }
         }
     }
@@ -41,9 +47,7 @@ impl<'a> World<'a> {
         let fiber = &mut self.fibers[id];
         match *instruction {
             Instruction::Api(_) | Instruction::End => unreachable!("handled inline"),
-            Instruction::Cpu { work, per_item, alloc } => {
-                return Err(Pause::Compute(self.take_job(id, work, per_item, alloc)));
-            }
+            Instruction::Cpu { .. } => return Err(Pause::Compute),
             Instruction::Wait(delay) => {
                 let time = delay.draw(fiber.key_at(fiber.pc), fiber.row);
                 self.step_on(id);
@@ -63,6 +67,10 @@ impl<'a> World<'a> {
                     self.fibers[id].pc = on_hit;
                     return Ok(());
                 }
+            }
+            Instruction::Jump(to) => {
+                fiber.pc = to;
+                return Ok(());
             }
             Instruction::Store { cache, look_up } => self.store(id, cache, look_up),
             Instruction::Loop { times } => fiber.iteration *= u64::from(times),
@@ -87,22 +95,13 @@ impl<'a> World<'a> {
         self.fibers[id].pc += 1;
     }
 
-    /// Draws the work of the CPU step that a fiber is at, and moves past that step.
-    #[inline(always)]
-    pub fn take_job(&mut self, id: FiberId, work: &Dist, per_item: Nanos, alloc: u64) -> Job {
-        let fiber = &mut self.fibers[id];
-        let work = work.draw(fiber.key_at(fiber.pc), fiber.row) + per_item.scaled(fiber.items.into());
-        fiber.pc += 1;
-        Job { work, alloc }
-    }
-
-    /// Ends a branch or an operation.
-    #[inline(always)]
-    pub fn end(&mut self, id: FiberId, result: Result<(), Failure>) -> Pause {
-        match (self.fibers[id].origin, result) {
-            (Origin::Parent(parent), _) => self.join(parent, id, result),
-            (_, Err(_)) if self.requeues(id) => self.requeue(id),
-            _ => self.close(id, result),
+    /// Ends a branch or an operation with a failure.
+    #[inline(never)]
+    pub fn fail(&mut self, id: FiberId, failure: Failure) -> Pause {
+        match self.fibers[id].origin {
+            Origin::Parent(parent) => self.join(parent, id, Err(failure)),
+            _ if self.requeues(id) => self.requeue(id),
+            _ => self.close(id, Err(failure)),
         }
         Pause::Yield
     }
@@ -132,7 +131,7 @@ impl<'a> World<'a> {
                 }
             }
         };
-        result.map_err(|failure| self.end(id, Err(failure)))
+        result.map_err(|failure| self.fail(id, failure))
     }
 
     fn enqueue(&mut self, id: FiberId, task: TaskId, keys: Option<u32>) {
@@ -142,11 +141,10 @@ impl<'a> World<'a> {
             if !self.running {
                 return;
             }
-            let operation = self.create(desk, cause.key_at(cause.pc).child(key.into()));
-            let fiber = &mut self.fibers[operation];
-            (fiber.arrived, fiber.counted, fiber.spent) = (cause.arrived, cause.counted, cause.spent);
+            let mut operation = self.create(desk, cause.key_at(cause.pc).child(key.into()));
+            (operation.arrived, operation.counted, operation.spent) = (cause.arrived, cause.counted, cause.spent);
             if keys.is_some() {
-                fiber.queue_key = key;
+                operation.queue_key = key;
             }
             self.submit_own(operation);
         }
