@@ -1,4 +1,4 @@
-//! How many shares does a level need? Run it with `cargo run --example shares`.
+// How many shares does a level need? Run it with `cargo run --example shares`.
 
 use throttlesim::scenario::Document;
 use throttlesim::sim;

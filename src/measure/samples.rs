@@ -67,6 +67,20 @@ impl<const EXACT: usize> Samples<EXACT> {
         (self.count > 0).then(|| self.sum / self.count as f64 / 1e6)
     }
 
+    /// The sum of the `count` largest values, in nanoseconds.
+    pub fn sum_of_largest(&mut self, count: u64) -> f64 {
+        self.values.sort_unstable();
+        let middle = |index| ((bucket_start(index) + bucket_start(index + 1)) / 2.0).min(self.max.0 as f64);
+        let bucketed = self.buckets.iter().enumerate().map(|(index, &members)| (middle(index), u64::from(members)));
+        let mut wanted = count;
+        let take = |(value, members): (f64, u64)| {
+            let taken = wanted.min(members);
+            wanted -= taken;
+            value * taken as f64
+        };
+        self.values.iter().map(|value| (value.0 as f64, 1)).chain(bucketed).rev().map(take).sum()
+    }
+
     /// The nearest-rank quantile.
     pub fn quantile_ms(&mut self, quantile: f64) -> Option<f64> {
         self.quantile_among(quantile, self.count).map(Nanos::as_millis)
@@ -118,6 +132,7 @@ mod tests {
             assert!((samples.quantile_ms(quantile).unwrap() / exact - 1.0).abs() < 0.004);
         }
         assert_eq!(samples.mean_ms(), Some(5_000.5));
+        assert!((samples.sum_of_largest(100) / 100e6 / 9_950.5 - 1.0).abs() < 0.004);
     }
 
     #[test]

@@ -16,6 +16,12 @@ impl Spent {
         self.0[cause as usize] += time.0 as f64;
     }
 
+    /// The same proportions, adding up to `nanos`.
+    pub fn scaled_to(self, nanos: f64) -> Self {
+        let factor = super::share(nanos, self.0.iter().sum());
+        Self(self.0.map(|time| time * factor))
+    }
+
     pub fn total(&self) -> Nanos {
         Nanos::from_f64(self.0.iter().sum())
     }

@@ -66,6 +66,9 @@ impl TaskTally {
         let [p50, p90, p99, p999, max] =
             [0.5, 0.9, 0.99, 0.999, 1.0].map(|quantile| self.latency.quantile_ms(quantile));
         let [rejected, timed_out, errored, unfinished] = self.failures.map(Into::into);
+        // The classes give the tail's proportions, and the samples its size.
+        let tail = ok.div_ceil(100);
+        let slowest = self.spent.slowest(tail).scaled_to(self.latency.sum_of_largest(tail));
         let all = self.spent.slowest(ok);
         let mean = |cause| all.mean_ms(cause, ok as f64);
         let server_ms = ServerBreakdown {
@@ -98,7 +101,7 @@ impl TaskTally {
                 server: Cause::ALL.into_iter().filter(|&cause| cause >= Cause::ServerCpu).map(mean).sum(),
             },
             server_ms,
-            slowest_ms: self.spent.slowest(ok.div_ceil(100)).means(ok.div_ceil(100) as f64),
+            slowest_ms: slowest.means(tail as f64),
             failed_ms: self.spent_failing.means(self.failures.iter().sum::<u64>() as f64),
             ..TaskOutcome::default()
         }
