@@ -14,7 +14,7 @@ mod workload;
 mod world;
 
 pub use plan::cost::{BuiltInCost, built_in_cost};
-pub use world::{MAX_EVENTS, MAX_IN_PROGRESS};
+pub use world::MAX_EVENTS;
 
 use self::plan::Plan;
 use self::world::World;

@@ -11,8 +11,6 @@ use crate::measure::{Observer, Recording};
 
 /// A run stops after this many events: some minutes of work.
 pub const MAX_EVENTS: u64 = 4_000_000_000;
-/// A run stops when this many operations and branches are in progress, which take about 400 MB.
-pub const MAX_IN_PROGRESS: usize = 1_000_000;
 /// A run stops when this many events pass without time passing.
 const MAX_EVENTS_AT_ONE_TIME: u64 = 30_000_000;
 const EVENTS_BETWEEN_CHECKS: u64 = 1 << 16;

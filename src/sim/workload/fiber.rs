@@ -4,10 +4,11 @@ use super::{DeskId, ReplicaId};
 use crate::cpu::{Goroutine, Job, Wake};
 use crate::engine::{Key, Nanos, Slab, Time};
 use crate::measure::{Cause, Failure, Spent};
+use crate::scenario::memory::MAX_IN_PROGRESS;
 use crate::sim::client::Call;
 use crate::sim::plan::{Instruction, TaskPlan};
 use crate::sim::server::RequestId;
-use crate::sim::world::{Event, MAX_IN_PROGRESS, NONE, World};
+use crate::sim::world::{Event, NONE, World};
 
 pub type FiberId = u32;
 
@@ -234,7 +235,7 @@ impl<'a> World<'a> {
     fn stop_overwhelmed(&mut self, task: usize) {
         let name = &self.plan.model.tasks[task].name;
         self.stop(format!(
-            "a million operations were in progress when another of {name} arrived; lower the load, or give \
+            "over a million operations were in progress when another of {name} arrived; lower the load, or give \
              the task a `timeout`"
         ));
     }
