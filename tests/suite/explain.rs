@@ -2,14 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{assert_section_fresh, throttlesim};
+use crate::support::{assert_section_fresh, stdout_of, throttlesim};
 
 const MY_APP: &str = "tests/data/explain/my-app.yaml";
 
 fn output(command: &str) -> String {
-    let (status, stdout, stderr) = throttlesim(command.split(' '));
-    assert_eq!((status, &*stderr), (0, ""));
-    stdout
+    stdout_of(command.split(' '))
 }
 
 fn answer(command: &str) -> Value {

@@ -4,28 +4,23 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use throttlesim::measure::{Cause, Outcome, Verdict, main_cause};
-use throttlesim::scenario::{Document, Example};
+use throttlesim::scenario::Example;
 use throttlesim::sim::Simulation;
 
-use crate::support::project;
+use crate::support::{load, p99, project};
 
 /// A lesson must be small enough for `serve` to redraw at once.
 const MOST_EVENTS: u64 = 1_000_000;
 
 fn run(lesson: &str, overrides: &[&str]) -> Outcome {
-    let mut document = Document::load(format!("lessons/{lesson}")).unwrap();
-    overrides.iter().for_each(|assignment| document.set(assignment).unwrap());
-    let outcome = Simulation::new(&document.resolve().unwrap(), 1).stop_after(MOST_EVENTS).run();
+    let model = load(&format!("lessons/{lesson}"), overrides);
+    let outcome = Simulation::new(&model, 1).stop_after(MOST_EVENTS).run();
     assert!(outcome.misses.iter().all(|miss| miss.subject != "the run"), "{lesson} is too large");
     outcome
 }
 
 fn missing(outcome: &Outcome) -> Vec<&str> {
     outcome.misses.iter().map(|miss| &*miss.subject).collect::<BTreeSet<_>>().into_iter().collect()
-}
-
-fn p99(outcome: &Outcome, task: &str) -> f64 {
-    outcome.tasks[task].latency_ms.p99.unwrap()
 }
 
 /// The numbers in a text, without their units. One that ends a name, as in p99, is none.

@@ -5,15 +5,13 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{assert_section_fresh, project, throttlesim};
+use crate::support::{assert_section_fresh, project, stdout_of, throttlesim};
 
 const SMALL: &str = "tests/data/hostile-names.toml";
 const IMPOSSIBLE: [&str; 2] = ["--set", "workload.app.task.get.objective.p99=1us"];
 
 fn run<'a>(args: impl IntoIterator<Item = &'a str>) -> String {
-    let (status, result, problems) = throttlesim(["run"].into_iter().chain(args));
-    assert_eq!((status, problems.as_str()), (0, ""));
-    result
+    stdout_of(["run"].into_iter().chain(args))
 }
 
 fn json<'a>(args: impl IntoIterator<Item = &'a str>) -> Value {

@@ -4,12 +4,10 @@ use throttlesim::measure::{Cause, Objective, Outcome, Verdict, main_cause};
 use throttlesim::scenario::{Document, EXAMPLES};
 use throttlesim::sim;
 
-use crate::support::throttlesim;
+use crate::support::{assert_near, load, p99, throttlesim};
 
 fn run_seed(name: &str, overrides: &[&str], seed: u64) -> Outcome {
-    let mut document = Document::load(name).unwrap();
-    overrides.iter().for_each(|assignment| document.set(assignment).unwrap());
-    sim::run(&document.resolve().unwrap(), seed)
+    sim::run(&load(name, overrides), seed)
 }
 
 fn run(name: &str, overrides: &[&str]) -> Outcome {
@@ -26,17 +24,8 @@ fn misses(outcome: &Outcome, subject: &str, objective: Objective) -> bool {
     outcome.misses.iter().any(|miss| miss.subject == subject && miss.objective == objective)
 }
 
-fn p99(outcome: &Outcome, task: &str) -> f64 {
-    outcome.tasks[task].latency_ms.p99.unwrap()
-}
-
 fn slowest_cause(outcome: &Outcome, task: &str) -> Cause {
     main_cause(&outcome.tasks[task].slowest_ms).unwrap().0
-}
-
-#[track_caller]
-fn assert_near(value: f64, expected: f64, tolerance: f64) {
-    assert!((value / expected - 1.0).abs() <= tolerance, "{value} is not within {tolerance} of {expected}");
 }
 
 #[test]

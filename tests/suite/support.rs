@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use throttlesim::measure::Outcome;
-use throttlesim::scenario::Document;
+use throttlesim::scenario::{Document, Model};
 use throttlesim::sim;
 
 /// A path from the repository's root.
@@ -18,6 +18,25 @@ pub fn simulate(toml: &str) -> Outcome {
     let model = Document::from_text("test.toml", toml, None).and_then(|document| document.resolve());
     let model = model.unwrap_or_else(|error| panic!("{}", error.render(false)));
     sim::run(&model, model.seed)
+}
+
+/// A file or a built-in scenario, after these `--set`s.
+pub fn load(name: &str, overrides: &[&str]) -> Model {
+    let mut document = Document::load(name).unwrap();
+    overrides.iter().for_each(|assignment| document.set(assignment).unwrap());
+    document.resolve().unwrap()
+}
+
+/// In milliseconds.
+pub fn p99(outcome: &Outcome, task: &str) -> f64 {
+    outcome.tasks[task].latency_ms.p99.unwrap()
+}
+
+/// Within a share `tolerance` of what is expected.
+#[track_caller]
+pub fn assert_near(actual: impl Into<Option<f64>>, expected: f64, tolerance: f64) {
+    let actual = actual.into().expect("the figure has samples");
+    assert!((actual - expected).abs() <= tolerance * expected, "{actual} is not within {tolerance} of {expected}");
 }
 
 /// Fails unless the file holds `text`. With `UPDATE=1`, writes it instead.
@@ -61,4 +80,12 @@ pub fn throttlesim<'a>(args: impl IntoIterator<Item = &'a str>) -> (i32, String,
     let output = command.args(args).current_dir(project("")).env_remove("CLICOLOR_FORCE").output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (output.status.code().expect("it was not killed"), text(output.stdout), text(output.stderr))
+}
+
+/// The standard output of a command that must succeed, with nothing on standard error.
+#[track_caller]
+pub fn stdout_of<'a>(args: impl IntoIterator<Item = &'a str>) -> String {
+    let (status, stdout, stderr) = throttlesim(args);
+    assert_eq!((status, stderr.as_str()), (0, ""));
+    stdout
 }

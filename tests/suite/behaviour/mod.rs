@@ -15,7 +15,7 @@ use throttlesim::measure::{Ending, Exchange, Observer, Outcome, TaskOutcome};
 use throttlesim::scenario::Document;
 use throttlesim::sim::Simulation;
 
-use crate::support::simulate;
+use crate::support::{assert_near, simulate};
 
 /// Runs for 100 s from an idle start. `keys` belong to the task `app.main`, and further tables may follow them.
 fn outcome(keys: &str) -> Outcome {
@@ -81,13 +81,6 @@ fn level_of(seats: u32, keys: &str) -> String {
         "[apiserver]\nmax_requests_inflight = 145\nmax_mutating_requests_inflight = {seats}\n\
          [level.workload-low]\nshares = {seats}\nlendable_percent = 0\nborrowing_limit_percent = 0\n{keys}\n"
     )
-}
-
-/// Within a share `tolerance` of what is expected.
-#[track_caller]
-fn assert_near(actual: impl Into<Option<f64>>, expected: f64, tolerance: f64) {
-    let actual = actual.into().expect("the figure has samples");
-    assert!((actual - expected).abs() <= tolerance * expected, "{actual} is not within {tolerance} of {expected}");
 }
 
 #[track_caller]
