@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde::Serialize;
 
 use super::Status;
 use super::files::Files;
 use super::flags::{Check, Output, Overrides, Runs};
 use super::terminal::Progress;
 use crate::report::capacity::report;
-use crate::report::diagnosis::{Explained, explain};
+use crate::report::diagnosis::{Diagnosed, explain};
 use crate::source::Result;
-use crate::study::capacity::{Capacity, Goal, Ladder, capacity};
+use crate::study::capacity::{Goal, Ladder, capacity};
 
 /// Find the largest or smallest value of one key that meets the objectives, and what breaks beyond it
 ///
@@ -47,13 +46,6 @@ fn goal(word: String) -> Goal {
     if word == "largest" { Goal::Largest } else { Goal::Smallest }
 }
 
-#[derive(Serialize)]
-struct Answer<'a> {
-    #[serde(flatten)]
-    capacity: &'a Capacity,
-    diagnosis: &'a [Explained],
-}
-
 impl Args {
     pub fn run(mut self) -> Result<Status> {
         let document = self.overrides.load(&self.scenario)?;
@@ -63,7 +55,7 @@ impl Args {
         self.overrides.set.extend(capacity.beyond.iter().map(|value| format!("{}={value}", capacity.key)));
         let diagnosis = explain(&capacity.diagnosis, Some(&self.overrides.arguments(&self.scenario)));
         self.output
-            .print(&Answer { capacity: &capacity, diagnosis: &diagnosis }, || report(&capacity, &diagnosis, false))?;
+            .print(&Diagnosed { result: &capacity, diagnosis: &diagnosis }, || report(&capacity, &diagnosis, false))?;
         if self.files.wanted() {
             self.files.write(report(&capacity, &diagnosis, true), &[("The scenario:".into(), document.to_string())])?;
         }

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-
 use super::Status;
 use super::exports::Exports;
 use super::files::Files;
 use super::flags::{Check, Output, Overrides, Runs};
 use super::terminal::{self, Progress};
-use crate::report::diagnosis::{Explained, explain};
+use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::run::{Extras, plots, report};
 use crate::source::Result;
 use crate::study::{STEPS_PER_RUN, Summary, diagnose, replicate, seeds};
@@ -40,13 +38,6 @@ pub struct Args {
     exports: Exports,
 }
 
-#[derive(Serialize)]
-struct Answer<'a> {
-    #[serde(flatten)]
-    summary: &'a Summary,
-    diagnosis: &'a [Explained],
-}
-
 impl Args {
     pub fn run(self) -> Result<Status> {
         let document = self.overrides.load(&self.scenario)?;
@@ -65,7 +56,7 @@ impl Args {
         let summary = Summary::of(&runs);
         let diagnosis = explain(&diagnose(&model, &summary.mean), Some(&self.overrides.arguments(&self.scenario)));
         let brief = || report(&summary, Extras { diagnosis: diagnosis.clone(), ..Extras::default() });
-        self.output.print(&Answer { summary: &summary, diagnosis: &diagnosis }, brief)?;
+        self.output.print(&Diagnosed { result: &summary, diagnosis: &diagnosis }, brief)?;
         if self.files.wanted() {
             let extras =
                 Extras { about: model.about.clone(), diagnosis, plots: plots::all(&model, &runs[0]), whole: true };

@@ -182,7 +182,7 @@ pub struct Call {
 
 impl Call {
     /// Stands in for the name of an object that a call needs and the user left out.
-    pub const PLACEHOLDER_NAME: &str = "example";
+    const PLACEHOLDER_NAME: &str = "example";
     const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
     /// Builds the request for `list pods`, `patch pods/status`, `list widgets.example.com` or `get /healthz`.
@@ -251,7 +251,7 @@ impl Call {
     }
 
     /// Adds `key=value` pairs, joined by `&`.
-    pub fn with_query(mut self, query: &str) -> Self {
+    fn with_query(mut self, query: &str) -> Self {
         if !query.is_empty() {
             self.url.push(if self.url.contains('?') { '&' } else { '?' });
             self.url.push_str(query);

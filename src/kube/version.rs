@@ -15,7 +15,7 @@ impl Version {
     pub const NEWEST: Self = Self(37);
 
     /// Release 1.`minor`, if it is modelled.
-    pub fn from_minor(minor: u8) -> Option<Self> {
+    fn from_minor(minor: u8) -> Option<Self> {
         Self::all().find(|version| version.0 == minor)
     }
 

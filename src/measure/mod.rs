@@ -1,6 +1,7 @@
 //! What a run measures, and the one value that every report is made from.
 
 mod backlog;
+mod cause;
 mod detail;
 pub(crate) mod objectives;
 mod observer;
@@ -11,6 +12,7 @@ mod spent;
 mod tally;
 
 pub(crate) use backlog::Backlog;
+pub use cause::{Cause, Causes, main_cause};
 pub use detail::*;
 pub use observer::*;
 pub use outcome::*;

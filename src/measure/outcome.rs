@@ -3,11 +3,12 @@
 //! Every figure is a float or a [`Count`], so that the mean over several runs has the same shape.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::Detail;
+use super::{Cause, Causes, Detail};
 use crate::engine::Time;
 
 /// The version of the JSON layout.
@@ -73,6 +74,12 @@ pub struct Miss {
     pub limit: Option<f64>,
     /// What happened, as a sentence without the subject.
     pub message: String,
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.subject, self.message)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -157,6 +164,27 @@ impl TaskOutcome {
     pub fn throttled_share(&self) -> f64 {
         share(self.throttled.0, self.attempts.0)
     }
+
+    /// `breakdown_ms` and `server_ms` as one list.
+    pub fn causes(&self) -> Causes {
+        let (client, server) = (self.breakdown_ms, self.server_ms);
+        let means = [
+            client.worker_queue,
+            client.cpu,
+            client.run_queue,
+            client.cfs_throttled,
+            client.wait,
+            client.client_limiter,
+            client.apf_queue,
+            client.retry_backoff,
+            server.cpu,
+            server.run_queue,
+            server.cfs_throttled,
+            server.wait,
+            server.webhook,
+        ];
+        Cause::ALL.into_iter().zip(means).filter_map(|(cause, ms)| Some((cause, ms.filter(|&ms| ms > 0.0)?))).collect()
+    }
 }
 
 /// Zero of nothing is 0.
@@ -197,75 +225,6 @@ pub struct ServerBreakdown {
     pub cfs_throttled: Option<f64>,
     pub wait: Option<f64>,
     pub webhook: Option<f64>,
-}
-
-/// One cause of latency. Every nanosecond of an operation belongs to exactly one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    WorkerQueue,
-    Cpu,
-    RunQueue,
-    CfsThrottled,
-    Wait,
-    ClientLimiter,
-    ApfQueue,
-    RetryBackoff,
-    ServerCpu,
-    ServerRunQueue,
-    ServerCfsThrottled,
-    ServerWait,
-    ServerWebhook,
-}
-
-impl Cause {
-    pub const ALL: [Self; 13] = [
-        Self::WorkerQueue,
-        Self::Cpu,
-        Self::RunQueue,
-        Self::CfsThrottled,
-        Self::Wait,
-        Self::ClientLimiter,
-        Self::ApfQueue,
-        Self::RetryBackoff,
-        Self::ServerCpu,
-        Self::ServerRunQueue,
-        Self::ServerCfsThrottled,
-        Self::ServerWait,
-        Self::ServerWebhook,
-    ];
-}
-
-/// Milliseconds by cause. Causes that took no time are left out.
-pub type Causes = BTreeMap<Cause, f64>;
-
-impl TaskOutcome {
-    /// `breakdown_ms` and `server_ms` as one list.
-    pub fn causes(&self) -> Causes {
-        let (client, server) = (self.breakdown_ms, self.server_ms);
-        let means = [
-            client.worker_queue,
-            client.cpu,
-            client.run_queue,
-            client.cfs_throttled,
-            client.wait,
-            client.client_limiter,
-            client.apf_queue,
-            client.retry_backoff,
-            server.cpu,
-            server.run_queue,
-            server.cfs_throttled,
-            server.wait,
-            server.webhook,
-        ];
-        Cause::ALL.into_iter().zip(means).filter_map(|(cause, ms)| Some((cause, ms.filter(|&ms| ms > 0.0)?))).collect()
-    }
-}
-
-/// The cause that took the most time, and its share of the whole.
-pub fn main_cause(causes: &Causes) -> Option<(Cause, f64)> {
-    let (&cause, &ms) = causes.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
-    Some((cause, share(ms, causes.values().sum())))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

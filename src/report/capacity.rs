@@ -18,8 +18,7 @@ pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) ->
     report.verdict(tone, sentence).list(doubts(capacity));
     if let Some(beyond) = &capacity.beyond {
         let heading = if capacity.value.is_some() { "What breaks first" } else { "What is missed even" };
-        let misses =
-            capacity.breaks.iter().take(SHOWN_MISSES).map(|miss| format!("{}: {}", miss.subject, miss.message));
+        let misses = capacity.breaks.iter().take(SHOWN_MISSES).map(ToString::to_string);
         report.heading(format!("{heading}, at {beyond}")).list(misses);
     }
     diagnosis::add(&mut report, "Why", diagnosis);

@@ -1,10 +1,10 @@
 //! The report of `compare`, which `tune` shares.
 
-use super::figure::{name, show};
-use super::format::{ABSENT, counted, number, percent};
-use super::plot::{Axis, Bar, Bars, Lines, Mark, Panel, Series, Unit, colour};
+use super::figure::{name, show, tail, tails};
+use super::format::{ABSENT, counted, number, throttled_periods};
+use super::plot::{Axis, Bar, Bars, Unit, colour};
 use super::{Plot, Report, Table, Tone};
-use crate::measure::{CpuOutcome, Miss, Outcome};
+use crate::measure::{Miss, Outcome};
 use crate::source::listed;
 use crate::study::{Comparison, Difference, Effect, Figure, Side, Variant};
 
@@ -68,7 +68,7 @@ pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Varian
     }
     let told = |miss: &Miss| {
         let label = if variant.newly_missed.contains(miss) { "Newly missed" } else { "Still missed" };
-        format!("{label}: {}: {}", miss.subject, miss.message)
+        format!("{label}: {miss}")
     };
     let old = after.mean.misses.iter().filter(|miss| !variant.newly_missed.contains(miss));
     lines.extend(variant.newly_missed.iter().chain(old).take(MOST_MISSES).map(told));
@@ -191,13 +191,12 @@ fn containers(before: &Outcome, after: &Outcome) -> Table {
     for (name, before, after) in
         server.into_iter().chain(workloads.filter(|row| row.1.gomaxprocs.is_some())).take(MOST_TASKS)
     {
-        let throttled = |cpu: CpuOutcome| percent((cpu.nr_periods.0 > 0.0).then(|| cpu.throttled_share()));
         table.row([
             name.into(),
             number(before.cpu_cores_used),
             number(after.cpu_cores_used),
-            throttled(before),
-            throttled(after),
+            throttled_periods(&before),
+            throttled_periods(&after),
         ]);
     }
     table
@@ -234,16 +233,11 @@ fn distributions(comparison: &Comparison) -> Plot {
     let panel = |&task: &&String| {
         let curve = |side: &Side| {
             let quantiles = side.result.mean.detail.distributions.get(task).filter(|points| !points.is_empty())?;
-            Some(Series::new(&side.name, quantiles.iter().map(|&(quantile, ms)| (ms, 1.0 - quantile))))
+            Some(tail(&side.name, quantiles))
         };
         let series: Vec<_> = sides(comparison).filter_map(curve).collect();
-        (!series.is_empty()).then(|| Panel { title: task.clone(), series, marks: vec![Mark::Y(0.01, "p99".into())] })
+        (!series.is_empty()).then(|| (task.clone(), series))
     };
-    Lines {
-        title: format!("Latency distribution on seed {}", comparison.seeds[0]),
-        x: Axis::new("latency", Unit::Millis).log(),
-        y: Axis::new("successful operations that took longer", Unit::Percent).log(),
-        panels: tasks.iter().filter_map(panel).take(MOST_PANELS).collect(),
-    }
-    .draw("distributions")
+    let title = format!("Latency distribution on seed {}", comparison.seeds[0]);
+    tails(title, tasks.iter().filter_map(panel).take(MOST_PANELS)).draw("distributions")
 }

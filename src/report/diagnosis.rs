@@ -21,6 +21,14 @@ pub struct Explained {
     pub next: Option<String>,
 }
 
+/// A result's JSON, with the field `diagnosis` added.
+#[derive(Serialize)]
+pub struct Diagnosed<'a, T> {
+    #[serde(flatten)]
+    pub result: &'a T,
+    pub diagnosis: &'a [Explained],
+}
+
 /// `arguments` names the scenario and its overrides, as a shell takes them. Without it no command is suggested.
 pub fn explain(diagnoses: &[Diagnosis], arguments: Option<&str>) -> Vec<Explained> {
     let one = |(index, diagnosis): (usize, &Diagnosis)| Explained {

@@ -1,9 +1,8 @@
-//! How the figures of a study are named and written.
+//! How the figures of a study are named, written and drawn.
 
 use super::format::{millis, number, percent, relative_margin, seconds};
-use super::plot::{Series, Stroke, Unit};
-use crate::study::Figure;
-use crate::study::sweep::Sample;
+use super::plot::{Axis, Lines, Mark, Panel, Series, Stroke, Unit};
+use crate::study::{Figure, Sample};
 
 pub fn name(figure: Figure) -> &'static str {
     match figure {
@@ -53,4 +52,20 @@ pub fn with_margin(figure: Figure, Sample { mean, margin }: Sample) -> String {
 pub fn curve(name: &str, samples: impl Iterator<Item = (f64, Sample)> + Clone) -> Series {
     let band = samples.clone().filter_map(|(x, it)| it.interval().map(|(low, high)| (x, low.max(0.0), high)));
     Series::new(name, samples.map(|(x, sample)| (x, sample.mean.unwrap_or(f64::NAN)))).stroke(Stroke::Dots).band(band)
+}
+
+/// The share of operations that took longer than each latency, from pairs of quantile and milliseconds.
+pub fn tail<'a>(name: &str, quantiles: impl IntoIterator<Item = &'a (f64, f64)>) -> Series {
+    Series::new(name, quantiles.into_iter().map(|&(quantile, ms)| (ms, 1.0 - quantile)))
+}
+
+/// Titled panels of [`tail`]s on log scales, where p99 and p999 are as easy to read as the median.
+pub fn tails(title: String, panels: impl IntoIterator<Item = (String, Vec<Series>)>) -> Lines {
+    let panel = |(title, series)| Panel { title, series, marks: vec![Mark::Y(0.01, "p99".into())] };
+    Lines {
+        title,
+        x: Axis::new("latency", Unit::Millis).log(),
+        y: Axis::new("successful operations that took longer", Unit::Percent).log(),
+        panels: panels.into_iter().map(panel).collect(),
+    }
 }

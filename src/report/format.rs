@@ -1,6 +1,8 @@
 //! Figures as people read them: three significant digits, a unit, and `-` where there is none.
 
-use crate::measure::{Cause, share};
+use std::borrow::Cow;
+
+use crate::measure::{Cause, CpuOutcome, share};
 
 /// What stands for a figure that has no samples.
 pub const ABSENT: &str = "-";
@@ -53,6 +55,11 @@ pub fn percent(share: impl Into<Option<f64>>) -> String {
     })
 }
 
+/// The share of CFS periods that were throttled. A container without a limit has none.
+pub fn throttled_periods(cpu: &CpuOutcome) -> String {
+    percent((cpu.nr_periods.0 > 0.0).then(|| cpu.throttled_share()))
+}
+
 /// What follows a mean, such as ` ±4%`. Empty without an interval.
 pub fn relative_margin(margin: Option<f64>, mean: Option<f64>) -> String {
     margin
@@ -99,6 +106,16 @@ pub fn shell_word(word: &str) -> String {
     if !word.is_empty() && word.chars().all(plain) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
+/// An apostrophe keeps a spreadsheet from running a name as a formula. Some also split cells at a semicolon or a tab.
+pub fn csv_text(cell: &str) -> Cow<'_, str> {
+    const SEPARATORS: [char; 4] = [';', '\t', '\r', '\n'];
+    let is_formula = |part: &str| part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
+    if !cell.split(SEPARATORS).any(is_formula) {
+        return cell.into();
+    }
+    cell.split_inclusive(SEPARATORS).flat_map(|part| [if is_formula(part) { "'" } else { "" }, part]).collect()
+}
+
 fn finite(value: impl Into<Option<f64>>, show: impl Fn(f64) -> String) -> String {
     match value.into() {
         Some(value) if value.is_finite() => show(value),
@@ -134,5 +151,11 @@ mod tests {
     #[test]
     fn words_that_a_shell_would_interpret_are_quoted() {
         assert_eq!(["a.b=1", "", "$(x)", "it's"].map(shell_word), ["a.b=1", "''", "'$(x)'", r"'it'\''s'"]);
+    }
+
+    #[test]
+    fn no_name_becomes_a_formula() {
+        let names = ["=1+1", " @a", "-a", "a;=b", "\t+a", "a=b;c"].map(csv_text);
+        assert_eq!(names, ["'=1+1", "' @a", "'-a", "a;'=b", "\t'+a", "a=b;c"]);
     }
 }

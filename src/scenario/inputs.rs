@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Apiserver;
-use super::resolve::object_name;
+use super::resolve::kind_and_name;
 use super::trace::Trace;
 use super::tree::{At, Lists, Node, Origins, Result, Span, Value};
 use crate::kube::{Objects, Version};
@@ -122,7 +122,7 @@ impl Inputs {
         for action in ["apply", "delete"] {
             for node in tree.select(&["change", "*", action, "*"]) {
                 let entry: At<String> = node.decode()?;
-                if action == "apply" || object_name(&entry).is_none() {
+                if action == "apply" || kind_and_name(&entry).is_none() {
                     node.value = Value::Text(self.objects(&entry, version)?.to_yaml());
                 }
             }

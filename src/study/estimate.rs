@@ -1,6 +1,9 @@
 //! A mean, and how far the truth may lie from it.
 
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use crate::measure::Outcome;
 
 /// The mean of independent samples, with its 95% confidence interval by Student's t. Collect it from an iterator; for
 /// a paired comparison, collect the differences.
@@ -55,6 +58,26 @@ impl FromIterator<f64> for Estimate {
         let mut estimate = Self::default();
         samples.into_iter().for_each(|sample| estimate.add(sample));
         estimate
+    }
+}
+
+/// A mean over runs, and half the width of its 95% interval. Null without enough samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub mean: Option<f64>,
+    pub margin: Option<f64>,
+}
+
+impl Sample {
+    pub fn of(runs: &[Outcome], figure: impl Fn(&Outcome) -> Option<f64>) -> Self {
+        // Digits past the sixth are far below the noise, and only clutter a table.
+        let round = |value: f64| format!("{value:.5e}").parse().unwrap_or(value);
+        let estimate: Estimate = runs.iter().filter_map(figure).collect();
+        Self { mean: estimate.mean().map(round), margin: estimate.margin().map(round) }
+    }
+
+    pub fn interval(self) -> Option<(f64, f64)> {
+        self.mean.zip(self.margin).map(|(mean, margin)| (mean - margin, mean + margin))
     }
 }
 

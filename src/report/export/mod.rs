@@ -49,21 +49,22 @@ impl Calendar {
 
 /// Simulates the scenario with its own seed and writes the exports. Returns the time of the last scrape.
 pub fn write(model: &Model, exports: Vec<Box<dyn Export>>, progress: &mut dyn FnMut(f64)) -> Result<Time> {
-    let mut watcher = Watcher { exports, progress, end: Time::ZERO, status: Ok(()) };
-    Simulation::new(model, model.seed).observe(&mut watcher).run();
-    watcher.status?;
-    watcher.exports.into_iter().try_for_each(|export| export.finish(watcher.end))?;
-    Ok(watcher.end)
+    let mut exporter = Exporter { exports, progress, end: Time::ZERO, status: Ok(()) };
+    Simulation::new(model, model.seed).observe(&mut exporter).run();
+    exporter.status?;
+    exporter.exports.into_iter().try_for_each(|export| export.finish(exporter.end))?;
+    Ok(exporter.end)
 }
 
-struct Watcher<'a> {
+/// Shows the run to every export, until one fails.
+struct Exporter<'a> {
     exports: Vec<Box<dyn Export>>,
     progress: &'a mut dyn FnMut(f64),
     end: Time,
     status: Result<()>,
 }
 
-impl Watcher<'_> {
+impl Exporter<'_> {
     fn tell(&mut self, tell: impl FnMut(&mut Box<dyn Export>) -> Result<()>) {
         if self.status.is_ok() {
             self.status = self.exports.iter_mut().try_for_each(tell);
@@ -71,7 +72,7 @@ impl Watcher<'_> {
     }
 }
 
-impl Observer for Watcher<'_> {
+impl Observer for Exporter<'_> {
     fn progress(&mut self, done: f64) {
         (self.progress)(done);
     }

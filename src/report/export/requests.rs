@@ -1,6 +1,5 @@
 //! Every request, as a row of a CSV file.
 
-use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -8,6 +7,7 @@ use serde::Serialize;
 use super::Export;
 use crate::engine::{Nanos, Time};
 use crate::measure::{Ending, Exchange};
+use crate::report::format::csv_text;
 use crate::source::{Draft, Existing, Result, cannot_write};
 
 const COLUMNS: [&str; 18] = [
@@ -58,8 +58,8 @@ impl Export for Requests {
         self.row((
             (arrived - Time::ZERO).as_millis(),
             exchange.in_window,
-            (as_text(&task.name), exchange.replica, as_text(&user), exchange.method, as_text(&url)),
-            (exchange.instance, flow.map(as_text), exchange.dispatched.map(|_| exchange.seats)),
+            (csv_text(&task.name), exchange.replica, csv_text(&user), exchange.method, csv_text(&url)),
+            (exchange.instance, flow.map(csv_text), exchange.dispatched.map(|_| exchange.seats)),
             times.map(|time| time.map(Nanos::as_millis)),
             (exchange.status(), ending_name(exchange.ending)),
         ))
@@ -68,16 +68,6 @@ impl Export for Requests {
     fn finish(self: Box<Self>, _end: Time) -> Result<()> {
         self.rows.into_inner().map_err(|failure| cannot_write(&self.path, failure.into_error()))?.finish()?.publish()
     }
-}
-
-/// An apostrophe keeps a spreadsheet from running a name as a formula. Some also split cells at a semicolon or a tab.
-fn as_text(cell: &str) -> Cow<'_, str> {
-    const SEPARATORS: [char; 4] = [';', '\t', '\r', '\n'];
-    let is_formula = |part: &str| part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
-    if !cell.split(SEPARATORS).any(is_formula) {
-        return cell.into();
-    }
-    cell.split_inclusive(SEPARATORS).flat_map(|part| [if is_formula(part) { "'" } else { "" }, part]).collect()
 }
 
 fn ending_name(ending: Ending) -> &'static str {
@@ -89,16 +79,5 @@ fn ending_name(ending: Ending) -> &'static str {
         Ending::Cancelled => "cancelled",
         Ending::Lost => "lost",
         Ending::Unfinished => "unfinished",
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_name_becomes_a_formula() {
-        let names = ["=1+1", " @a", "-a", "a;=b", "\t+a", "a=b;c"].map(as_text);
-        assert_eq!(names, ["'=1+1", "' @a", "'-a", "a;'=b", "\t'+a", "a=b;c"]);
     }
 }

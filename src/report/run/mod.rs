@@ -32,7 +32,7 @@ pub fn report(summary: &Summary, extras: Extras) -> Report {
     let (items, rows) = if extras.whole { (usize::MAX, usize::MAX) } else { (BRIEF_ITEMS, BRIEF_ROWS) };
     let mut report = Report::new(outcome.title.as_deref().unwrap_or("Simulation"));
     let (tone, sentence) = verdict(summary);
-    let misses: Vec<_> = outcome.misses.iter().map(|miss| format!("{}: {}", miss.subject, miss.message)).collect();
+    let misses: Vec<_> = outcome.misses.iter().map(ToString::to_string).collect();
     report.verdict(tone, sentence).list(first(&misses, items));
     diagnosis::add(&mut report, "Why", &extras.diagnosis);
     if let Some(about) = extras.about {

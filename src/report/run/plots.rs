@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::ranking;
 use crate::engine::{Nanos, Time};
-use crate::kube::RequestInfo;
 use crate::measure::sli::SliKey;
 use crate::measure::{Cause, Causes, Flow, Lanes, LevelPoint, Outcome, TaskPoint, Timelines};
 use crate::report::Plot;
+use crate::report::figure::{tail, tails};
 use crate::report::format::{cause_name, counted, millis, number, percent, seconds};
 use crate::report::plot::{
     Axis, Bar, Bars, Colour, Lines, Mark, Panel, Series, Span, Stroke, Track, Tracks, Unit, colour,
@@ -129,24 +129,18 @@ fn threshold(model: &Model, task: &Task) -> Option<(&'static str, f64)> {
     }
     let Role::Steps(job) = &task.role else { return None };
     let [Step { action: Action::Api(call), times: 1, .. }] = &job.steps[..] else { return None };
-    let call = SliKey::of(&RequestInfo::parse(call.method, &format!("{}?{}", call.path, call.query)))?;
+    let call = SliKey::of(&call.info_at(0))?;
     Some(("SLO threshold", call.threshold(&model.slo).as_millis()))
 }
 
-/// The tail on log scales, where p99 and p999 are as easy to read as the median.
 fn distribution(outcome: &Outcome, tasks: &[&str]) -> Plot {
     let curve = |&name: &&str| {
         let quantiles = outcome.detail.distributions.get(name)?.iter().filter(|(q, _)| *q <= 0.9999);
-        Some(Series::new(name, quantiles.map(|&(q, ms)| (ms, 1.0 - q))))
+        Some(tail(name, quantiles))
     };
     let series = tasks.iter().take(MOST_CURVES).filter_map(curve).collect();
-    Lines {
-        title: title("Latency distribution", MOST_CURVES, tasks.len(), "tasks"),
-        x: Axis::new("latency", Unit::Millis).log(),
-        y: Axis::new("successful operations that took longer", Unit::Percent).log(),
-        panels: vec![Panel { series, marks: vec![Mark::Y(0.01, "p99".into())], ..Panel::default() }],
-    }
-    .draw("distribution")
+    let title = title("Latency distribution", MOST_CURVES, tasks.len(), "tasks");
+    tails(title, [(String::new(), series)]).draw("distribution")
 }
 
 fn failures(outcome: &Outcome, tasks: &[&str]) -> Option<Plot> {

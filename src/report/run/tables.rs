@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{BRIEF_ROWS, ranking};
-use crate::measure::{Causes, CpuOutcome, Outcome, Rejections, main_cause, share};
-use crate::report::format::{ABSENT, bytes, cause_name, millis, number, percent, relative_margin, seconds};
+use crate::measure::{Causes, Outcome, Rejections, main_cause, share};
+use crate::report::format::{
+    ABSENT, bytes, cause_name, millis, number, percent, relative_margin, seconds, throttled_periods,
+};
 use crate::report::{Table, Tone};
 use crate::study::Summary;
 
@@ -158,14 +160,10 @@ fn cpu(outcome: &Outcome) -> Table {
         let Some(gomaxprocs) = cpu.gomaxprocs else { continue };
         let limit = number(cpu.limit_cores.unwrap_or(f64::INFINITY));
         let used = number(cpu.cpu_cores_used);
-        let cells = [name.into(), number(replicas), limit, number(gomaxprocs.0), used, throttled(&cpu)];
+        let cells = [name.into(), number(replicas), limit, number(gomaxprocs.0), used, throttled_periods(&cpu)];
         table.toned_row(tone(false, cpu.throttled_share() > THROTTLING_ALERT), cells);
     }
     table
-}
-
-fn throttled(cpu: &CpuOutcome) -> String {
-    percent((cpu.nr_periods.0 > 0.0).then(|| cpu.throttled_share()))
 }
 
 fn restarts(outcome: &Outcome) -> Table {
@@ -185,7 +183,7 @@ fn instances(outcome: &Outcome) -> Table {
             number(instance.attempts.0),
             number(instance.rejected.0),
             number(instance.cpu.cpu_cores_used),
-            throttled(&instance.cpu),
+            throttled_periods(&instance.cpu),
             bytes(instance.peak_list_bytes.0),
         ]);
     }

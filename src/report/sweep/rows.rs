@@ -1,9 +1,10 @@
 //! A sweep's points as lines that can be written one at a time.
 
 use super::{SHOWN_TASKS, cells, headings};
+use crate::report::format::csv_text;
 use crate::source::printable;
-use crate::study::Dimension;
-use crate::study::sweep::{Point, Sample};
+use crate::study::sweep::Point;
+use crate::study::{Dimension, Sample};
 
 /// Room for a figure and its margin, such as `1.25min ±100%`.
 const FIGURE_WIDTH: usize = 12;
@@ -39,7 +40,7 @@ impl Rows {
     pub fn header(&self, outline: &Point) -> String {
         match self {
             Self::Text(widths) => task_line(outline, widths) + &padded(&short_headings(outline), widths),
-            Self::Csv => csv_line(columns(outline).into_iter().map(|(name, _)| as_text(&name))),
+            Self::Csv => csv_line(columns(outline).into_iter().map(|(name, _)| csv_text(&name).into_owned())),
             Self::JsonLines => String::new(),
         }
     }
@@ -96,11 +97,11 @@ pub fn csv_line(cells: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
 /// Each with its name. The keys come first, and what only `--merge` reads comes last.
 fn columns(point: &Point) -> Vec<(String, String)> {
     let mut columns = vec![("point".into(), point.place.point.to_string())];
-    columns.extend(point.values.iter().map(|(key, value)| (key.clone(), as_text(value))));
+    columns.extend(point.values.iter().map(|(key, value)| (key.clone(), csv_text(value).into_owned())));
     columns.extend([
         ("runs".into(), point.runs.to_string()),
         ("runs_missed".into(), point.runs_missed.to_string()),
-        ("missed".into(), as_text(&point.missed.join("; "))),
+        ("missed".into(), csv_text(&point.missed.join("; ")).into_owned()),
     ]);
     let mut add = |name: String, Sample { mean, margin }: Sample| {
         let cell = |figure: Option<f64>| figure.map(|figure| figure.to_string()).unwrap_or_default();
@@ -114,9 +115,4 @@ fn columns(point: &Point) -> Vec<(String, String)> {
     add("apiserver_cores".into(), point.apiserver_cores);
     columns.extend([("points".into(), point.place.points.to_string()), ("sweep".into(), point.place.sweep.clone())]);
     columns
-}
-
-/// A spreadsheet would take a cell that starts with one of these signs for a formula.
-fn as_text(text: &str) -> String {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() }
 }

@@ -114,10 +114,7 @@ impl<'a> Answer<'a> {
         let Comparison { baseline, variants, .. } = self.comparison;
         match variants.first() {
             Some(tuned) => compare::add_variant(report.heading("Against today"), baseline, tuned),
-            None => {
-                _ = report
-                    .list(baseline.result.mean.misses.iter().map(|miss| format!("{}: {}", miss.subject, miss.message)))
-            }
+            None => _ = report.list(baseline.result.mean.misses.iter().map(ToString::to_string)),
         }
         diagnosis::add(&mut report, "Why it still misses", &self.diagnosis);
         report.titled_list("What else might help", &self.hints);

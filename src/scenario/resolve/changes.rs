@@ -19,7 +19,7 @@ pub enum Kind {
 }
 
 /// Reads `KIND/NAME` as kubectl does. Anything else names a manifest.
-pub fn object_name(text: &str) -> Option<(Kind, &str)> {
+pub fn kind_and_name(text: &str) -> Option<(Kind, &str)> {
     let (kind, name) = text.split_once('/').filter(|_| !text.contains('\n'))?;
     match kind.to_ascii_lowercase().trim_end_matches('s') {
         "flowschema" => Some((Kind::Schema, name)),
@@ -85,7 +85,7 @@ impl Resolver<'_> {
             state.objects.apply(Objects::clone(&*self.inputs.objects(entry, server.version)?));
         }
         for entry in keys.delete.iter().flat_map(|entries| entries.iter()) {
-            if let Some((kind, name)) = object_name(entry) {
+            if let Some((kind, name)) = kind_and_name(entry) {
                 state.delete(kind, name, entry.span)?;
                 continue;
             }

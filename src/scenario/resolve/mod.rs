@@ -21,7 +21,7 @@ mod workload;
 use indexmap::IndexMap;
 
 pub use apiserver::{level_keys, objects};
-pub use changes::object_name;
+pub use changes::kind_and_name;
 pub use requests::{DEFAULT_COUNT, DEFAULT_SIZE};
 
 use self::requests::Resources;

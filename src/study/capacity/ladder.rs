@@ -2,7 +2,8 @@
 
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Result};
-use crate::study::range::{Dimension, Range, Scale, varied};
+use crate::study::Scale;
+use crate::study::range::{Dimension, Range, varied};
 
 /// Without a range, the search goes this many doublings from the present value.
 const REACH: u32 = 8;

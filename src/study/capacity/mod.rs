@@ -13,8 +13,7 @@ use serde::Serialize;
 
 use self::ladder::model;
 use super::figure::shortfall;
-use super::sweep::Sample;
-use super::{Diagnosis, Figure, Scale, Summary, Watcher, diagnose, run_all, seeds};
+use super::{Diagnosis, Figure, Sample, Scale, Summary, Watcher, diagnose, run_all, seeds};
 use crate::measure::{Miss, Objective, Recording};
 use crate::scenario::{Document, Model};
 use crate::source::Result;

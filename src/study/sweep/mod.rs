@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use indexmap::IndexMap;
 pub use parts::{Parts, Shard, dimensions_of, merge};
-pub use point::{Place, Point, Sample, TaskPoint};
+pub use point::{Place, Point, TaskPoint};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::measure::{Outcome, Verdict};
-use crate::study::{Estimate, Figure};
+use crate::study::{Figure, Sample};
 
 /// Where a point belongs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,26 +33,6 @@ pub struct Point {
 }
 
 pub type TaskPoint = BTreeMap<Figure, Sample>;
-
-/// A mean over runs, and half the width of its 95% interval. Null without enough samples.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sample {
-    pub mean: Option<f64>,
-    pub margin: Option<f64>,
-}
-
-impl Sample {
-    pub fn of(runs: &[Outcome], figure: impl Fn(&Outcome) -> Option<f64>) -> Self {
-        // Digits past the sixth are far below the noise, and only clutter a table.
-        let round = |value: f64| format!("{value:.5e}").parse().unwrap_or(value);
-        let estimate: Estimate = runs.iter().filter_map(figure).collect();
-        Self { mean: estimate.mean().map(round), margin: estimate.margin().map(round) }
-    }
-
-    pub fn interval(self) -> Option<(f64, f64)> {
-        self.mean.zip(self.margin).map(|(mean, margin)| (mean - margin, mean + margin))
-    }
-}
 
 impl Point {
     pub(super) fn new(
