@@ -81,7 +81,7 @@ fn flags_that_describe_no_usable_load_are_refused_with_the_cause() {
         ("--rate NaN --cpu 5ms", "above 0"),
         ("--rate 10 --cpu 5ms --think 1s", "--think"),
         ("--rate 9000 --cpu 5ms", "needs 45.0 cores"),
-        ("--rate 1e6 --cpu 1us", "too much for a quick answer"),
+        ("--rate 2e6 --cpu 1us", "too much for a quick answer"),
         ("--rate 1e-9 --cpu 1ms", "too much for a quick answer"),
         ("--usage 1", "does not describe a load"),
         ("--usage 1 --throttled 5%", "--limit"),

@@ -11,15 +11,17 @@ pub(super) const TASK: &str = "app.handle";
 
 /// A run aims at this many requests, and takes fewer, down to `FEWEST_REQUESTS`, to stay within `CPU_SECONDS`.
 const REQUESTS: f64 = 8_000.0;
-const FEWEST_REQUESTS: f64 = 500.0;
+const FEWEST_REQUESTS: f64 = 200.0;
 const CPU_SECONDS: f64 = 300.0;
-/// It also spans this many batches, rounds of the clients, or collections.
+/// It also spans this many batches, rounds of the clients, or collections. Large ones are much alike, so it takes
+/// fewer of them, down to `FEWEST_ROUNDS`, to stay within twice the usual requests.
 const ROUNDS: f64 = 20.0;
+const FEWEST_ROUNDS: f64 = 2.0;
 /// Groups that arrive at random vary more, so it spans this many, within `MOST_GROUPED_REQUESTS`.
 const GROUPS: f64 = 200.0;
 const MOST_GROUPED_REQUESTS: f64 = 24_000.0;
-/// Twenty CFS periods.
-const SHORTEST_SECONDS: f64 = 2.0;
+/// Ten CFS periods.
+const SHORTEST_SECONDS: f64 = 1.0;
 /// Past these, one run would take over a second, or be longer than a scenario may be.
 const MOST_REQUESTS: f64 = 1e6;
 const MOST_CPU_SECONDS: f64 = 20_000.0;
@@ -197,10 +199,9 @@ impl Service {
             Load::Rate { together, .. } => (GROUPS * together).clamp(REQUESTS, MOST_GROUPED_REQUESTS),
             _ => REQUESTS,
         };
-        let requests = (CPU_SECONDS / cpu_s)
-            .clamp(FEWEST_REQUESTS, wanted)
-            .max(ROUNDS * self.load.at_once().max(per_collection))
-            .max(SHORTEST_SECONDS * rate);
+        let (usual, round) = ((CPU_SECONDS / cpu_s).clamp(FEWEST_REQUESTS, wanted), self.load.at_once().max(per_collection));
+        let rounds = (2.0 * usual / round).floor().clamp(FEWEST_ROUNDS, ROUNDS);
+        let requests = usual.max(rounds * round).max(SHORTEST_SECONDS * rate);
         let seconds = (requests / rate).ceil();
         if requests > MOST_REQUESTS || requests * cpu_s > MOST_CPU_SECONDS || seconds > LONGEST_SECONDS {
             return Err(Diagnostic::error(format!(
