@@ -63,6 +63,13 @@ fn a_load_fitted_to_a_dashboard_shows_the_same_figures() {
 }
 
 #[test]
+fn a_large_heap_is_collected_in_each_run_but_not_twenty_times() {
+    let flags = "--rate 4000 --cpu 100us --live-heap 1Gi --alloc 64Ki --try-limits 16 --runs 1 --show-config";
+    // A collection comes every 16,384 requests, or 4.1 s.
+    assert!(cpu(flags).1.starts_with("duration = \"9s\""));
+}
+
+#[test]
 fn the_printed_scenario_gives_the_recommended_row() {
     let flags = "--rate 300 --cpu 1ms --live-heap 64Mi --alloc 256Ki --try-limits 2 --runs 1";
     let (answer, (_, scenario, _)) = (answer(flags), cpu(&format!("{flags} --show-config")));

@@ -26,6 +26,15 @@ fn a_small_scenario_fits_one_screen_and_the_docs_show_it() {
 }
 
 #[test]
+fn an_sli_above_the_servers_own_latency_is_explained() {
+    let explains = |wait: &str| {
+        let steps = format!("workload.app.task.get.steps=[{{api='get pods', cost.wait='{wait}'}}]");
+        run([SMALL, "--set", "duration=2m", "--set", &steps]).contains("first bucket ends at 50ms")
+    };
+    assert_eq!(["1ms", "80ms"].map(explains), [true, false]);
+}
+
+#[test]
 fn a_miss_fails_only_under_check() {
     let status = |more: &[&'static str]| throttlesim(["run", SMALL].iter().chain(more).copied()).0;
     let checked = [&IMPOSSIBLE[..], &["--check"]].concat();

@@ -48,6 +48,9 @@ pub fn report(summary: &Summary, extras: Extras) -> Report {
             report.list([more(left_out)]);
         }
     }
+    if outcome.sli.iter().any(|row| row.p99_s.is_some_and(|p99| p99 < 0.05 && Some(p99) > row.server_p99_s)) {
+        report.list(["The SLI's first bucket ends at 50ms, so it reads 49.5ms for anything faster, as on a dashboard"]);
+    }
     report.titled_list("Assumptions", &first(&outcome.assumptions, items));
     report.titled_list("Warnings", &first(&outcome.warnings, items));
     report

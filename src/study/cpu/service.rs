@@ -199,7 +199,8 @@ impl Service {
             Load::Rate { together, .. } => (GROUPS * together).clamp(REQUESTS, MOST_GROUPED_REQUESTS),
             _ => REQUESTS,
         };
-        let (usual, round) = ((CPU_SECONDS / cpu_s).clamp(FEWEST_REQUESTS, wanted), self.load.at_once().max(per_collection));
+        let (usual, round) =
+            ((CPU_SECONDS / cpu_s).clamp(FEWEST_REQUESTS, wanted), self.load.at_once().max(per_collection));
         let rounds = (2.0 * usual / round).floor().clamp(FEWEST_ROUNDS, ROUNDS);
         let requests = usual.max(rounds * round).max(SHORTEST_SECONDS * rate);
         let seconds = (requests / rate).ceil();
