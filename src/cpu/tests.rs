@@ -238,7 +238,7 @@ fn a_hand_off_waits_behind_others_until_a_p_is_free() {
     server.hand_off(at(0), 2, || 2.0);
     server.hand_off(at(0), 3, || 9.0);
     let ended: Vec<_> = serve_until(&mut server, Time::NEVER).iter().map(|&(end, done)| (done.owner, end)).collect();
-    assert_eq!((ended, server.hand_offs_delayed()), (vec![(1, at(10)), (2, at(25)), (3, at(40))], 3));
+    assert_eq!(ended, [(1, at(10)), (2, at(25)), (3, at(40))]);
 }
 
 #[derive(Clone, Debug)]

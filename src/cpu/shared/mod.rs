@@ -87,7 +87,6 @@ pub struct SharedCpu {
     tick: Metronome,
     throttled: bool,
     stats: CpuStats,
-    hand_offs_delayed: u64,
     lanes: Option<Box<Lanes>>,
 }
 
@@ -114,7 +113,6 @@ impl SharedCpu {
             tick: Metronome::ticks(spec, phases),
             throttled: false,
             stats: CpuStats::default(),
-            hand_offs_delayed: 0,
             lanes: None,
         }
     }
@@ -129,11 +127,6 @@ impl SharedCpu {
     /// GOMAXPROCS.
     pub fn procs(&self) -> u32 {
         self.procs
-    }
-
-    /// How many hand-offs found no P free, or the server throttled.
-    pub fn hand_offs_delayed(&self) -> u64 {
-        self.hand_offs_delayed
     }
 
     /// Starts a request's CPU work. `owner` comes back in its [`SharedDone`].
@@ -174,7 +167,6 @@ impl SharedCpu {
             return None;
         }
         self.catch_up(now);
-        self.hand_offs_delayed += 1;
         let ticket = self.issue(owner, Kind::HandOff, Nanos::ZERO);
         let ahead = HAND_OFF_TURN * self.handing_off.len() as i64 / self.procs.into();
         let mean = (HAND_OFF_POLL + ahead).min(HAND_OFF_MOST);

@@ -1,7 +1,7 @@
 //! What a result leans on, and where it is weak.
 
 use crate::engine::Nanos;
-use crate::measure::{Outcome, TaskOutcome};
+use crate::measure::{Cause, Outcome, TaskOutcome};
 use crate::scenario::Arrival;
 use crate::sim::world::World;
 use crate::source::listed;
@@ -11,7 +11,7 @@ const SAMPLES_FOR_P99: f64 = 100.0;
 const NOTICEABLE: f64 = 0.005;
 
 impl World<'_> {
-    pub fn assumptions(&self) -> Vec<String> {
+    pub fn assumptions(&self, outcome: &Outcome) -> Vec<String> {
         let model = self.plan.model;
         let mut assumptions = model.assumptions.clone();
         if self.plan.uses_built_in_costs() {
@@ -21,9 +21,7 @@ impl World<'_> {
                     .into(),
             );
         }
-        let attempts: u64 = self.instances.iter().map(|instance| instance.attempts).sum();
-        let delayed: u64 = self.instances.iter().map(|instance| instance.cpu.hand_offs_delayed()).sum();
-        if delayed as f64 > NOTICEABLE * attempts as f64 {
+        if outcome.tasks.values().any(waits_for_server_cpu) {
             assumptions.push(
                 "The apiserver was short of CPU. The delays that this adds were measured only at GOMAXPROCS 1 and 2."
                     .into(),
@@ -67,4 +65,13 @@ impl World<'_> {
         ];
         warnings.into_iter().flatten().collect()
     }
+}
+
+/// Whether a tenth of the time of its operations, those that succeeded or those that failed, went on that.
+fn waits_for_server_cpu(task: &TaskOutcome) -> bool {
+    let of_ok = [task.server_ms.run_queue, task.server_ms.cfs_throttled].into_iter().flatten().sum::<f64>();
+    let of_failed =
+        [Cause::ServerRunQueue, Cause::ServerCfsThrottled].iter().filter_map(|cause| task.failed_ms.get(cause));
+    of_ok > 0.1 * task.latency_ms.mean.unwrap_or_default()
+        || of_failed.sum::<f64>() > 0.1 * task.failed_ms.values().sum::<f64>()
 }

@@ -46,10 +46,11 @@ impl World<'_> {
             apiserver,
             levels,
             sli,
-            assumptions: self.assumptions(),
+            assumptions: Vec::new(),
             warnings: Vec::new(),
             detail: self.detail(),
         };
+        outcome.assumptions = self.assumptions(&outcome);
         outcome.warnings = self.warnings(&outcome);
         outcome
     }

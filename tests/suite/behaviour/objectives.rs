@@ -62,3 +62,12 @@ fn slow_calls_miss_the_slo_of_their_scope() {
 fn a_task_that_finishes_nothing_misses() {
     assert!(missed(&outcome("arrival = { once = 1 }\nsteps = [{ wait = '1h' }]")).contains(&Objective::Starved));
 }
+
+#[test]
+fn the_apiserver_is_called_short_of_cpu_only_if_clients_wait_for_it() {
+    let is_short = |name: &str| {
+        let run = crate::support::simulate(&format!("extends = '{name}'\nduration = '30s'"));
+        run.assumptions.iter().any(|assumption| assumption.contains("short of CPU"))
+    };
+    assert_eq!(["cluster-100", "list-flood"].map(is_short), [false, true]);
+}
