@@ -15,8 +15,6 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 3] = [Self::QueueFull, Self::TimeOut, Self::ConcurrencyLimit];
-
     /// As in the `reason` label of `apiserver_flowcontrol_rejected_requests_total`.
     pub fn name(self) -> &'static str {
         match self {

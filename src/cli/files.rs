@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::measure::Recording;
 use crate::report::Report;
 use crate::report::format::shell_word;
-use crate::source::{Existing, Result, write_together};
+use crate::source::{Existing, Result, free_name, write_together};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -69,8 +69,7 @@ impl Files {
 fn file_name(name: &str, taken: &mut BTreeSet<String>) -> String {
     let safe = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
     let stem: String = name.chars().take(100).map(safe).collect();
-    let mut candidates = std::iter::once(format!("{stem}.svg")).chain((2..).map(|n| format!("{stem}-{n}.svg")));
-    candidates.find(|candidate| taken.insert(candidate.clone())).expect("there is always another number")
+    free_name(&stem, |name| taken.insert(name.into())) + ".svg"
 }
 
 #[cfg(test)]

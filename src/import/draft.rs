@@ -6,6 +6,7 @@ use super::audit::Shape;
 use crate::cpu::Gomaxprocs;
 use crate::engine::Nanos;
 use crate::kube::User;
+use crate::source::free_name;
 
 /// A figure, and the comment that says where it came from.
 #[derive(Clone, Debug, PartialEq)]
@@ -146,6 +147,5 @@ fn settle(name: &mut String, taken: &mut BTreeSet<String>) {
     let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let mut stem = if words.is_empty() { "client".into() } else { words.join("-").to_ascii_lowercase() };
     stem.truncate(LONGEST);
-    let mut candidates = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
-    *name = candidates.find(|candidate| taken.insert(candidate.clone())).expect("there is always another number");
+    *name = free_name(&stem, |name| taken.insert(name.into()));
 }

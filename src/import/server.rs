@@ -7,12 +7,11 @@ use super::audit::Log;
 use super::draft::Known;
 use super::metrics::{Metrics, Stored};
 use crate::apf::{self, Config, Estimator, Limits, ResourceStats, Work};
-use crate::kube::{LevelKind, Objects, PriorityLevel, Queuing, RequestInfo, Resource, Version};
+use crate::kube::{
+    DEFAULT_INFLIGHT, LevelKind, Objects, PriorityLevel, Queuing, RequestInfo, Resource, Version, inflight_flags,
+};
 use crate::scenario::limits::{MAX_APISERVERS, MAX_COUNT, MAX_INFLIGHT, MAX_OBJECT_BYTES, MAX_REPLICAS};
 use crate::scenario::{DEFAULT_COUNT, DEFAULT_SIZE};
-
-/// The defaults of the two in-flight flags.
-const DEFAULT_FLAGS: [u32; 2] = [400, 200];
 
 /// API group and plural.
 pub type ResourceKey = (String, String);
@@ -109,19 +108,16 @@ fn flags(inputs: &Inputs, config: &Config, metrics: Option<&Metrics>, warnings: 
         limits.filter_map(|(level, limits)| Some(u64::from(nominal.get(&*level.name)?.abs_diff(limits.nominal)))).sum()
     };
     let flags = if inputs.flags != [None; 2] {
-        Known::observed([0, 1].map(|i| inputs.flags[i].unwrap_or(DEFAULT_FLAGS[i])), "from the command line")
+        Known::observed([0, 1].map(|i| inputs.flags[i].unwrap_or(DEFAULT_INFLIGHT[i])), "from the command line")
     } else if nominal.is_empty() {
-        Known::default(DEFAULT_FLAGS, "the sum of the two is the seats; --metrics shows it")
+        Known::default(DEFAULT_INFLIGHT, "the sum of the two is the seats; --metrics shows it")
     } else {
         // Each level's seats are rounded up, by less than one.
         let sum = nominal.values().fold(0u32, |sum, &seats| sum.saturating_add(seats)).clamp(1, MAX_INFLIGHT);
         let totals = sum.saturating_sub(nominal.len() as u32).max(1)..=sum;
         let total =
             totals.min_by_key(|&total| (misfit(total), [100, 10, 5].map(|round| total % round > 0))).unwrap_or(sum);
-        Known::inferred(
-            [total - total / 3, total / 3],
-            "from the levels' nominal seats; only the sum of the two matters",
-        )
+        Known::inferred(inflight_flags(total), "from the levels' nominal seats; only the sum of the two matters")
     };
     let total = flags.value.iter().sum();
     if misfit(total) > 0 {

@@ -8,6 +8,7 @@ use super::server::{self, Server};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
 use crate::kube::{Resource, User};
+use crate::scenario::{toml_key, toml_string};
 use crate::source::printable;
 
 pub const MANIFESTS: &str = "apf.yaml";
@@ -33,24 +34,24 @@ pub struct Page {
 impl Page {
     pub fn new(title: &str, duration: &Known<Nanos>, starts_idle: bool) -> Self {
         let mut page = Self { text: LEGEND.into(), traces: Vec::new() };
-        page.line(format_args!("title = {}", quote(title)));
-        page.set("duration", quote(duration.value), duration);
+        page.line(format_args!("title = {}", toml_string(title)));
+        page.set("duration", toml_string(duration.value), duration);
         if starts_idle {
-            page.set("warmup", quote("0s"), &Known::default((), "nothing is known of the time before"));
+            page.set("warmup", toml_string("0s"), &Known::default((), "nothing is known of the time before"));
         }
         page
     }
 
     pub fn apiserver(&mut self, server: &Server, has_manifests: bool) {
         self.line("\n[apiserver]");
-        self.set("version", quote(server.version.value), &server.version);
+        self.set("version", toml_string(server.version.value), &server.version);
         self.set("replicas", server.apiservers.value, &server.apiservers);
         self.set("max_requests_inflight", server.flags.value[0], &server.flags);
         self.line(format_args!("max_mutating_requests_inflight = {}", server.flags.value[1]));
         if has_manifests {
             self.set(
                 "manifests",
-                format_args!("[{}]", quote(MANIFESTS)),
+                format_args!("[{}]", toml_string(MANIFESTS)),
                 &Known::observed((), "the objects that are not defaults"),
             );
         }
@@ -83,7 +84,7 @@ impl Page {
             stock.watchers.retain(|_, open| *open + everywhere >= CHARGED_WATCHERS);
             let watched = written && (everywhere >= CHARGED_WATCHERS || !stock.watchers.is_empty());
             if listed || watched {
-                self.line(format_args!("\n[resource.{}]", key(&Resource::word(&resource.0, &resource.1))));
+                self.line(format_args!("\n[resource.{}]", toml_key(&Resource::word(&resource.0, &resource.1))));
                 self.set("count", stock.count.value, &stock.count);
                 self.set("size", stock.size.value, &stock.size);
             }
@@ -95,7 +96,11 @@ impl Page {
                 workloads.iter().flat_map(|w| &w.tasks).any(|task| task.shape.value.namespace == namespace)
             };
             for (namespace, open) in stock.watchers.iter().filter(|(namespace, _)| watched && is_used(namespace)) {
-                self.set(&format!("namespace_watchers.{}", key(namespace)), open, &Known::observed((), "in the log"));
+                self.set(
+                    &format!("namespace_watchers.{}", toml_key(namespace)),
+                    open,
+                    &Known::observed((), "in the log"),
+                );
             }
         }
     }
@@ -113,12 +118,12 @@ impl Page {
             self.set("cpu.node_cores", cores, &Known::default((), "no manifest shows it"));
             self.set(
                 "cpu.limit",
-                quote(millicores.map_or("none".into(), |millicores| format!("{millicores}m"))),
+                toml_string(millicores.map_or("none".into(), |millicores| format!("{millicores}m"))),
                 limit,
             );
             match gomaxprocs.value {
                 Gomaxprocs::Fixed(procs) => self.set("cpu.gomaxprocs", procs, gomaxprocs),
-                rule => self.set("cpu.gomaxprocs", quote(rule), gomaxprocs),
+                rule => self.set("cpu.gomaxprocs", toml_string(rule), gomaxprocs),
             }
         }
         if workload.tasks.is_empty() {
@@ -137,11 +142,11 @@ impl Page {
     fn identity(&mut self, user: &Known<User>) {
         let account = user.value.as_service_account().map(|(namespace, name)| format!("{namespace}/{name}"));
         match account.filter(|account| User::parse_service_account(account).is_ok()) {
-            Some(account) => self.set("service_account", quote(account), user),
-            None => self.set("user", quote(&user.value.name), user),
+            Some(account) => self.set("service_account", toml_string(account), user),
+            None => self.set("user", toml_string(&user.value.name), user),
         }
         let implied = User::authenticated(&user.value.name, [""; 0]);
-        let groups: Vec<_> = user.value.groups.iter().filter(|group| !implied.is_in(group)).map(quote).collect();
+        let groups: Vec<_> = user.value.groups.iter().filter(|group| !implied.is_in(group)).map(toml_string).collect();
         if !groups.is_empty() {
             self.line(format_args!("groups = [{}]", groups.join(", ")));
         }
@@ -153,7 +158,7 @@ impl Page {
             Arrival::Trace(rows) => {
                 let path = format!("traces/{}.{}.csv", workload.owner.name, task.name);
                 self.traces.push((path.clone(), trace(rows, task.cost.value)));
-                format!("trace = {}", quote(path))
+                format!("trace = {}", toml_string(path))
             }
             Arrival::Poisson(rate) => {
                 format!("poisson = {}", rounded(rate / f64::from(workload.owner.replicas.value)).clamp(1e-6, 1e7))
@@ -162,7 +167,7 @@ impl Page {
         };
         self.set("arrival", format_args!("{{ {arrival} }}"), &task.arrival);
         for (name, time) in [("start", task.start), ("stop", task.stop)] {
-            time.inspect(|time| self.line(format_args!("{name} = {}", quote(Nanos::millis(time.0 / 1_000_000)))));
+            time.inspect(|time| self.line(format_args!("{name} = {}", toml_string(Nanos::millis(time.0 / 1_000_000)))));
         }
         if let Some(retries) = &task.retries {
             self.set("client.retries", retries.value, retries);
@@ -177,7 +182,7 @@ impl Page {
         let mut step: Vec<_> = words
             .iter()
             .filter(|(_, text)| !text.is_empty())
-            .map(|(key, text)| format!("{key} = {}", quote(text)))
+            .map(|(key, text)| format!("{key} = {}", toml_string(text)))
             .collect();
         step.extend(task.cost.value.map(cost));
         self.line(format_args!("# Call {}. Cost {}.", printable(&task.shape.source), printable(&task.cost.source)));
@@ -227,7 +232,7 @@ fn trace(rows: &[Row], cost: Option<Cost>) -> String {
 fn distribution(Spread { mean, variation }: Spread, share: f64) -> String {
     const Z_99: f64 = 2.326;
     const MAX_VARIATION: f64 = 3.0;
-    let time = |seconds: f64| quote(Nanos::from_secs(rounded(seconds * share)).min(Nanos::secs(86_400)));
+    let time = |seconds: f64| toml_string(Nanos::from_secs(rounded(seconds * share)).min(Nanos::secs(86_400)));
     if variation < 0.1 || mean * share < 1e-6 {
         time(mean)
     } else if (0.75..1.33).contains(&variation) {
@@ -246,13 +251,4 @@ fn distribution(Spread { mean, variation }: Spread, share: f64) -> String {
 /// To three significant digits.
 fn rounded(value: f64) -> f64 {
     format!("{value:.2e}").parse().expect("a printed number can be read")
-}
-
-/// JSON's strings are TOML's too, and stay on one line.
-fn quote(text: impl ToString) -> String {
-    serde_json::Value::from(text.to_string()).to_string().replace('\u{7f}', "\\u007f")
-}
-
-fn key(name: &str) -> String {
-    if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') { name.into() } else { quote(name) }
 }

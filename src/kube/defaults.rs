@@ -1,10 +1,20 @@
-//! The objects that a new cluster starts with.
+//! The objects and flags that a new cluster starts with.
 
 use super::Distinguisher::{ByNamespace, ByUser};
 use super::{
     ANY, CATCH_ALL, EXEMPT, FlowSchema, LevelKind, NonResourceRule, Objects, Origin, PriorityLevel, Queuing,
     ResourceRule, Rule, Subject, User, Version,
 };
+
+/// The suggested level for renewing leases.
+pub const LEADER_ELECTION: &str = "leader-election";
+/// `--max-requests-inflight` and `--max-mutating-requests-inflight`. Their sum is a server's seats.
+pub const DEFAULT_INFLIGHT: [u32; 2] = [400, 200];
+
+/// The two in-flight flags that give these seats, in their default proportion.
+pub fn inflight_flags(seats: u32) -> [u32; 2] {
+    [seats - seats / 3, seats / 3]
+}
 
 impl Objects {
     /// The mandatory and suggested objects of a release.
@@ -25,7 +35,7 @@ fn levels() -> [PriorityLevel; 8] {
     [
         (EXEMPT, 0, 0, LevelKind::Exempt),
         (CATCH_ALL, 5, 0, LevelKind::Reject),
-        ("leader-election", 10, 0, queue(16, 4)),
+        (LEADER_ELECTION, 10, 0, queue(16, 4)),
         ("node-high", 40, 25, queue(64, 6)),
         ("system", 30, 33, queue(64, 6)),
         ("workload-high", 40, 50, queue(128, 6)),
@@ -60,7 +70,7 @@ fn schemas(version: Version) -> impl Iterator<Item = FlowSchema> {
     let mut table = vec![
         (1, EXEMPT, EXEMPT, None, all(group("system:masters"))),
         (2, "probes", EXEMPT, None, probes),
-        (100, "system-leader-election", "leader-election", Some(ByUser), elections),
+        (100, "system-leader-election", LEADER_ELECTION, Some(ByUser), elections),
         (400, "system-node-high", "node-high", Some(ByUser), heartbeats),
         (500, "system-nodes", "system", Some(ByUser), all(group(User::NODES))),
         (800, "kube-controller-manager", "workload-high", Some(ByNamespace), all(vec![manager()])),
@@ -75,7 +85,7 @@ fn schemas(version: Version) -> impl Iterator<Item = FlowSchema> {
         let endpoints = Rule::resources(controllers, vec![locks("", &["endpoints"])]);
         let old_locks = Rule::resources(vec![account(ANY)], vec![locks("", &["endpoints", "configmaps"]), leases()]);
         table.push((150, "endpoint-controller", "workload-high", Some(ByUser), endpoints));
-        table.push((200, "workload-leader-election", "leader-election", Some(ByUser), old_locks));
+        table.push((200, "workload-leader-election", LEADER_ELECTION, Some(ByUser), old_locks));
     }
     table.into_iter().map(|(precedence, name, level, distinguisher, rule)| FlowSchema {
         name: name.into(),

@@ -13,6 +13,7 @@ mod units;
 mod user;
 mod version;
 
+pub use defaults::{DEFAULT_INFLIGHT, LEADER_ELECTION, inflight_flags};
 pub use level::{LevelKind, PriorityLevel, Queuing};
 pub use manifest::{AUTOUPDATE_ANNOTATION, Manifests};
 pub use objects::{CATCH_ALL, EXEMPT, Objects};

@@ -21,6 +21,7 @@ pub use document::Document;
 pub use examples::{EXAMPLES, Example};
 pub use model::*;
 pub use resolve::{DEFAULT_COUNT, DEFAULT_SIZE};
+pub(crate) use tree::{toml_key, toml_string};
 
 /// The JSON Schema of a scenario file, for editors.
 pub fn schema() -> serde_json::Value {

@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use super::{Diagnostic, Result, Source};
 
 /// The most that [`Source::read`] takes, after decompression.
-pub const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 const STANDARD_INPUT: &str = "-";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

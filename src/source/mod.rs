@@ -2,11 +2,13 @@
 
 mod diagnostic;
 mod input;
+mod names;
 mod output;
 mod text;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Result, Severity, did_you_mean, listed, nearest, printable};
-pub use input::{MAX_FILE_BYTES, display_name, files_in, open};
+pub use diagnostic::{Diagnostic, Result, Severity, printable};
+pub use input::{display_name, files_in, open};
+pub use names::{did_you_mean, free_name, listed, nearest};
 pub use output::{Draft, Existing, Written, cannot_write, write_together};
 pub use text::{Position, Source};

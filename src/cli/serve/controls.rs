@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::kube::{CATCH_ALL, PriorityLevel};
 use crate::measure::Outcome;
-use crate::scenario::{Arrival, Document, Model, Role, Task, WorkloadId};
+use crate::scenario::{Arrival, Document, Model, Role, Task, WorkloadId, toml_key};
 
 /// Levels, workloads and the tasks of each get controls up to this number.
 const MOST: usize = 30;
@@ -56,7 +56,7 @@ pub fn controls(document: &Document, model: &Model, outcome: &Outcome) -> Vec<Co
 }
 
 fn level(level: &PriorityLevel) -> Group {
-    let mut group = Group::new(format!("Level {}", level.name), format!("level.{}", key_part(&level.name)));
+    let mut group = Group::new(format!("Level {}", level.name), format!("level.{}", toml_key(&level.name)));
     let tens = || (0..=10).map(|tens| f64::from(tens * 10));
     group.slider("shares", "shares", level.shares, whole(1.0..=1000.0));
     group.slider("lendable %", "lendable_percent", level.lendable_percent, tens());
@@ -77,7 +77,7 @@ fn level(level: &PriorityLevel) -> Group {
 
 fn workload(model: &Model, id: WorkloadId) -> Group {
     let workload = &model.workloads[id];
-    let mut group = Group::new(format!("Workload {}", workload.name), format!("workload.{}", key_part(&workload.name)));
+    let mut group = Group::new(format!("Workload {}", workload.name), format!("workload.{}", toml_key(&workload.name)));
     group.slider("replicas", "replicas", workload.replicas, whole(1.0..=f64::from(workload.replicas.max(2)) * 5.0));
     for task in model.tasks.iter().filter(|task| task.workload == id).take(MOST) {
         group.load(&task.name[workload.name.len() + 1..], task);
@@ -133,7 +133,7 @@ impl Group {
             _ => return,
         };
         let stops = round_numbers(least..=now.max(1.0) * 10.0).filter(|stop| kind == "poisson" || stop.fract() == 0.0);
-        self.slider(&format!("{name}: {what}"), &format!("task.{}.arrival.{kind}", key_part(name)), now, stops);
+        self.slider(&format!("{name}: {what}"), &format!("task.{}.arrival.{kind}", toml_key(name)), now, stops);
     }
 
     fn cpu(&mut self, cpu: &CpuSpec) {
@@ -162,8 +162,4 @@ fn round_numbers(range: RangeInclusive<f64>) -> impl Iterator<Item = f64> {
 
 fn whole(range: RangeInclusive<f64>) -> impl Iterator<Item = f64> {
     round_numbers(range).filter(|number| number.fract() == 0.0)
-}
-
-fn key_part(name: &str) -> String {
-    if name.contains('.') { format!("\"{name}\"") } else { name.into() }
 }

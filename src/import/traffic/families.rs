@@ -8,7 +8,7 @@ use crate::import::audit::Log;
 use crate::import::draft::{Known, Owner};
 use crate::kube::User;
 
-pub const NODE_PREFIX: &str = "system:node:";
+const NODE_PREFIX: &str = "system:node:";
 /// Nodes' real names often hold their addresses.
 pub const NODE_PATTERN: &str = "system:node:node-{i}";
 /// One user's addresses and flows wrap round at this many replicas.

@@ -1,11 +1,10 @@
 //! Misuse of the levels that keep the control plane alive.
 
-use crate::kube::{ANY, EXEMPT, RequestInfo, Subject, User};
+use crate::kube::{ANY, EXEMPT, LEADER_ELECTION, RequestInfo, Subject, User};
 use crate::lint::context::Entry;
 use crate::lint::{Context, Rule, finding};
 use crate::source::{Diagnostic, Severity};
 
-const LEADER_ELECTION: &str = "leader-election";
 /// The resources that leader election has used as locks.
 const LOCKS: [&str; 3] = ["leases", "configmaps", "endpoints"];
 

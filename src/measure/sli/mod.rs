@@ -5,7 +5,9 @@ mod series;
 
 use std::fmt;
 
-pub use series::{ALLOWED_SLOW_SHARE, DURATION_BOUNDS, SCRAPE_INTERVAL, SLI_BOUNDS, SliSeries, last_scrape};
+pub use series::{
+    ALLOWED_SLOW_SHARE, DURATION_BOUNDS, SCRAPE_INTERVAL, SLI_BOUNDS, SliSeries, last_scrape, scrape_time,
+};
 
 use crate::engine::Nanos;
 use crate::kube::RequestInfo;

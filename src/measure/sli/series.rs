@@ -32,9 +32,19 @@ pub const SLI_BOUNDS: &[Nanos] = DURATION_BOUNDS.split_at(2).1;
 
 const MINUTE: Nanos = Nanos::secs(60);
 
+/// When the scrape of this number is taken.
+pub fn scrape_time(scrape: i64) -> Time {
+    Time::ZERO + SCRAPE_INTERVAL * scrape
+}
+
+/// The first scrape at or after a time.
+fn scrape_from(time: Time) -> Time {
+    scrape_time(*ticks_between(time, time, SCRAPE_INTERVAL).start())
+}
+
 /// The test that Prometheus sees lasts from time 0 to the first scrape after the run.
 pub fn last_scrape(run_ends: Time) -> Time {
-    Time::ZERO + SCRAPE_INTERVAL * (*ticks_between(run_ends, run_ends, SCRAPE_INTERVAL).start()).max(1)
+    scrape_from(run_ends).max(scrape_time(1))
 }
 
 /// Exact counts of the window's calls.
@@ -104,7 +114,7 @@ impl SliSeries {
             let buckets = self.buckets[..=highest].into();
             self.earlier.push(Snapshot { at: self.next_scrape, buckets, tally: self.tally });
         }
-        self.next_scrape = Time::ZERO + SCRAPE_INTERVAL * *ticks_between(now, now, SCRAPE_INTERVAL).start();
+        self.next_scrape = scrape_from(now);
     }
 
     /// How many of the window's calls it has seen.
@@ -170,7 +180,7 @@ impl Scraped for SliSeries {
         let born = self.earlier.first().map_or(self.next_scrape, |snapshot| snapshot.at);
         let (first, last) = ticks_between(from.max(born), to, SCRAPE_INTERVAL).into_inner();
         let sample = |scrape: i64| {
-            let at = Time::ZERO + SCRAPE_INTERVAL * scrape;
+            let at = scrape_time(scrape);
             Sample { at, buckets: cumulative(self.seen_at(at).0, self.buckets.len()) }
         };
         (born != Self::UNBORN && first < last).then(|| Selection {

@@ -110,11 +110,6 @@ const RIGHT: i32 = WIDTH - 2 * MARGIN;
 const PANEL_HEADING: i32 = LINE + 14;
 
 impl Lines {
-    /// One panel with no marks.
-    pub fn new(title: impl Into<String>, x: Axis, y: Axis, series: Vec<Series>) -> Self {
-        Self { title: title.into(), x, y, panels: vec![Panel { series, ..Panel::default() }] }
-    }
-
     pub fn draw(&self, name: &str) -> Plot {
         let empty = [Panel::default()];
         let panels = if self.panels.is_empty() { &empty } else { &self.panels[..] };

@@ -9,11 +9,11 @@ use super::diagnosis::{self, Explained};
 use super::format::counted;
 use super::{Report, Tone, compare};
 use crate::apf::{Config, SeatTable};
-use crate::kube::{LevelKind, PriorityLevel};
+use crate::kube::{LevelKind, PriorityLevel, inflight_flags};
 use crate::measure::FORMAT;
 use crate::scenario::Model;
 use crate::source::listed;
-use crate::study::tune::{Container, Edit, Finding, Options, Tuning, inflight_flags, quantity};
+use crate::study::tune::{Container, Edit, Finding, Options, Tuning, quantity};
 use crate::study::{Bottleneck, Comparison};
 
 /// The value behind `-o json`.

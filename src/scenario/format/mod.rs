@@ -14,6 +14,7 @@ use super::limits::{MAX_APISERVERS, MAX_INFLIGHT, MAX_REPLICAS};
 use super::tree::{At, OrNone};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
+use crate::kube::DEFAULT_INFLIGHT;
 
 /// Tables under names that the user chooses.
 pub type Named<T> = IndexMap<String, At<T>>;
@@ -113,8 +114,8 @@ impl Default for Apiserver {
             version: Release::default(),
             replicas: Count(1),
             weights: None,
-            max_requests_inflight: Count(400),
-            max_mutating_requests_inflight: Count(200),
+            max_requests_inflight: Count(DEFAULT_INFLIGHT[0]),
+            max_mutating_requests_inflight: Count(DEFAULT_INFLIGHT[1]),
             request_timeout: Duration(Nanos::secs(60)),
             manifests: Vec::new(),
             consistent_list_from_cache: None,

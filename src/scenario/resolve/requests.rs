@@ -6,7 +6,7 @@ use crate::engine::Dist;
 use crate::kube::{self, Call, RequestInfo};
 use crate::scenario::format::{self, Named};
 use crate::scenario::limits::MAX_OBJECT_BYTES;
-use crate::scenario::tree::{At, Origins, Result, Span};
+use crate::scenario::tree::{At, Origins, Result, Span, toml_key};
 use crate::scenario::{Cost, Request, Resource, ResourceId, WriteFilter};
 
 /// The objects of a resource whose count is not given.
@@ -168,7 +168,7 @@ impl Resources {
                 (false, true) => (format!("number {count}"), "count"),
                 (false, false) => (format!("number {count}, of {size} bytes each"), "count and size"),
             };
-            let table = if word.contains('.') { format!("\"{word}\"") } else { word.clone() };
+            let table = toml_key(&word);
             Some(format!("The listed {word} {assumed}: set {keys} in [resource.{table}]."))
         })
     }

@@ -15,6 +15,7 @@ use toml::de::{DeTable, DeValue};
 pub use decode::{At, OrNone, refuse};
 pub use key::Key;
 pub use place::{Fault, Origin, Origins, Result, Span};
+pub use print::{toml_key, toml_string};
 
 use crate::source::Diagnostic;
 

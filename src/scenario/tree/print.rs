@@ -31,14 +31,14 @@ fn has_header(path: &[&str], node: &Node) -> bool {
 fn section(out: &mut String, path: &[&str], table: &Table, repeated: bool) -> fmt::Result {
     let entries = table.iter().map(|(key, node)| ([path, &[key.as_str()]].concat(), key, node));
     let (sections, pairs): (Vec<_>, Vec<_>) = entries.partition(|(path, _, node)| has_header(path, node));
-    let header = path.iter().map(|part| quoted_if_needed(part)).collect::<Vec<_>>().join(".");
+    let header = path.iter().map(|part| toml_key(part)).collect::<Vec<_>>().join(".");
     if repeated {
         writeln!(out, "\n[[{header}]]")?;
     } else if !path.is_empty() && (sections.is_empty() || !pairs.is_empty()) {
         writeln!(out, "\n[{header}]")?;
     }
     for (_, key, node) in pairs {
-        writeln!(out, "{} = {}", quoted_if_needed(key), broken_into_lines(node))?;
+        writeln!(out, "{} = {}", toml_key(key), broken_into_lines(node))?;
     }
     for (path, _, node) in sections {
         match &node.value {
@@ -70,15 +70,20 @@ impl Node {
             Value::Array(items) => format!("[{}]", items.iter().map(Self::inline).collect::<Vec<_>>().join(", ")),
             Value::Table(table) if table.is_empty() => "{}".into(),
             Value::Table(table) => {
-                let pairs = table.iter().map(|(key, node)| format!("{} = {}", quoted_if_needed(key), node.inline()));
+                let pairs = table.iter().map(|(key, node)| format!("{} = {}", toml_key(key), node.inline()));
                 format!("{{ {} }}", pairs.collect::<Vec<_>>().join(", "))
             }
         }
     }
 }
 
-fn quoted_if_needed(key: &str) -> String {
-    let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    // A JSON string is a TOML key, which may not take the multi-line form.
-    if is_bare { key.into() } else { serde_json::Value::from(key).to_string() }
+/// One part of a key, in quotes if it needs them.
+pub fn toml_key(name: &str) -> String {
+    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    if is_bare { name.into() } else { toml_string(name) }
+}
+
+/// A TOML string that stays on one line, as a key must. JSON's are such, but for one control character.
+pub fn toml_string(text: impl ToString) -> String {
+    serde_json::Value::from(text.to_string()).to_string().replace('\u{7f}', "\\u007f")
 }

@@ -6,13 +6,13 @@ use super::change::{CONFINED_SHARES, Edit};
 use super::{Move, Situation};
 use crate::apf::{Config, classify};
 use crate::kube::{
-    ANY, CATCH_ALL, Distinguisher, FlowSchema, LevelKind, Origin, PriorityLevel, Queuing, RequestInfo, ResourceRule,
-    Rule, Subject, User,
+    ANY, CATCH_ALL, Distinguisher, FlowSchema, LEADER_ELECTION, LevelKind, Origin, PriorityLevel, Queuing, RequestInfo,
+    ResourceRule, Rule, Subject, User,
 };
 use crate::measure::Cause;
 use crate::scenario::{REPLICA, Role, Task};
+use crate::source::free_name;
 
-const LEADER_ELECTION: &str = "leader-election";
 /// Ahead of every default schema that takes all of a client's requests.
 const LEASE_PRECEDENCE: u32 = 250;
 const SHELTERED_SHARES: [u32; 2] = [10, 40];
@@ -109,7 +109,7 @@ impl Situation<'_> {
     /// None if the requests cannot be taken from where they go now, or are there already.
     fn schema(&self, task: &Task, scope: Scope) -> Option<Edit> {
         let subjects = subjects(task, self.model.workloads[task.workload].replicas)?;
-        let name = self.free_name(task, scope);
+        let name = self.new_name(task, scope);
         let whom = if let [only] = &subjects[..] { only.to_string() } else { format!("`{}`", task.user.name) };
         let (rule, what) = rule(task, scope, subjects)?;
         let (level, latest) =
@@ -135,7 +135,7 @@ impl Situation<'_> {
     }
 
     /// A valid name that none of today's objects has.
-    fn free_name(&self, task: &Task, scope: Scope) -> String {
+    fn new_name(&self, task: &Task, scope: Scope) -> String {
         let workload = &self.model.workloads[task.workload].name;
         let stem = object_name(&match scope {
             Scope::Everything => workload.clone(),
@@ -144,8 +144,7 @@ impl Situation<'_> {
             Scope::Leases => format!("{workload}-leases"),
         });
         let objects = &self.today.apiserver.objects;
-        let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
-        names.find(|name| objects.level(name).is_none() && objects.schema(name).is_none()).expect("numbers go on")
+        free_name(&stem, |name| objects.level(name).is_none() && objects.schema(name).is_none())
     }
 }
 

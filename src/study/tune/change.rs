@@ -1,6 +1,6 @@
 //! A proposal: edits to today's configuration, and how large it is.
 
-use crate::kube::{FlowSchema, Objects, PriorityLevel, Version};
+use crate::kube::{FlowSchema, Objects, PriorityLevel, Version, inflight_flags};
 use crate::scenario::{Document, Model};
 use crate::study::Scale;
 
@@ -183,11 +183,6 @@ pub fn round_limit(millicores: u32) -> u32 {
 /// A CPU limit as a manifest has it, or `none`.
 pub fn quantity(millicores: Option<u32>) -> String {
     millicores.map_or("none".into(), |millicores| Scale::Cpu.write(millicores.into()))
-}
-
-/// `--max-requests-inflight` and `--max-mutating-requests-inflight`, in their default proportion.
-pub fn inflight_flags(seats: u32) -> [u32; 2] {
-    [seats - seats / 3, seats / 3]
 }
 
 /// The default is to change nothing.

@@ -11,7 +11,7 @@ mod search;
 mod workload;
 
 pub use apf_moves::object_name;
-pub use change::{Change, Container, Edit, inflight_flags, quantity};
+pub use change::{Change, Container, Edit, quantity};
 use serde::Serialize;
 pub use workload::WorkloadManifest;
 

@@ -7,13 +7,13 @@ mod store;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use self::store::{SeriesId, Store, labels, scrape_time};
+use self::store::{SeriesId, Store, labels};
 use super::{Calendar, Export, instance_name};
 use crate::apf::Reason;
 use crate::engine::Time;
 use crate::kube::{EXEMPT, RequestInfo, Version};
 use crate::measure::sli::prometheus::ticks_between;
-use crate::measure::sli::{SCRAPE_INTERVAL, Scope, SliKey};
+use crate::measure::sli::{SCRAPE_INTERVAL, Scope, SliKey, scrape_time};
 use crate::measure::{Ending, Exchange, Flow, Snapshot};
 use crate::scenario::Model;
 use crate::source::{Diagnostic, Draft, Existing, Result};

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use super::names::{Kind, Metric, RULES};
 use crate::engine::{Nanos, Time};
-use crate::measure::sli::SCRAPE_INTERVAL;
 use crate::measure::sli::prometheus::{RULE_INTERVAL, Sample, Scraped, Selection, ticks_between};
+use crate::measure::sli::{SCRAPE_INTERVAL, scrape_time};
 use crate::report::export::Calendar;
 
 /// `name="value"` for each label, with commas between.
@@ -146,10 +146,6 @@ impl Scraped for Series {
             samples: (last - first + 1) as usize,
         })
     }
-}
-
-pub fn scrape_time(scrape: i64) -> Time {
-    Time::ZERO + SCRAPE_INTERVAL * scrape
 }
 
 fn type_name(kind: Kind) -> &'static str {
