@@ -49,10 +49,13 @@ fn many_tasks(tasks: u32, own_levels: bool) -> Model {
     document.resolve().unwrap()
 }
 
+/// What grows, its smaller size, and the job at a given size.
+type Growth<'a> = (&'a str, u32, &'a dyn Fn(u32) -> Model);
+
 fn tenfold(criterion: &mut Criterion) {
     let sets = |text: String| text.split(' ').map(String::from).collect::<Vec<_>>();
     let load = "workload.load.task.call.arrival";
-    let grown: [(&str, u32, &dyn Fn(u32) -> Model); 9] = [
+    let grown: [Growth; 9] = [
         ("nodes", 5_000, &|n| {
             job("cluster-5000", &sets(format!("cluster.nodes={n} duration=5m apiserver.cpu.node_cores=192")))
         }),

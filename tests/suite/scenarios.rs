@@ -198,7 +198,7 @@ fn examples_are_listed_and_print_as_files_that_load() {
     assert_eq!(listed.as_array().unwrap().len(), EXAMPLES.len());
     for entry in listed.as_array().unwrap() {
         let name = entry["name"].as_str().unwrap();
-        let file = folder.path().join(format!("{name}.toml"));
+        let file = folder.path().join(name.replace('/', "-") + ".toml");
         std::fs::write(&file, throttlesim(["examples", name]).1).unwrap();
         assert_eq!(Document::load(file).unwrap().resolve().unwrap().title.as_deref(), entry["title"].as_str());
     }

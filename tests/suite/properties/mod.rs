@@ -74,8 +74,7 @@ fn a_seed_gives_the_same_bytes_on_any_threads_and_whatever_is_recorded() {
         let runs = || study::replicate(&model, &[seed, seed + 1], Recording::default(), &|_| {});
         let [one, two] = pools.each_ref().map(|pool| pool.install(runs).iter().map(json).collect::<Vec<_>>());
         assert_eq!(one, two);
-        let mut recording = Recording::default();
-        recording.plots = true;
+        let recording = Recording { plots: true };
         assert_eq!(json(&Simulation::new(&model, seed).record(recording).run()), one[0]);
     });
 }
