@@ -6,10 +6,11 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::{Status, terminal};
-use crate::kube::{Objects, Version};
+use crate::kube::{DEFAULT_INFLIGHT, Objects, Version};
 use crate::report::Report;
 use crate::report::format::shell_word;
 use crate::scenario::Document;
+use crate::scenario::limits::MAX_INFLIGHT;
 use crate::source::{Diagnostic, Result};
 
 /// Makes a flag's parser of a reader of values. clap adds the heading and the flag's name.
@@ -77,23 +78,23 @@ pub struct Server {
     #[arg(long, value_name = "VERSION", value_parser = value_of(str::parse::<Version>))]
     pub kube_version: Option<Version>,
     /// The apiserver's flag of this name [default: 400]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=Self::MAX_INFLIGHT))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_INFLIGHT)))]
     pub max_requests_inflight: Option<u32>,
     /// The apiserver's flag of this name. The sum of the two is its seats [default: 200]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=Self::MAX_INFLIGHT))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_INFLIGHT)))]
     pub max_mutating_requests_inflight: Option<u32>,
 }
 
 impl Server {
-    const MAX_INFLIGHT: i64 = 1_000_000;
-
     pub fn version(&self) -> Version {
         self.kube_version.unwrap_or_default()
     }
 
     /// The seats of one instance.
     pub fn seats(&self) -> Result<u32> {
-        match self.max_requests_inflight.unwrap_or(400) + self.max_mutating_requests_inflight.unwrap_or(200) {
+        match self.max_requests_inflight.unwrap_or(DEFAULT_INFLIGHT[0])
+            + self.max_mutating_requests_inflight.unwrap_or(DEFAULT_INFLIGHT[1])
+        {
             0 => Err(Diagnostic::error("the two in-flight flags add up to 0, and the apiserver would not start")),
             seats => Ok(seats),
         }

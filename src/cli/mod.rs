@@ -93,6 +93,7 @@ const BAD_INPUT: u8 = 2;
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    crate::study::spare_threads_if_memory_is_short();
     match Cli::parse().command.run() {
         Ok(status) => ExitCode::from(status as u8),
         Err(problem) => {

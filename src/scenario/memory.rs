@@ -14,24 +14,29 @@ pub(super) mod bytes {
     pub const LOOP_CLIENT: f64 = 70.0;
     /// A key of a cache or of a work queue, or a P.
     pub const KEY: f64 = 24.0;
-    /// One of a level's queues, on one instance.
-    pub const QUEUE: f64 = 16.0;
+    /// One of a level's queues on one instance, their number rounded up to a power of two.
+    pub const QUEUE: f64 = 36.0;
     pub const OPERATION: f64 = 500.0;
 }
 
-/// The most operations that a run keeps in progress. Past it, the run stops.
-pub const MAX_IN_PROGRESS: usize = 1 << 20;
+/// The most operations that a run keeps in progress. Past it, the run stops. It is a little under a power of two,
+/// so that the last few do not double their list.
+pub const MAX_IN_PROGRESS: usize = 1_000_000;
 /// What they then take.
 pub const BACKLOG_BYTES: f64 = MAX_IN_PROGRESS as f64 * bytes::OPERATION;
 
-/// Whether the system would grant this much. A failed allocation aborts, so it is better to ask first.
+/// Whether the system would grant this much more at this moment. No page is touched.
+pub fn is_granted(bytes: f64) -> bool {
+    black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes as usize).is_ok()
+}
+
+/// Whether the process can have this much in all. A failed allocation aborts, so it is better to ask first.
 pub fn fits(bytes: f64) -> bool {
     const SURELY: f64 = 50e6;
-    // Asked once, so that the answer does not change while runs hold memory. No page is touched.
+    // Asked once, so that the answer does not change while runs hold memory.
     static ROOM: LazyLock<f64> = LazyLock::new(|| {
-        let is_granted = |&size: &f64| black_box(&mut Vec::<u8>::new()).try_reserve_exact(size as usize).is_ok();
         let falling = std::iter::successors(Some(256e9), |size| Some(size * 0.95));
-        falling.take_while(|&size| size > SURELY).find(is_granted).unwrap_or(SURELY)
+        falling.take_while(|&size| size > SURELY).find(|&size| is_granted(size)).unwrap_or(SURELY)
     });
     bytes <= SURELY || bytes <= *ROOM
 }

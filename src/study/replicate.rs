@@ -35,6 +35,15 @@ pub fn replicate(model: &Model, seeds: &[u64], recording: Recording, advance: &(
     }
 }
 
+/// Keeps to one thread if two runs could never go side by side, since each thread reserves address space of its own.
+/// Call it before any parallel work.
+pub fn spare_threads_if_memory_is_short() {
+    if !memory::is_granted(2.0 * BACKLOG_BYTES) {
+        // It fails only if the threads have already started.
+        let _ = rayon::ThreadPoolBuilder::new().num_threads(1).build_global();
+    }
+}
+
 /// The most memory that one run may come to need. Runs go side by side only while the process can have all their
 /// shares, so that a scenario whose runs each stop for their backlog does not exhaust it.
 struct Share(u64);

@@ -15,7 +15,7 @@ fn shell(script: &str) -> (Option<i32>, String) {
 }
 
 fn run_within_1_gb(flags: &str, scenario: &str) -> (Option<i32>, String) {
-    shell(&format!("ulimit -v 1000000; echo '{scenario}' | RAYON_NUM_THREADS=2 $0 run - {flags}"))
+    shell(&format!("ulimit -v 1000000; echo '{scenario}' | RAYON_NUM_THREADS=16 $0 run - {flags}"))
 }
 
 #[test]
@@ -26,7 +26,7 @@ fn a_scenario_that_would_not_fit_in_memory_is_refused() {
         (format!("workload.a = {{ replicas = 1000000, cpu = {{}}, {task} }}"), "`a.t`"),
         (format!("workload.a = {{ {} }}", task.replace(r#"every = "1h""#, "closed = 9000000")), "`a.t`"),
         (
-            format!("workload.a.{task}\napiserver.replicas = 9\nlevel.system = {{ queues = 10000000, hand_size = 2 }}"),
+            format!("workload.a.{task}\napiserver.replicas = 2\nlevel.system = {{ queues = 10000000, hand_size = 2 }}"),
             "queues",
         ),
     ] {
@@ -40,7 +40,7 @@ fn runs_whose_backlogs_explode_take_turns_and_say_why_they_stopped() {
     let scenario = r#"[workload.a.task.t]
         arrival = { once = 9 }
         steps = [{ parallel = [{ parallel = [{ api = "list pods" }], times = 1000 }], times = 900 }]"#;
-    let (status, said) = run_within_1_gb("--runs 2", scenario);
+    let (status, said) = run_within_1_gb("--runs 3", scenario);
     assert!(status == Some(0) && said.contains("operations were in progress"), "{said}");
 }
 

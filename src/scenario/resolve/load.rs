@@ -157,7 +157,11 @@ fn queue_bytes(model: &Model) -> f64 {
         _ => None,
     });
     let queues = |objects: &Arc<Objects>| -> u64 {
-        objects.levels().filter_map(|level| level.queuing()).map(|queuing| u64::from(queuing.queues)).sum()
+        objects
+            .levels()
+            .filter_map(|level| level.queuing())
+            .map(|queuing| u64::from(queuing.queues).next_power_of_two())
+            .sum()
     };
     let most = reloaded.chain([&model.apiserver.objects]).map(queues).max().unwrap_or_default();
     bytes::QUEUE * most as f64 * model.apiserver.weights.len() as f64
