@@ -1,8 +1,12 @@
 //! Whether a task's backlog is still growing at the end of the window.
 
-/// Readings of a task at the ends of [`Backlog::STEPS`] equal parts of the window.
+/// Readings of a task as the window opens, and at the ends of [`Backlog::STEPS`] equal parts of it.
 #[derive(Clone, Debug, Default)]
 pub struct Backlog {
+    /// Operations that have begun and not ended, whenever they arrived.
+    in_progress: u64,
+    /// The fewest since the last reading. Unlike a single reading, it is blind to bursts that clear.
+    lowest: u64,
     readings: Vec<Reading>,
 }
 
@@ -10,27 +14,54 @@ pub struct Backlog {
 struct Reading {
     started: u64,
     in_progress: u64,
+    lowest: u64,
 }
 
 impl Backlog {
-    pub const STEPS: usize = 16;
+    pub const STEPS: usize = 8;
 
-    pub fn read(&mut self, started: u64, in_progress: u64) {
-        self.readings.push(Reading { started, in_progress });
+    #[inline(always)]
+    pub fn grow(&mut self) {
+        self.in_progress += 1;
     }
 
-    /// The final backlog, if it rose at each of four steps over the last quarter or the last half of the window.
+    #[inline(always)]
+    pub fn shrink(&mut self) {
+        self.in_progress -= 1;
+        self.lowest = self.lowest.min(self.in_progress);
+    }
+
+    pub fn in_progress(&self) -> u64 {
+        self.in_progress
+    }
+
+    pub fn read(&mut self, started: u64) {
+        let lowest = std::mem::replace(&mut self.lowest, self.in_progress);
+        self.readings.push(Reading { started, in_progress: self.in_progress, lowest });
+    }
+
+    /// Whether operations from the warm-up lasted through the window, while none ended and none began.
+    pub fn is_stuck(&self) -> bool {
+        let [first, .., last] = self.readings[..] else { return false };
+        first.in_progress > 0 && last.in_progress == first.in_progress && last.started == 0
+    }
+
+    /// The final backlog, if its low-water mark rose over each of the last three quarters or eighths of the window,
+    /// and it has not levelled off since.
     ///
     /// The rise must exceed 1% of the arrivals meanwhile. A stable queue's swings and a rising rate stay below that.
     pub fn growing(&self) -> Option<u64> {
-        let grew_over = |stride| {
-            let newest_first: Vec<_> = self.readings.iter().rev().step_by(stride).take(5).collect();
-            let [last, _, _, _, first] = newest_first[..] else { return None };
-            let steadily = newest_first.is_sorted_by(|later, earlier| later.in_progress > earlier.in_progress);
-            let noise = 10.max((last.started - first.started) / 100);
-            (steadily && last.in_progress > first.in_progress + noise).then_some(last.in_progress)
+        let last = self.readings.last()?;
+        let grew_over = |steps| {
+            let mut parts = self.readings[1..].rchunks_exact(steps);
+            let [newest, middle, oldest] = [parts.next()?, parts.next()?, parts.next()?];
+            let marks =
+                [oldest, middle, newest].map(|part| part.iter().map(|reading| reading.lowest).min().unwrap_or(0));
+            let rise = marks[2].checked_sub(marks[0]).filter(|_| marks[0] < marks[1] && marks[1] < marks[2])?;
+            let noise = 10.max(last.started.saturating_sub(oldest[steps - 1].started) / 100);
+            (rise > noise && last.in_progress > marks[2] + rise / 8).then_some(last.in_progress)
         };
-        grew_over(1).or_else(|| grew_over(2))
+        grew_over(2).or_else(|| grew_over(1))
     }
 }
 
@@ -38,21 +69,30 @@ impl Backlog {
 mod tests {
     use super::*;
 
-    fn growing(arrivals_a_step: u64, in_progress: impl Fn(u64) -> u64) -> Option<u64> {
+    /// Follows a backlog through 800 moments, with 10 arrivals in each.
+    fn follow(in_progress: impl Fn(u64) -> u64) -> Option<u64> {
         let mut backlog = Backlog::default();
-        (1..=Backlog::STEPS as u64).for_each(|step| backlog.read(step * arrivals_a_step, in_progress(step)));
+        for moment in 0..=800 {
+            (backlog.in_progress..in_progress(moment)).for_each(|_| backlog.grow());
+            (in_progress(moment)..backlog.in_progress).for_each(|_| backlog.shrink());
+            if moment % 100 == 0 {
+                backlog.read(10 * moment);
+            }
+        }
         backlog.growing()
     }
 
     #[test]
-    fn a_tenth_more_arrivals_than_completions_is_growth() {
-        assert_eq!(growing(1_000, |step| 100 * step), Some(1_600));
+    fn a_tenth_more_arrivals_than_completions_is_growth_even_if_it_is_late_or_bursty() {
+        assert_eq!(follow(|moment| moment), Some(800));
+        assert_eq!(follow(|moment| moment.saturating_sub(550)), Some(250));
+        assert_eq!(follow(|moment| moment + 5 * (90 - moment % 90)), Some(850));
     }
 
     #[test]
-    fn a_full_queue_a_late_burst_and_a_slight_rise_are_not() {
-        assert_eq!(growing(1_000, |step| 100 * step.min(12)), None);
-        assert_eq!(growing(1_000, |step| if step == 16 { 900 } else { 3 }), None);
-        assert_eq!(growing(1_000, |step| 5 * step), None);
+    fn a_full_queue_bursts_that_clear_and_a_slight_rise_are_not() {
+        assert_eq!(follow(|moment| moment.min(600)), None);
+        assert_eq!(follow(|moment| 10 * (105 - moment % 105).saturating_sub(20)), None);
+        assert_eq!(follow(|moment| moment / 20), None);
     }
 }

@@ -42,7 +42,7 @@ pub fn misses(
             format!("its lease ran out {times} {first:.0} s"),
         );
     }
-    if task.ok.0 == 0.0 && task.failed() > 0.0 {
+    if task.ok.0 == 0.0 && task.failed() > 0.0 || tally.backlog.is_stuck() {
         miss(Objective::Starved, None, None, "it had work and finished none".into());
     }
     for (objective, observed, limit, what) in [

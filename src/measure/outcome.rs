@@ -155,9 +155,9 @@ impl TaskOutcome {
         self.rejected.0 + self.timed_out.0 + self.errored.0 + self.unfinished.0
     }
 
-    /// The share of operations that failed.
+    /// The share of operations that failed. Merged ones share the fate of others, and are left out.
     pub fn failed_share(&self) -> f64 {
-        share(self.failed(), self.started.0)
+        share(self.failed(), self.ok.0 + self.failed())
     }
 
     /// The share of attempts answered 429.

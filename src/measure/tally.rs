@@ -31,8 +31,6 @@ pub struct TaskTally {
     pub throttled: u64,
     /// Seats times the nanoseconds of the window for which its requests held them.
     pub seat_time: f64,
-    /// Operations that have begun and not ended, whenever they arrived.
-    pub in_progress: u64,
     pub backlog: Backlog,
     pub(super) latency: Samples,
     spent: SpentByLatency,

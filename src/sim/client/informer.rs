@@ -142,6 +142,7 @@ impl<'a> World<'a> {
         let reflector = &mut self.reflectors[id as usize];
         (reflector.instance, reflector.ends, reflector.next) = (instance, self.agenda.now() + lasts, Next::Watch);
         self.agenda.schedule(reflector.ends, Event::WatchEnds(id));
+        self.desks[reflector.desk as usize].open_watches += 1;
         if let Some(slot) = reflector.slot {
             self.instances[instance as usize].watches.add(slot, 1);
         }
@@ -153,6 +154,7 @@ impl<'a> World<'a> {
         let instance = std::mem::replace(&mut reflector.instance, NONE);
         if instance != NONE {
             (reflector.ends, reflector.current_to) = (Time::NEVER, Some(self.agenda.now()));
+            self.desks[reflector.desk as usize].open_watches -= 1;
             if let Some(slot) = reflector.slot {
                 self.instances[instance as usize].watches.remove(slot, 1);
             }
@@ -190,9 +192,7 @@ impl<'a> World<'a> {
         let replica = &self.replicas[replica as usize];
         let blind = match task.arrival {
             Some(&Arrival::Watch { informer, .. }) => {
-                let source = self.desk_of(informer, replica.index);
-                let mut copies = self.own_records(source, self.informer_of(source).0.copies);
-                copies.all(|id| self.reflectors[id as usize].instance == NONE)
+                self.desks[self.desk_of(informer, replica.index) as usize].open_watches == 0
             }
             _ => false,
         };

@@ -19,6 +19,10 @@ const NODE_LONGEST_BACK_OFF: Nanos = Nanos::secs(7);
 pub struct Lease {
     /// How often it has been written. Zero if it has never had a holder.
     version: u64,
+    /// The holder that wrote it last.
+    writer: usize,
+    /// The task and the time of a loss in the warm-up that has not been made good.
+    lost_early: Option<(usize, Time)>,
 }
 
 /// One replica's side of a Lease.
@@ -66,7 +70,9 @@ impl<'a> World<'a> {
             holder.renewed.get_or_insert(if warm { first - period } else { now });
         } else {
             holder.renewed = works.then_some(first - period);
-            lease.version += u64::from(works);
+            if works {
+                (lease.version, lease.writer) = (lease.version + 1, id as usize);
+            }
         }
         self.schedule_arrival(desk, first);
         works
@@ -111,6 +117,8 @@ impl<'a> World<'a> {
             let (holder, lease) = (&mut self.lease_holders[id], &mut self.leases[replica.workload as usize]);
             let leads = replica.life == Life::Active;
             let unchanged_since = holder.seen.filter(|&(version, _)| version == lease.version).map(|(_, since)| since);
+            // A leader that was too slow finds another's name in the Lease.
+            let result = if leads && lease.writer != id { Err(Failure::Errored) } else { result };
             match (made, result) {
                 (Next::QuickUpdate, Err(_)) => holder.next = Next::Get,
                 (_, Err(_)) if leads => {
@@ -128,7 +136,7 @@ impl<'a> World<'a> {
                 // Another standby wrote first.
                 (_, Ok(())) if !leads && unchanged_since.is_none() => return Ok(()),
                 (_, Ok(())) => {
-                    lease.version += 1;
+                    *lease = Lease { version: lease.version + 1, writer: id, lost_early: None };
                     self.note_renewal(id, Some(now), Nanos::MAX);
                     if !leads {
                         self.activate(replica_id, false);
@@ -166,7 +174,9 @@ impl<'a> World<'a> {
     fn note_renewal(&mut self, id: usize, renewed: Option<Time>, grace: Nanos) {
         let (now, holder) = (self.now(), &mut self.lease_holders[id]);
         let end = Time::ZERO + self.plan.model.duration;
-        if let Some(last) = std::mem::replace(&mut holder.renewed, renewed).filter(|&last| last < end) {
+        if let Some(last) =
+            std::mem::replace(&mut holder.renewed, renewed).filter(|&last| last < end && now >= Time::ZERO)
+        {
             let tally = &mut self.meters.leases[self.desks[holder.desk as usize].task.id];
             tally.longest_gap_s = tally.longest_gap_s.max((now - last).as_secs());
             if last + grace < now.min(end) {
@@ -187,14 +197,24 @@ impl<'a> World<'a> {
             }
             (Instruction::Elect(election, ..), _) if result.is_ok() => election.retry_period,
             _ => {
-                if now < Time::ZERO + self.plan.model.duration {
+                if self.meters.in_window {
                     self.meters.leases[task.id].lose(now);
+                } else if now < Time::ZERO {
+                    self.leases[self.replicas[replica as usize].workload as usize].lost_early = Some((task.id, now));
                 }
                 self.note_renewal(id as usize, None, Nanos::MAX);
                 return self.agenda.schedule(now, Event::Restart(replica));
             }
         };
         self.schedule_arrival(desk, now + pause);
+    }
+
+    /// A lease that was lost in the warm-up counts if nobody holds it as the window opens.
+    pub fn count_standing_losses(&mut self) {
+        self.leases
+            .iter()
+            .filter_map(|lease| lease.lost_early)
+            .for_each(|(task, at)| self.meters.leases[task].lose(at));
     }
 
     /// A node leaves the cluster, or the run ends: a gap that is still open counts as far as it has come.

@@ -42,6 +42,6 @@ impl World<'_> {
             let neglected = desk.waiting.first().is_some_and(|id| could_start && self.fibers[id].due < self.now());
             assert!(!neglected, "an operation waits beside a free worker");
         }
-        assert_eq!(in_progress, self.meters.tasks.iter().map(|task| task.in_progress).collect::<Vec<_>>());
+        assert_eq!(in_progress, self.meters.tasks.iter().map(|task| task.backlog.in_progress()).collect::<Vec<_>>());
     }
 }

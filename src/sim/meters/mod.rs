@@ -120,7 +120,7 @@ impl Meters {
     #[inline(always)]
     pub fn begin(&mut self, task: usize, counted: bool) {
         let tally = &mut self.tasks[task];
-        tally.in_progress += 1;
+        tally.backlog.grow();
         tally.started += u64::from(counted);
         self.unsettled += u64::from(counted);
     }
@@ -129,7 +129,7 @@ impl Meters {
     #[inline(always)]
     pub fn end(&mut self, operation: &Fiber, now: Time, result: Result<(), Failure>) -> bool {
         let tally = &mut self.tasks[operation.task.id];
-        tally.in_progress -= 1;
+        tally.backlog.shrink();
         if operation.counted {
             let latency = now - operation.arrived;
             debug_assert_eq!(operation.spent.total(), latency, "the causes add up to the latency");
@@ -146,7 +146,7 @@ impl Meters {
 
     pub fn merge(&mut self, operation: &Fiber) -> bool {
         let tally = &mut self.tasks[operation.task.id];
-        tally.in_progress -= 1;
+        tally.backlog.shrink();
         tally.merged += u64::from(operation.counted);
         self.settle(operation.counted)
     }
@@ -155,6 +155,13 @@ impl Meters {
     pub fn settle(&mut self, counted: bool) -> bool {
         self.unsettled -= u64::from(counted);
         !self.window_closed || self.unsettled > 0
+    }
+
+    /// Counts an operation as if it had arrived outside the window.
+    pub fn withdraw(&mut self, operation: &mut Fiber) {
+        let counted = u64::from(std::mem::take(&mut operation.counted));
+        self.tasks[operation.task.id].started -= counted;
+        self.unsettled -= counted;
     }
 
     /// An operation that found no replica to run on.

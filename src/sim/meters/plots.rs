@@ -37,7 +37,7 @@ impl PlotData {
     }
 
     fn bin(&self, at: Time) -> usize {
-        ((at.0 / self.step.0) as usize).min(self.bins - 1)
+        ((at.0.max(0) / self.step.0) as usize).min(self.bins - 1)
     }
 
     fn level(&mut self, level: usize, bin: usize) -> &mut LevelPoint {

@@ -23,13 +23,14 @@ impl World<'_> {
         if cfg!(debug_assertions) {
             self.audit();
         }
-        self.meters.tasks.iter_mut().for_each(|task| task.backlog.read(task.started, task.in_progress));
+        self.meters.tasks.iter_mut().for_each(|task| task.backlog.read(task.started));
         if step == 0 {
             self.meters.in_window = true;
             self.read_cpus();
             self.note_limits();
             (0..self.instances.len())
                 .for_each(|id| self.meters.note_list_bytes(id as u32, self.instances[id].list_bytes));
+            self.count_standing_losses();
             self.start_plots();
         } else if step == LAST_READING {
             self.close_window();

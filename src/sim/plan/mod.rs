@@ -17,7 +17,7 @@ use super::timeouts::{Limited, LineId, Timeout};
 use crate::apf::Config;
 use crate::engine::{Nanos, Time};
 use crate::measure::sli::SliKey;
-use crate::scenario::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId, WorkloadId};
+use crate::scenario::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId};
 
 pub struct Plan<'a> {
     pub model: &'a Model,
@@ -30,6 +30,9 @@ pub struct Plan<'a> {
     pub sli_keys: IndexSet<SliKey>,
     /// By workload: its tasks.
     pub tasks_of: Vec<Vec<TaskId>>,
+    /// By workload: whether it elects a leader, and whether a replica may stop during the run.
+    elects: Vec<bool>,
+    may_halt: Vec<bool>,
     /// By resource: the tasks that its writes may start.
     pub followers: Vec<Vec<TaskId>>,
     /// By webhook: the time-out of a call to it.
@@ -71,18 +74,27 @@ impl<'a> Plan<'a> {
             timeouts: IndexSet::new(),
             sli_keys: IndexSet::new(),
             tasks_of: vec![Vec::new(); model.workloads.len()],
+            elects: vec![false; model.workloads.len()],
+            may_halt: Vec::new(),
             followers: vec![Vec::new(); model.resources.len()],
             webhook_timeouts: Vec::new(),
         };
         let mut watchers = Vec::new();
         for (id, task) in model.tasks.iter().enumerate() {
             plan.tasks_of[task.workload].push(id);
+            plan.elects[task.workload] |= matches!(task.role, Role::LeaderElection(_));
             if let Some(&Arrival::Watch { informer, .. }) = plan.job(id).and_then(|job| job.arrival.as_ref())
                 && let Role::Informer(source) = &model.tasks[informer].role
                 && let Some(resource) = source.list.resource
             {
                 plan.followers[resource].push(id);
                 watchers.push((informer, id));
+            }
+        }
+        plan.may_halt = plan.elects.clone();
+        for change in &model.changes {
+            if let ChangeAction::Restart { workload, .. } | ChangeAction::Scale { workload, .. } = change.action {
+                plan.may_halt[workload] = true;
             }
         }
         plan.webhook_timeouts =
@@ -102,21 +114,13 @@ impl<'a> Plan<'a> {
             open: job.and_then(|job| job.start).unwrap_or(Time(i64::MIN))
                 ..job.and_then(|job| job.stop).unwrap_or(Time::NEVER),
             has_process: self.model.workloads[self.model.tasks[task].workload].cpu.is_some(),
-            may_halt: self.may_halt(self.model.tasks[task].workload),
+            may_halt: self.may_halt[self.model.tasks[task].workload],
             workers: job.and_then(|job| job.workers).unwrap_or(u32::MAX),
             timeout: self.deadline(task, None),
             has_inbox: job.is_some_and(|job| job.queue.is_some() || job.batch.is_some() || job.shed.is_some()),
             rate: Rate::of(self.model, task),
             followers: Vec::new(),
         }
-    }
-
-    fn may_halt(&self, id: WorkloadId) -> bool {
-        let elects = |&task: &TaskId| matches!(self.model.tasks[task].role, Role::LeaderElection(_));
-        self.tasks_of[id].iter().any(elects)
-            || self.model.changes.iter().any(|change| {
-                matches!(change.action, ChangeAction::Restart { workload, .. } | ChangeAction::Scale { workload, .. } if workload == id)
-            })
     }
 
     pub fn uses_built_in_costs(&self) -> bool {

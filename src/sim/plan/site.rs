@@ -178,8 +178,10 @@ impl<'a> Plan<'a> {
             let own_namespace = watched.namespace.contains(REPLICA);
             let in_view = own_namespace || watched.namespace.is_empty() || watched.namespace == write.namespace;
             let narrow = own_namespace || watched.selects_one_node() || !watched.name.is_empty();
+            // Only a leader listens, whichever replica that is.
+            let on_all = !narrow || self.elects[tasks[task].workload];
             let wanted = writes.is_empty() || passes(writes, write);
-            (in_view && wanted && tasks[task].workload != tasks[writer].workload).then_some((task, !narrow))
+            (in_view && wanted && tasks[task].workload != tasks[writer].workload).then_some((task, on_all))
         };
         self.followers[resource].iter().filter_map(follows).collect()
     }

@@ -113,7 +113,16 @@ impl<'a> World<'a> {
         Ok(())
     }
 
-    fn merge(&mut self, id: FiberId) {
+    /// The carrier takes on the older of the two causes, and counts for the window if either does.
+    fn merge(&mut self, id: FiberId, carrier: FiberId) {
+        let (newcomer, carrier) = (self.fibers[id], &mut self.fibers[carrier]);
+        if newcomer.arrived < carrier.arrived {
+            (carrier.arrived, carrier.spent, carrier.accounted) =
+                (newcomer.arrived, newcomer.spent, newcomer.accounted);
+        }
+        let both_counted = carrier.counted && newcomer.counted;
+        carrier.counted |= newcomer.counted;
+        self.fibers[id].counted = both_counted;
         self.running &= self.meters.merge(&self.fibers[id]);
         self.free_fiber(id);
     }
@@ -126,7 +135,7 @@ impl<'a> World<'a> {
         let carrier = match newest.filter(|&newest| !is_full(&self.fibers[newest])) {
             Some(carrier) => {
                 self.fibers[carrier].items = self.fibers[carrier].items.saturating_add(self.fibers[id].items);
-                self.merge(id);
+                self.merge(id, carrier);
                 carrier
             }
             None => {
@@ -149,7 +158,7 @@ impl<'a> World<'a> {
         let state = self.key_state(id);
         match state.pending {
             Some(pending) => {
-                self.merge(id);
+                self.merge(id, pending);
                 // A new event does not wait out its key's back-off.
                 if self.fibers[pending].blocked == Blocked::Parked(Cause::RetryBackoff) {
                     self.unpark(pending);
@@ -204,10 +213,11 @@ impl<'a> World<'a> {
         let turn = self.inbox(id).retries.take(RETRY_BUCKET, now);
         let fiber = &mut self.fibers[id];
         (fiber.pc, fiber.iteration, fiber.due) = (0, 0, turn.max(now + back_off));
+        fiber.key = Draw::Successor.of(fiber.key);
         match newer {
             Some(newer) => {
                 self.leave_desk(newer);
-                self.merge(newer);
+                self.merge(newer, id);
                 self.unpark(id);
             }
             None => {

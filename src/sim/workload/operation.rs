@@ -27,6 +27,8 @@ pub struct Desk<'a> {
     /// Whether operations must wait for an informer.
     pub held: bool,
     pub busy_workers: u32,
+    /// Of an informer's copies.
+    pub open_watches: u32,
     pub waiting: Chain,
     /// Every other operation in progress, if the replica may stop and will then need to find them.
     pub active: Chain,
@@ -51,6 +53,7 @@ impl<'a> Desk<'a> {
             next_arrival: Time::NEVER,
             held: false,
             busy_workers: 0,
+            open_watches: 0,
             waiting: Chain::EMPTY,
             active: Chain::EMPTY,
             extras: None,

@@ -165,8 +165,10 @@ impl World<'_> {
     fn schedule_boots(&mut self, workload: WorkloadId, indexes: Range<u32>, from: Time, over: Nanos) {
         for index in indexes.clone() {
             let replica = self.fleets[workload].first_replica + index;
-            self.expect_sync(replica, from);
-            self.schedule_boot(replica, from + stagger(over, index - indexes.start, indexes.len() as u32));
+            if self.replicas[replica as usize].life == Life::Down {
+                self.expect_sync(replica, from);
+                self.schedule_boot(replica, from + stagger(over, index - indexes.start, indexes.len() as u32));
+            }
         }
     }
 
@@ -253,6 +255,10 @@ impl World<'_> {
         for (desk_id, task) in self.desks_of(id) {
             let in_progress = |desk: &Desk| desk.waiting.first().or(desk.active.first());
             while let Some(operation) = in_progress(&self.desks[desk_id as usize]) {
+                // An informer or a lease has not failed because its process was told to stop.
+                if self.plan.tasks[task].job.is_none() {
+                    self.meters.withdraw(&mut self.fibers[operation]);
+                }
                 self.abandon(operation, Failure::Errored);
             }
             let desk = &mut self.desks[desk_id as usize];
@@ -279,10 +285,18 @@ impl World<'_> {
     pub fn scale(&mut self, workload: WorkloadId, size: u32, over: Nanos) {
         let before = std::mem::replace(&mut self.fleets[workload].size, size);
         for index in size..before {
-            let replica = self.fleets[workload].first_replica + index;
-            self.halt(replica);
-            self.retire_node(replica);
+            let at = self.now() + stagger(over, before - 1 - index, before - size);
+            self.agenda.schedule(at, Event::Remove(self.fleets[workload].first_replica + index));
         }
         self.schedule_boots(workload, before..size, self.now(), over);
+    }
+
+    /// Unless the workload has grown again meanwhile.
+    pub fn on_remove(&mut self, id: ReplicaId) {
+        let Replica { workload, index, .. } = self.replicas[id as usize];
+        if index >= self.fleets[workload as usize].size {
+            self.halt(id);
+            self.retire_node(id);
+        }
     }
 }

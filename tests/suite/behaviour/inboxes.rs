@@ -1,6 +1,9 @@
 //! Work queues, batches and load shedding.
 
+use throttlesim::measure::Objective;
+
 use super::{assert_exact, assert_near, level_of, outcome, task};
+use crate::support::simulate;
 
 #[test]
 fn events_for_a_busy_key_merge_into_one_more_pass_that_is_as_old_as_the_first() {
@@ -55,4 +58,40 @@ fn a_rate_gate_admits_its_rate_and_refuses_the_rest() {
     let main = task("arrival = { poisson = 100 }\nshed = { qps = 25, max_wait = '1s' }\nsteps = [{ wait = '1ms' }]");
     assert_near(main.ok.0, 2525.0, 0.01);
     assert!(main.latency_ms.max < Some(1001.1) && main.rejected.0 > 7000.0);
+}
+
+#[test]
+fn merged_arrivals_do_not_hide_that_batches_fail() {
+    let call = "{ api = 'update pods', cost = { wait = '300ms' }, chance = 0.5 }";
+    let main = task(&format!(
+        "arrival = {{ poisson = 200 }}\nbatch = {{ max_age = '1s' }}\nclient = {{ timeout = '200ms' }}\nsteps = [{call}]"
+    ));
+    assert_near(main.failed_share(), 0.5, 0.3);
+}
+
+#[test]
+fn work_that_joins_an_operation_from_the_warmup_shares_its_fate() {
+    let run = simulate(
+        "[workload.app.task.main]\narrival = { poisson = 50 }\nbatch = { quiet = '1s' }\nsteps = [{ wait = '1ms' }]",
+    );
+    assert_eq!((run.tasks["app.main"].unfinished.0, run.misses[0].objective), (1.0, Objective::Starved));
+}
+
+#[test]
+fn a_requeued_operation_draws_afresh() {
+    let main = task(
+        "arrival = { poisson = 5 }\nqueue = { keys = 100 }\nsteps = [{ call = 'app.serve', timeout = '200ms' }]
+        [workload.app.task.serve]\nsteps = [{ wait = { exponential = '100ms' } }]",
+    );
+    assert!(main.failed() == 0.0 && main.breakdown_ms.retry_backoff > Some(0.0));
+}
+
+#[test]
+fn a_merge_keeps_the_older_cause_whichever_came_first() {
+    let run = outcome(
+        "arrival = { once = 1 }\nsteps = [{ wait = '5s' }, { enqueue = 'push' }]
+        [workload.app.task.quick]\narrival = { once = 1 }\nstart = '4s'\nsteps = [{ enqueue = 'push' }]
+        [workload.app.task.push]\nbatch = { max_age = '2s' }\nsteps = [{ wait = '1ms' }]",
+    );
+    assert_exact(run.tasks["app.push"].latency_ms.max, 6001.0);
 }

@@ -5,6 +5,7 @@ use throttlesim::scenario::Document;
 use throttlesim::sim::Simulation;
 
 use super::{assert_exact, assert_near, get, level_of, outcome, task};
+use crate::support::simulate;
 
 #[test]
 fn after_a_504_the_handler_keeps_its_seat_and_counts_against_the_slo() {
@@ -83,4 +84,19 @@ fn a_run_that_is_cut_short_keeps_its_figures_and_says_why() {
     let run = Simulation::new(&model, 1).stop_after(100_000).run();
     assert_eq!(run.misses[0].objective, Objective::Stopped);
     assert!((10_000.0..100_000.0).contains(&run.tasks["app.main"].ok.0));
+}
+
+#[test]
+fn scaling_down_takes_its_time() {
+    let change = "[[change]]\nat = '0s'\nscale = 'app'\nreplicas = 0\nover = '100s'";
+    let main = task(&format!(
+        "arrival = {{ every = '1s' }}\nsteps = [{{ wait = '1ms' }}]\n[workload.app]\nreplicas = 10\n{change}"
+    ));
+    assert_eq!(main.started.0, 450.0);
+}
+
+#[test]
+fn a_task_that_has_been_stuck_since_the_warmup_misses() {
+    let run = simulate("[workload.app.task.main]\narrival = { closed = 2 }\nsteps = [{ wait = '1h' }]");
+    assert_eq!(run.misses[0].objective, Objective::Starved);
 }

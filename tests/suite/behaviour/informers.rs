@@ -93,3 +93,18 @@ fn a_write_reaches_the_replicas_whose_informers_select_it() {
     assert_eq!(started("namespace = 'b'", ""), 0.0);
     assert_eq!(started("", ", writes = ['create pods']"), 0.0);
 }
+
+#[test]
+fn a_write_reaches_the_leader_whatever_its_informer_selects() {
+    let app = "[workload.app]\nreplicas = 3\nleader_election = {}\ninformer.pods = { name = 'one' }";
+    let task = "task.react = { arrival = { watch = 'pods' }, steps = [{ cpu = '1ms' }] }";
+    assert_eq!(simulate(&format!("{WRITER}\n{app}\n{task}")).tasks["app.react"].started.0, 100.0);
+}
+
+#[test]
+fn a_restart_during_a_sync_is_no_failure_of_the_informer() {
+    let run = simulate(
+        "workload.app = { start = '0s', informer.pods = { per_item = '5ms' } }\n[[change]]\nat = '3s'\nrestart = 'app'",
+    );
+    assert_eq!((run.tasks["app.pods"].failed(), run.misses.len()), (0.0, 0));
+}

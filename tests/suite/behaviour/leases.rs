@@ -82,3 +82,18 @@ fn nodes_turn_not_ready_when_the_server_is_down_for_longer_than_the_grace_period
     };
     assert_eq!([lost("30s"), lost("55s")], [(0.0, Verdict::Met), (20.0, Verdict::Missed)]);
 }
+
+#[test]
+fn a_leader_that_was_overtaken_steps_down() {
+    for seed in 1..=8 {
+        let run = simulate(&format!(
+            "seed = {seed}
+            [workload.app]
+            replicas = 10
+            leader_election = {{ renew_deadline = '14s', retry_period = '11s' }}
+            task.main = {{ arrival = {{ every = '1s' }}, steps = [{{ cpu = '1ms' }}] }}
+            [[change]]\nat = '10s'\nrestart_apiserver = 0\ndown = '5s'"
+        ));
+        assert!(run.tasks["app.main"].started.0 < 630.0, "seed {seed}");
+    }
+}

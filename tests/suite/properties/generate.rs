@@ -240,7 +240,7 @@ impl Dice {
                 2 | 8 if second == 4 => "lose_apiserver = 0".into(),
                 3 => format!("restart = \"{workload}\""),
                 4 => format!("roll = \"{workload}\"\nover = \"2s\""),
-                5 => format!("scale = \"{workload}\"\nreplicas = {}", self.below(5)),
+                5 => format!("scale = \"{workload}\"\nreplicas = {}\nover = \"{}s\"", self.below(5), self.below(3)),
                 6 if self.limited.contains(&workload) => format!("cpu_limit = \"{workload}\"\nlimit = \"200m\""),
                 7 if !self.ramped.is_empty() => {
                     format!(
