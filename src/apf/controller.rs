@@ -148,8 +148,11 @@ impl Controller {
     /// The handler has returned. If the seats linger, says for how long; [`Self::release`] must then follow.
     #[inline(always)]
     pub fn finish(&mut self, now: Time, seats: Seats) -> Option<(Nanos, Seats)> {
-        let lingers = self.levels[seats.level().index()].queues.finish(now, seats, &mut self.dispatched);
-        self.remove_if_drained(now, seats.level());
+        let level = &mut self.levels[seats.level().index()];
+        let lingers = level.queues.finish(now, seats, &mut self.dispatched);
+        if level.status == Status::Quiescing {
+            self.remove_if_drained(now, seats.level());
+        }
         lingers.map(|extra| (extra, seats))
     }
 
@@ -163,7 +166,6 @@ impl Controller {
         self.remove_if_drained(now, waiter.level());
     }
 
-    #[inline(always)]
     fn remove_if_drained(&mut self, now: Time, id: LevelId) {
         let level = self.level(id);
         if level.status == Status::Quiescing && level.queues.is_idle() {

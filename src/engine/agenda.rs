@@ -8,38 +8,43 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::hint::{cold_path, select_unpredictable};
+use std::hint::cold_path;
 
 use super::Time;
 
 /// A slot spans 2^13 ns, 8 µs.
 const SLOT_BITS: u32 = 13;
-/// The wheel spans 0.54 s.
-const SLOTS: usize = 1 << 16;
+/// The wheel spans 0.27 s.
+const SLOTS: usize = 1 << 15;
 const WORDS: usize = SLOTS / 64;
 const HALF_TURN: i64 = SLOTS as i64 / 2;
 /// Ends a list of nodes.
 const END: u32 = u32::MAX;
 
-#[derive(Clone, Copy)]
+/// An event of the current slot.
 struct Entry<E> {
     at: Time,
-    sequence: u64,
+    order: i64,
     event: E,
 }
 
-impl<E> Entry<E> {
-    #[inline]
-    fn slot(&self) -> i64 {
-        self.at.0 >> SLOT_BITS
-    }
+/// An event on the wheel, with the index of the next node in its slot or in the free list.
+struct Node<E> {
+    at: Time,
+    event: E,
+    next: u32,
+}
+
+#[inline(always)]
+fn slot_of(at: Time) -> i64 {
+    at.0 >> SLOT_BITS
 }
 
 /// The earliest entry is the greatest, as `BinaryHeap` needs.
 impl<E> Ord for Entry<E> {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        (other.at, other.sequence).cmp(&(self.at, self.sequence))
+        (other.at, other.order).cmp(&(self.at, self.order))
     }
 }
 
@@ -52,7 +57,7 @@ impl<E> PartialOrd for Entry<E> {
 
 impl<E> PartialEq for Entry<E> {
     fn eq(&self, other: &Self) -> bool {
-        self.sequence == other.sequence
+        self.order == other.order
     }
 }
 
@@ -61,36 +66,34 @@ impl<E> Eq for Entry<E> {}
 /// Events in the order of their times.
 pub struct Agenda<E> {
     now: Time,
-    scheduled: u64,
     /// The slot that holds `now`, and its events. Slots are numbered from time 0 without wrapping.
     slot: i64,
     current: BinaryHeap<Entry<E>>,
+    /// The highest `order` so far.
+    latest: i64,
     /// The first slot beyond the wheel: the end of the next half turn.
     horizon: i64,
-    /// The first node of each slot's list, and a bit for each slot where that is valid.
+    /// The first node of each slot's list, and a bit for each slot that has one.
     heads: Box<[u32; SLOTS]>,
     occupied: [u64; WORDS],
-    /// Entries, each with the index of the next one in its slot or in the free list.
-    nodes: Vec<(Entry<E>, u32)>,
+    nodes: Vec<Node<E>>,
     free: u32,
-    on_wheel: usize,
     /// By half turn.
-    distant: BTreeMap<i64, Vec<Entry<E>>>,
+    distant: BTreeMap<i64, Vec<(Time, E)>>,
 }
 
 impl<E: Copy> Agenda<E> {
     pub fn new(now: Time) -> Self {
         let mut agenda = Self {
             now,
-            scheduled: 0,
+            latest: 0,
             slot: now.0 >> SLOT_BITS,
             current: BinaryHeap::new(),
             horizon: 0,
-            heads: vec![0; SLOTS].try_into().expect("it has that length"),
+            heads: vec![END; SLOTS].try_into().expect("it has that length"),
             occupied: [0; WORDS],
             nodes: Vec::new(),
             free: END,
-            on_wheel: 0,
             distant: BTreeMap::new(),
         };
         agenda.extend_wheel(agenda.slot);
@@ -105,47 +108,41 @@ impl<E: Copy> Agenda<E> {
 
     #[inline(always)]
     pub fn schedule(&mut self, at: Time, event: E) {
-        self.scheduled += 1;
-        let entry = Entry { at, sequence: self.scheduled, event };
-        if self.slot < entry.slot() && entry.slot() < self.horizon {
-            self.put_on_wheel(entry);
+        if slot_of(at) <= self.slot {
+            self.put_in_current(at, event);
+        } else if slot_of(at) < self.horizon {
+            self.put_on_wheel(at, event);
         } else {
-            cold_path();
-            self.put_off_wheel(at, event);
+            self.put_beyond(at, event);
         }
     }
 
     #[inline(always)]
-    fn put_on_wheel(&mut self, entry: Entry<E>) {
-        let slot = entry.slot() as usize % SLOTS;
-        if self.free as usize >= self.nodes.len() {
-            self.add_node(entry.event);
-        }
-        // Most slots are empty, and reading one would be a cache miss.
-        let is_empty = self.occupied[slot / 64] & 1 << (slot % 64) == 0;
-        let next = self.heads[select_unpredictable(is_empty, self.slot as usize % SLOTS, slot)];
-        let next = select_unpredictable(is_empty, END, next);
-        self.heads[slot] = self.free;
-        self.free = std::mem::replace(&mut self.nodes[self.free as usize], (entry, next)).1;
+    fn put_on_wheel(&mut self, at: Time, event: E) {
+        let slot = slot_of(at) as usize % SLOTS;
         self.occupied[slot / 64] |= 1 << (slot % 64);
-        self.on_wheel += 1;
+        let (index, head) = (self.free, &mut self.heads[slot]);
+        let node = Node { at, event, next: *head };
+        match self.nodes.get_mut(index as usize) {
+            Some(vacant) => (*head, self.free) = (index, std::mem::replace(vacant, node).next),
+            None => {
+                cold_path();
+                *head = self.nodes.len() as u32;
+                self.nodes.push(node);
+            }
+        }
     }
 
     #[cold]
-    fn add_node(&mut self, event: E) {
-        self.free = self.nodes.len() as u32;
-        self.nodes.push((Entry { at: self.now, sequence: 0, event }, END));
+    fn put_in_current(&mut self, at: Time, event: E) {
+        assert!(at >= self.now, "time never runs backwards");
+        self.latest += 1;
+        self.current.push(Entry { at, order: self.latest, event });
     }
 
-    #[inline(never)]
-    fn put_off_wheel(&mut self, at: Time, event: E) {
-        assert!(at >= self.now, "time never runs backwards");
-        let entry = Entry { at, sequence: self.scheduled, event };
-        if entry.slot() == self.slot {
-            self.current.push(entry);
-        } else {
-            self.distant.entry(entry.slot().div_euclid(HALF_TURN)).or_default().push(entry);
-        }
+    #[cold]
+    fn put_beyond(&mut self, at: Time, event: E) {
+        self.distant.entry(slot_of(at).div_euclid(HALF_TURN)).or_default().push((at, event));
     }
 
     /// Takes the next event and moves the clock to it.
@@ -164,18 +161,16 @@ impl<E: Copy> Agenda<E> {
         }
         let bits = self.occupied[word];
         self.occupied[word] = bits & bits.wrapping_sub(1);
-        let head = self.heads[(word * 64 + bits.trailing_zeros() as usize) % SLOTS];
-        let (Entry { at, event, .. }, next) = &mut self.nodes[head as usize];
-        let (at, event) = (*at, *event);
-        self.slot = at.0 >> SLOT_BITS;
-        if *next != END || self.slot + HALF_TURN >= self.horizon {
+        let head = std::mem::replace(&mut self.heads[(word * 64 + bits.trailing_zeros() as usize) % SLOTS], END);
+        let node = &mut self.nodes[head as usize];
+        self.slot = slot_of(node.at);
+        if node.next != END || self.slot + HALF_TURN >= self.horizon {
             cold_path();
             return self.open_slot(head);
         }
-        *next = std::mem::replace(&mut self.free, head);
-        self.on_wheel -= 1;
-        self.now = at;
-        Some(event)
+        node.next = std::mem::replace(&mut self.free, head);
+        self.now = node.at;
+        Some(node.event)
     }
 
     #[inline(never)]
@@ -187,11 +182,13 @@ impl<E: Copy> Agenda<E> {
 
     /// Sorts the list of the slot that has become current, and takes its first event.
     #[inline(never)]
-    fn open_slot(&mut self, mut node: u32) -> Option<E> {
-        while let Some((entry, next)) = self.nodes.get_mut(node as usize) {
-            self.current.push(*entry);
-            self.on_wheel -= 1;
-            node = std::mem::replace(next, std::mem::replace(&mut self.free, node));
+    fn open_slot(&mut self, mut index: u32) -> Option<E> {
+        // The list begins with its newest, and all of it is older than what is scheduled from now on.
+        let mut order = 0;
+        while let Some(Node { at, event, next }) = self.nodes.get_mut(index as usize) {
+            self.current.push(Entry { at: *at, order, event: *event });
+            order -= 1;
+            index = std::mem::replace(next, std::mem::replace(&mut self.free, index));
         }
         if self.slot + HALF_TURN >= self.horizon {
             self.extend_wheel(self.slot);
@@ -202,15 +199,14 @@ impl<E: Copy> Agenda<E> {
     /// Turns the wheel to the next word of slots that holds an event.
     #[inline(never)]
     fn next_word(&mut self) -> Option<i64> {
-        let mut word = self.slot.div_euclid(64);
-        if self.on_wheel == 0 {
-            word = self.distant.first_key_value()?.1.iter().map(Entry::slot).min()?.div_euclid(64);
-            self.extend_wheel(word * 64);
-        }
-        while self.occupied[word as usize % WORDS] == 0 {
-            word += 1;
-        }
-        Some(word)
+        let first_from = |agenda: &Self, slot: i64| {
+            (slot.div_euclid(64)..agenda.horizon / 64).find(|&word| agenda.occupied[word as usize % WORDS] != 0)
+        };
+        first_from(self, self.slot).or_else(|| {
+            let slot = self.distant.first_key_value()?.1.iter().map(|&(at, _)| slot_of(at)).min()?;
+            self.extend_wheel(slot);
+            first_from(self, slot)
+        })
     }
 
     /// Makes the wheel cover the half turn of `slot`, and the next.
@@ -218,7 +214,7 @@ impl<E: Copy> Agenda<E> {
         let beyond = slot.div_euclid(HALF_TURN) + 2;
         self.horizon = beyond * HALF_TURN;
         while let Some(entries) = self.distant.first_entry().filter(|entries| *entries.key() < beyond) {
-            entries.remove().into_iter().for_each(|entry| self.put_on_wheel(entry));
+            entries.remove().into_iter().for_each(|(at, event)| self.put_on_wheel(at, event));
         }
     }
 }

@@ -35,11 +35,6 @@ impl<T> Slab<T> {
         self.free.push(index);
     }
 
-    /// The number of records in use.
-    pub fn live(&self) -> usize {
-        self.records.len() - self.free.len()
-    }
-
     /// Every index that was ever handed out, freed ones too.
     pub fn slots(&self) -> std::ops::Range<u32> {
         0..self.records.len() as u32

@@ -15,8 +15,8 @@ pub fn not_an_audit_log(name: &str, text: &str) -> Diagnostic {
     recognise(name, text).unwrap_or_else(|| {
         let fault = text.lines().find(|line| line.contains("\"auditID\"")).and_then(fault_in);
         Diagnostic::error(format!("{name} is not a Kubernetes audit log: no whole event was found in it"))
-            .maybe_help(fault.map(|fault| format!("the first line that looks like one has this fault: {fault}")))
             .help("an audit log has a JSON event on each line, plain or as EKS and AKS export it")
+            .maybe_help(fault.map(|fault| format!("the first line that looks like one has this fault: {fault}")))
     })
 }
 

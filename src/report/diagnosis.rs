@@ -53,14 +53,15 @@ pub fn add(report: &mut Report, heading: &str, explained: &[Explained]) {
 }
 
 fn explanation(Diagnosis { subjects, evidence, bottleneck }: &Diagnosis) -> String {
-    let evidence = evidence.map_or(String::new(), |Evidence { operations, cause, share }| {
+    let evidence = evidence.map_or(String::new(), |Evidence { operations, cause, share, once_started }| {
         let whose = if subjects.len() > 1 { "the first one's" } else { "its" };
         let which = match operations {
             Operations::Failed => "failed operations",
             Operations::Slowest => "slowest operations",
             Operations::All => "operations",
         };
-        format!("{} takes {:.0}% of the time of {whose} {which}. ", cause_name(cause), share * 100.0)
+        let rest = if once_started { " once they have a worker, so others wait for one" } else { "" };
+        format!("{} takes {:.0}% of the time of {whose} {which}{rest}. ", cause_name(cause), share * 100.0)
     });
     format!("{}: {evidence}{}", listed(subjects).unwrap_or_default(), describe(bottleneck))
 }

@@ -28,6 +28,8 @@ pub struct Evidence {
     pub cause: Cause,
     /// Of those operations' time.
     pub share: f64,
+    /// They mostly waited for a worker, and `share` is of the time for which they had one.
+    pub once_started: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -260,13 +262,15 @@ fn evidence(task: &TaskOutcome, miss: &Miss) -> Option<Evidence> {
         Objective::Lease | Objective::Starved | Objective::MaxFailed => true,
         _ => miss.observed.is_none() || task.slowest_ms.is_empty(),
     };
-    let (operations, causes) = match miss.objective {
+    let (operations, mut causes) = match miss.objective {
         _ if by_failure && task.failed() > 0.0 => (Operations::Failed, task.failed_ms.clone()),
         Objective::P50 | Objective::P90 | Objective::Backlog => (Operations::All, task.causes()),
         _ => (Operations::Slowest, task.slowest_ms.clone()),
     };
     let cause = main_delay(&causes).or(main_cause(&causes).map(|(cause, _)| cause))?;
-    Some(Evidence { operations, cause, share: share_of(&causes, cause) })
+    let once_started = cause != Cause::WorkerQueue && share_of(&causes, Cause::WorkerQueue) >= NOTABLE;
+    causes.retain(|&cause, _| !once_started || cause != Cause::WorkerQueue);
+    Some(Evidence { operations, cause, share: share_of(&causes, cause), once_started })
 }
 
 /// Work waits for a worker because the workers are slow, so what slows them comes first.

@@ -264,10 +264,12 @@ impl QueueSet {
         self.demand.pass(elapsed.0 as f64);
         let (shared, active) = (self.queue_seats.min(self.limit), self.active_queues);
         // A whole number of seats for each queue needs no division: one queue has them all, or each has one.
-        self.virtual_time += if active <= 1 || shared == active {
-            (u64::from(select_unpredictable(active == 1, shared, active.min(1))) * elapsed.0 as u64 + 5) / 10
-        } else {
-            fractional_units(f64::from(shared) / f64::from(active), elapsed.0 as f64)
+        let whole = |seats: u32| (u64::from(seats) * elapsed.0 as u64 + 5) / 10;
+        self.virtual_time += match active {
+            1 => whole(shared),
+            0 => 0,
+            _ if shared == active => whole(1),
+            _ => fractional_units(f64::from(shared) / f64::from(active), elapsed.0 as f64),
         };
     }
 

@@ -70,7 +70,7 @@ pub enum Stage {
     Allocate(u64),
     Cpu(Dist),
     Respond,
-    /// Last in every path. Only a failed webhook leads here.
+    /// Takes the place of the rest of the path when a webhook fails.
     Deny,
 }
 
@@ -165,7 +165,7 @@ impl<'a> Plan<'a> {
         } else {
             path.push(Stage::Cpu(cpu));
         }
-        path.extend([Stage::Respond, Stage::Deny]);
+        path.push(Stage::Respond);
         path
     }
 

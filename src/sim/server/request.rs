@@ -20,7 +20,6 @@ pub type RequestId = u32;
 pub const REFUSAL: Nanos = Nanos::micros(200);
 
 #[derive(Clone, Copy)]
-#[repr(align(64))]
 pub struct Request<'a> {
     pub site: &'a Site<'a>,
     pub instance: u32,
@@ -31,8 +30,8 @@ pub struct Request<'a> {
     pub counted: bool,
     pub key: Key,
     row: u32,
-    /// The next stage.
-    stage: u32,
+    /// The stages to come.
+    ahead: &'a [Stage],
     pub state: State,
     pub due: Time,
     /// When its wait limit passes.
@@ -77,6 +76,11 @@ impl Request<'_> {
         agenda.schedule(self.due, Event::Request(id));
     }
 
+    /// How many stages it has begun.
+    fn passed(&self) -> usize {
+        self.site.path.len() - self.ahead.len()
+    }
+
     /// Its handler starts.
     #[inline(always)]
     fn begin(&mut self, seats: Option<Seats>, now: Time, instance: &mut Instance, meters: &mut Meters) {
@@ -90,10 +94,10 @@ impl Request<'_> {
     /// Begins a stage that needs no more than the server's CPU or a timer. Returns whether it is over already.
     #[inline(never)]
     fn enter(&mut self, id: RequestId, stage: &Stage, instance: &mut Instance, agenda: &mut Agenda<Event>) -> bool {
-        let (now, Self { key, row, stage: position, .. }) = (agenda.now(), *self);
+        let (now, Self { key, row, .. }) = (agenda.now(), *self);
         let ticket = match stage {
             Stage::HandOff => {
-                instance.cpu.hand_off(now, id, || Draw::HandOff.of(key).child(position.into()).exponential())
+                instance.cpu.hand_off(now, id, || Draw::HandOff.of(key).child(self.passed() as u64).exponential())
             }
             &Stage::Allocate(bytes) => {
                 instance.cpu.allocate(now, bytes);
@@ -153,7 +157,7 @@ impl<'a> World<'a> {
             counted: fiber.counted,
             key: fiber.key_at(fiber.pc),
             row: fiber.row,
-            stage: 0,
+            ahead: &site.path,
             state: State::Running,
             due: now,
             deadline: Time::NEVER,
@@ -176,31 +180,27 @@ impl<'a> World<'a> {
         let (site, instance) = (request.site, &mut self.instances[request.instance as usize]);
         let mut needs_wait_limit = false;
         loop {
-            let stage = &site.path[request.stage as usize];
-            request.stage += 1;
-            // Tests in turn predict better than a jump table.
-            if let Stage::Respond = stage {
-                return self.respond(id, Ending::Served);
-            } else if let Stage::Admit = stage {
-                needs_wait_limit = true;
-                match request.ask(id, now, instance, &mut self.routes) {
-                    None => request.begin(None, now, instance, &mut self.meters),
-                    Some(Admission::Running(seats)) => request.begin(Some(seats), now, instance, &mut self.meters),
-                    Some(Admission::Queued(waiter)) => break request.state = State::Queued(waiter),
-                    Some(Admission::Rejected(reason)) => return self.reject(id, reason),
+            let stage = request.ahead.split_off_first().expect("a path ends with an answer");
+            match stage {
+                Stage::Admit => {
+                    needs_wait_limit = true;
+                    match request.ask(id, now, instance, &mut self.routes) {
+                        None => request.begin(None, now, instance, &mut self.meters),
+                        Some(Admission::Running(seats)) => request.begin(Some(seats), now, instance, &mut self.meters),
+                        Some(Admission::Queued(waiter)) => break request.state = State::Queued(waiter),
+                        Some(Admission::Rejected(reason)) => return self.reject(id, reason),
+                    }
                 }
-            } else if let Stage::Wait(wait) = stage {
-                let time = wait.draw(request.key, request.row);
-                needs_wait_limit &= time >= site.safe_wait;
-                break request.delay(id, time, Cause::ServerWait, &mut self.agenda);
-            } else {
-                cold_path();
-                match *stage {
-                    Stage::Deny => return self.deny(id),
-                    Stage::Webhook(hook) => break self.call_webhook(id, hook),
-                    _ if request.enter(id, stage, instance, &mut self.agenda) => {}
-                    _ => break,
+                Stage::Wait(wait) => {
+                    let time = wait.draw(request.key, request.row);
+                    needs_wait_limit &= time >= site.safe_wait;
+                    break request.delay(id, time, Cause::ServerWait, &mut self.agenda);
                 }
+                Stage::Respond => return self.respond(id, Ending::Served),
+                Stage::Deny => return self.deny(id),
+                &Stage::Webhook(hook) => break self.call_webhook(id, hook),
+                _ if request.enter(id, stage, instance, &mut self.agenda) => {}
+                _ => break,
             }
         }
         if needs_wait_limit {
@@ -299,9 +299,9 @@ impl<'a> World<'a> {
     pub fn on_webhook_answer(&mut self, id: RequestId, admitted: bool) {
         let request = &mut self.requests[id];
         let site = request.site;
-        let Stage::Webhook(hook) = site.path[request.stage as usize - 1] else { unreachable!("it called a webhook") };
+        let Stage::Webhook(hook) = site.path[request.passed() - 1] else { unreachable!("it called a webhook") };
         if !admitted && !self.plan.model.webhooks[hook].fail_open {
-            request.stage = site.path.len() as u32 - 1;
+            request.ahead = &[Stage::Deny];
         }
         request.delay(id, if admitted { Nanos::ZERO } else { REFUSAL }, Cause::ServerWebhook, &mut self.agenda);
     }

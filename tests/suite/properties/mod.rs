@@ -22,6 +22,11 @@ fn json(outcome: &Outcome) -> String {
     serde_json::to_string(outcome).unwrap()
 }
 
+/// A worker that waits for another pool takes up further scenarios meanwhile, until its stack overflows.
+fn outside_rayon<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+}
+
 /// Tries one in `stride` of the scenarios.
 fn for_scenarios(stride: usize, check: impl Fn(&str, u64) + Sync + std::panic::RefUnwindSafe) {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
@@ -72,7 +77,8 @@ fn a_seed_gives_the_same_bytes_on_any_threads_and_whatever_is_recorded() {
     for_scenarios(10, |text, seed| {
         let model = model(text);
         let runs = || study::replicate(&model, &[seed, seed + 1], Recording::default(), &|_| {});
-        let [one, two] = pools.each_ref().map(|pool| pool.install(runs).iter().map(json).collect::<Vec<_>>());
+        let [one, two] =
+            pools.each_ref().map(|pool| outside_rayon(|| pool.install(runs)).iter().map(json).collect::<Vec<_>>());
         assert_eq!(one, two);
         let recording = Recording { plots: true };
         assert_eq!(json(&Simulation::new(&model, seed).record(recording).run()), one[0]);
