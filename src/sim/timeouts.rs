@@ -4,7 +4,8 @@
 use std::collections::VecDeque;
 
 use super::world::{Event, World};
-use crate::engine::{Nanos, Time};
+use crate::engine::{Key, Nanos, Time};
+use crate::measure::Failure;
 
 /// An index into the plan's `timeouts`.
 pub type LineId = u32;
@@ -27,9 +28,16 @@ pub enum Limited {
 /// The pending time-outs of one kind and delay.
 pub struct Line {
     timeout: Timeout,
-    /// When, and whose.
-    pending: VecDeque<(Time, u32)>,
+    pending: VecDeque<Pending>,
     scheduled: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Pending {
+    at: Time,
+    subject: u32,
+    /// Tells the subject from a later one in its place with the same deadline, which must wait its own turn.
+    key: Key,
 }
 
 impl Line {
@@ -50,7 +58,8 @@ impl World<'_> {
         } else if line.pending.len() == line.pending.capacity() {
             self.drop_called_off(id);
         }
-        self.lines[id as usize].pending.push_back((at, subject));
+        let pending = Pending { at, ..self.expiry(self.lines[id as usize].timeout.of, subject) };
+        self.lines[id as usize].pending.push_back(pending);
         at
     }
 
@@ -59,31 +68,33 @@ impl World<'_> {
     fn drop_called_off(&mut self, id: LineId) {
         let line = &mut self.lines[id as usize];
         let (of, mut pending) = (line.timeout.of, std::mem::take(&mut line.pending));
-        pending.retain(|&(at, subject)| self.expiry(of, subject) == at);
+        pending.retain(|&it| self.expiry(of, it.subject) == it);
         pending.reserve(3 * pending.len() + 32);
         self.lines[id as usize].pending = pending;
     }
 
+    /// The time-out that a subject has noted.
     #[inline(always)]
-    fn expiry(&self, of: Limited, subject: u32) -> Time {
-        match of {
-            Limited::Operation => self.fibers[subject].deadline,
-            Limited::Call => self.fibers[subject].call.deadline,
-            Limited::QueueWait => self.requests[subject].deadline,
-        }
+    fn expiry(&self, of: Limited, subject: u32) -> Pending {
+        let (at, key) = match of {
+            Limited::Operation => (self.fibers[subject].deadline, self.fibers[subject].key),
+            Limited::Call => (self.fibers[subject].call.deadline, self.fibers[subject].key),
+            Limited::QueueWait => (self.requests[subject].deadline, self.requests[subject].key),
+        };
+        Pending { at, subject, key }
     }
 
     pub fn on_timeouts(&mut self, id: LineId) {
         let of = self.lines[id as usize].timeout.of;
-        while let Some(&(at, subject)) = self.lines[id as usize].pending.front() {
-            let stands = self.expiry(of, subject) == at;
+        while let Some(pending @ Pending { at, subject, .. }) = self.lines[id as usize].pending.front().copied() {
+            let stands = self.expiry(of, subject) == pending;
             if stands && at > self.now() {
                 return self.agenda.schedule(at, Event::Timeouts(id));
             }
             self.lines[id as usize].pending.pop_front();
             match of {
                 _ if !stands => {}
-                Limited::Operation => self.on_operation_timeout(subject),
+                Limited::Operation => self.abandon(subject, Failure::TimedOut),
                 Limited::Call => self.on_call_timeout(subject),
                 Limited::QueueWait => self.on_wait_limit(subject),
             }

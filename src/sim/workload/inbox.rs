@@ -209,11 +209,12 @@ impl<'a> World<'a> {
         let state = self.key_state(id);
         let newer = state.pending.replace(id);
         (state.in_progress, state.failures) = (false, state.failures + 1);
-        let back_off = (FIRST_BACK_OFF * (1 << (state.failures - 1).min(20))).min(LONGEST_BACK_OFF);
+        let failures = state.failures;
+        let back_off = (FIRST_BACK_OFF * (1 << (failures - 1).min(20))).min(LONGEST_BACK_OFF);
         let turn = self.inbox(id).retries.take(RETRY_BUCKET, now);
         let fiber = &mut self.fibers[id];
-        (fiber.pc, fiber.iteration, fiber.due) = (0, 0, turn.max(now + back_off));
-        fiber.key = Draw::Successor.of(fiber.key);
+        // Its tries count as an outermost loop, so that each draws afresh.
+        (fiber.pc, fiber.iteration, fiber.due) = (0, failures.into(), turn.max(now + back_off));
         match newer {
             Some(newer) => {
                 self.leave_desk(newer);

@@ -193,13 +193,6 @@ impl<'a> World<'a> {
         self.fibers.slots().filter(move |&id| is_operation(&self.fibers[id]))
     }
 
-    pub fn on_operation_timeout(&mut self, id: FiberId) {
-        // A branch shares its operation's deadline, and may have been given the place of one that ended.
-        if !matches!(self.fibers[id].origin, Origin::Parent(_)) {
-            self.abandon(id, Failure::TimedOut);
-        }
-    }
-
     pub fn abandon(&mut self, id: FiberId, why: Failure) {
         self.interrupt(id, why);
         self.end_call(id);
