@@ -26,7 +26,8 @@ pub enum Event {
     ThinkEnds(u32),
     /// The first waiting operation may have become ready to start.
     Ripe(DeskId),
-    Wake(FiberId),
+    /// With the fiber's tag.
+    Wake(FiberId, u16),
     Process(ReplicaId),
     Boot(ReplicaId),
     Restart(ReplicaId),
@@ -188,7 +189,7 @@ impl<'a> World<'a> {
             Event::TraceRow(task) => self.on_trace_row(task),
             Event::ThinkEnds(client) => self.on_think_end(client),
             Event::Ripe(desk) => self.start_waiting(desk),
-            Event::Wake(fiber) => self.on_wake(fiber),
+            Event::Wake(fiber, tag) => self.on_wake(fiber, tag),
             Event::Boot(replica) => self.on_boot(replica),
             Event::Restart(replica) => self.restart(replica),
             Event::Remove(replica) => self.on_remove(replica),

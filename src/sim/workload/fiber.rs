@@ -13,7 +13,6 @@ use crate::sim::world::{Event, NONE, World};
 pub type FiberId = u32;
 
 #[derive(Clone, Copy)]
-#[repr(align(64))]
 pub struct Fiber<'a> {
     pub task: &'a TaskPlan<'a>,
     pub desk: DeskId,
@@ -158,6 +157,11 @@ impl<'a> Fiber<'a> {
         Job { work: if per_item > Nanos::ZERO { work + per_item.scaled(self.items.into()) } else { work }, alloc }
     }
 
+    /// Tells its timer from one that an earlier fiber in its place set for the same instant.
+    pub fn tag(&self) -> u16 {
+        self.key.below(1 << 16) as u16
+    }
+
     /// Calls off its time-outs, which may otherwise hit the next fiber in its place.
     #[inline(always)]
     pub fn retire(&mut self) {
@@ -249,15 +253,15 @@ impl<'a> World<'a> {
     pub fn sleep(&mut self, id: FiberId, time: Nanos, cause: Cause) -> Pause {
         let fiber = &mut self.fibers[id];
         (fiber.blocked, fiber.due) = (Blocked::Timer(cause), self.agenda.now() + time);
-        self.agenda.schedule(fiber.due, Event::Wake(id));
+        self.agenda.schedule(fiber.due, Event::Wake(id, fiber.tag()));
         Pause::Yield
     }
 
-    pub fn on_wake(&mut self, id: FiberId) {
+    pub fn on_wake(&mut self, id: FiberId, tag: u16) {
         let now = self.now();
         let fiber = &mut self.fibers[id];
         match fiber.blocked {
-            _ if fiber.due != now => {}
+            _ if fiber.due != now || fiber.tag() != tag => {}
             Blocked::Timer(cause) => {
                 fiber.charge(cause, now);
                 self.resume(id, Wake::Timer);
@@ -321,7 +325,11 @@ impl<'a> World<'a> {
                     self.drop_branch(id, branch);
                 }
             }
-            Blocked::No | Blocked::Ready | Blocked::Waiting | Blocked::Parked(_) | Blocked::Timer(_) => {}
+            Blocked::Ready => {
+                let place = self.ready.iter().rposition(|&ready| ready == id);
+                self.ready.remove(place.expect("a ready fiber is on the list"));
+            }
+            Blocked::No | Blocked::Waiting | Blocked::Parked(_) | Blocked::Timer(_) => {}
         }
     }
 }

@@ -222,7 +222,7 @@ impl<'a> World<'a> {
                 self.unpark(id);
             }
             None => {
-                self.agenda.schedule(self.fibers[id].due, Event::Wake(id));
+                self.agenda.schedule(self.fibers[id].due, Event::Wake(id, self.fibers[id].tag()));
                 self.start_waiting(self.fibers[id].desk);
             }
         }

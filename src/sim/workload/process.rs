@@ -50,10 +50,7 @@ impl World<'_> {
     /// Without a CPU table, CPU steps are plain delays.
     #[inline(always)]
     pub fn run_without_process(&mut self, id: FiberId) {
-        // It may have been abandoned since it became ready.
-        if matches!(self.fibers[id].blocked, Blocked::Ready)
-            && let Pause::Compute = self.advance(id)
-        {
+        if let Pause::Compute = self.advance(id) {
             self.compute_plainly(id);
         }
     }
