@@ -1,5 +1,6 @@
 //! One scenario over several seeds.
 
+use std::num::NonZeroUsize;
 use std::sync::{Condvar, Mutex};
 
 use rayon::prelude::*;
@@ -38,7 +39,11 @@ pub fn replicate(model: &Model, seeds: &[u64], recording: Recording, advance: &(
 /// Keeps to one thread if two runs could never go side by side, since each thread reserves address space of its own.
 /// Call it before any parallel work.
 pub fn spare_threads_if_memory_is_short() {
-    if !memory::is_granted(2.0 * BACKLOG_BYTES) {
+    /// A stack, and an arena of the allocator.
+    const THREAD_BYTES: f64 = 72e6;
+    let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|threads| threads.parse().ok());
+    let threads = asked.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    if !memory::is_granted(2.0 * BACKLOG_BYTES + threads as f64 * THREAD_BYTES) {
         // It fails only if the threads have already started.
         let _ = rayon::ThreadPoolBuilder::new().num_threads(1).build_global();
     }
