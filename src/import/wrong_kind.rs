@@ -1,6 +1,6 @@
 //! Says what a file is, when it is not what its flag asked for.
 
-use super::audit::fault_in;
+use super::audit::Event;
 use crate::source::Diagnostic;
 
 const SCRAPES: &str =
@@ -13,7 +13,7 @@ pub fn not_an_audit_log(name: &str, text: &str) -> Diagnostic {
             .help("put each on one line: `jq -c .`, or `jq -c '.[]'` for an array");
     }
     recognise(name, text).unwrap_or_else(|| {
-        let fault = text.lines().find(|line| line.contains("\"auditID\"")).and_then(fault_in);
+        let fault = text.lines().find(|line| line.contains("\"auditID\"")).and_then(|line| Event::parse(line).err());
         Diagnostic::error(format!("{name} is not a Kubernetes audit log: no whole event was found in it"))
             .help("an audit log has a JSON event on each line, plain or as EKS and AKS export it")
             .maybe_help(fault.map(|fault| format!("the first line that looks like one has this fault: {fault}")))

@@ -14,7 +14,8 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 
 const STANDARD_INPUT: &str = "-";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const BUFFER_BYTES: usize = 256 << 10;
+/// A larger one would start just after a page boundary, where some AMD processors copy at a quarter of their speed.
+const BUFFER_BYTES: usize = 64 << 10;
 
 impl Source {
     /// Reads a whole file, or standard input for `-`.

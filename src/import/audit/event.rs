@@ -1,65 +1,49 @@
-//! One audit event: the few fields that are read, and where to find events in the text that providers export.
+//! One audit event: the few fields that are read.
+//!
+//! Most of an import's time goes here. Pulling the fields from the parser takes a third less than deriving a reader.
 
-use std::borrow::Cow;
-
-use serde::Deserialize;
-use serde_json::Deserializer;
-
+use super::json::{Json, Text, fields};
 use crate::engine::{Nanos, Time};
 use crate::kube::parse_duration;
 
-/// A string that is copied only if it has escapes.
-#[derive(Debug, Default, Deserialize)]
-pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
 /// Bodies, tokens and the names of objects are never read.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Default)]
 pub struct Event<'a> {
-    #[serde(borrow, default, rename = "auditID")]
-    pub id: Text<'a>,
+    id: Text<'a>,
     pub stage: Stage,
-    #[serde(borrow, rename = "requestURI")]
     pub uri: Text<'a>,
-    #[serde(borrow)]
     pub verb: Text<'a>,
-    #[serde(borrow)]
-    pub user: Identity<'a>,
-    #[serde(borrow)]
-    pub impersonated_user: Option<Identity<'a>>,
+    user: Identity<'a>,
+    impersonated_user: Identity<'a>,
     /// Only to tell one user's processes apart.
-    #[serde(borrow, default, rename = "sourceIPs")]
-    pub addresses: Vec<Text<'a>>,
-    #[serde(borrow, default)]
+    pub address: Text<'a>,
     pub user_agent: Text<'a>,
-    #[serde(borrow)]
-    pub object_ref: Option<Target<'a>>,
-    pub response_status: Option<Status>,
-    request_received_timestamp: jiff::Timestamp,
-    stage_timestamp: jiff::Timestamp,
-    #[serde(borrow, default)]
-    pub annotations: Annotations<'a>,
+    pub target: Target<'a>,
+    /// 0 before the answer.
+    pub code: u16,
+    received: jiff::Timestamp,
+    reached_stage: jiff::Timestamp,
+    met_authorizer: bool,
+    /// Only on requests of over 500 ms, and only in some versions.
+    pub queue_wait: Option<Nanos>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
+    #[default]
     RequestReceived,
     ResponseStarted,
+    /// Also where the handler panicked.
     ResponseComplete,
-    Panic,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Default, Hash)]
 pub struct Identity<'a> {
-    #[serde(borrow)]
-    pub username: Text<'a>,
-    #[serde(borrow)]
+    pub name: Text<'a>,
     pub groups: Vec<Text<'a>>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+#[derive(Debug, Default)]
 pub struct Target<'a> {
     pub api_group: Text<'a>,
     pub resource: Text<'a>,
@@ -67,158 +51,140 @@ pub struct Target<'a> {
     pub namespace: Text<'a>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Status {
-    pub code: u16,
+/// Why some text is not an event.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error(transparent)]
+    Json(#[from] jiter::JiterError),
+    #[error(transparent)]
+    Timestamp(#[from] jiff::Error),
+    #[error("missing field `{0}`")]
+    Missing(&'static str),
+    #[error("its `stage` is unknown")]
+    Stage,
 }
 
-#[derive(Debug, Default, Deserialize)]
-pub struct Annotations<'a> {
-    #[serde(borrow, rename = "authorization.k8s.io/decision")]
-    pub decision: Option<Text<'a>>,
-    /// Only on requests of over 500 ms, and only in some versions.
-    #[serde(borrow, rename = "apiserver.latency.k8s.io/apf-queue-wait")]
-    pub queue_wait: Option<Text<'a>>,
-}
+impl<'a> Event<'a> {
+    /// Reads text that holds one event and nothing else.
+    pub fn parse(text: &'a str) -> Result<Self, Fault> {
+        let mut json = Json::new(text);
+        let event = Self::read(&mut json)?;
+        json.parser.finish()?;
+        Ok(event)
+    }
 
-impl Event<'_> {
+    /// Reads the next value.
+    pub fn read(json: &mut Json<'a>) -> Result<Self, Fault> {
+        let mut event = Self::default();
+        let (mut stage, mut uri, mut verb, mut user, mut received, mut reached_stage) = Default::default();
+        fields!(json, {
+            b"auditID" => event.id = json.text()?,
+            b"stage" => stage = Some(Stage::read(json)?),
+            b"requestURI" => uri = Some(json.text()?),
+            b"verb" => verb = Some(json.text()?),
+            b"user" => user = Some(Identity::read(json)?),
+            b"impersonatedUser" => event.impersonated_user = Identity::read(json)?,
+            b"sourceIPs" => json.each_text(|address| if event.address.is_empty() { event.address = address })?,
+            b"userAgent" => event.user_agent = json.text()?,
+            b"objectRef" => fields!(json, {
+                b"apiGroup" => event.target.api_group = json.text()?,
+                b"resource" => event.target.resource = json.text()?,
+                b"subresource" => event.target.subresource = json.text()?,
+                b"namespace" => event.target.namespace = json.text()?,
+            }),
+            b"responseStatus" => fields!(json, {
+                b"code" => event.code = json.parser.next_float()? as u16,
+            }),
+            b"requestReceivedTimestamp" => received = Some(json.parser.next_str()?.parse()?),
+            b"stageTimestamp" => reached_stage = Some(json.parser.next_str()?.parse()?),
+            b"annotations" => fields!(json, {
+                b"authorization.k8s.io/decision" => event.met_authorizer = !json.text()?.is_empty(),
+                b"apiserver.latency.k8s.io/apf-queue-wait" => event.queue_wait = parse_duration(&json.text()?).ok(),
+            }),
+        });
+        event.stage = required(stage, "stage")?;
+        event.uri = required(uri, "requestURI")?;
+        event.verb = required(verb, "verb")?;
+        event.user = required(user, "user")?;
+        event.received = required(received, "requestReceivedTimestamp")?;
+        event.reached_stage = required(reached_stage, "stageTimestamp")?;
+        Ok(event)
+    }
+
     /// When the request arrived and when it reached this stage, since 1970. `None` if no real server logged it.
     pub fn times(&self) -> Option<(Time, Time)> {
         let time = |stamp: jiff::Timestamp| {
             i64::try_from(stamp.as_nanosecond()).ok().map(Time).filter(|time| (Time(1)..Time::NEVER).contains(time))
         };
-        Some((time(self.request_received_timestamp)?, time(self.stage_timestamp)?))
+        Some((time(self.received)?, time(self.reached_stage)?))
     }
 
     /// 0 if the event has no ID.
     pub fn id_hash(&self) -> u16 {
-        self.id.0.bytes().fold(0, |hash: u16, byte| hash.wrapping_mul(31).wrapping_add(byte.into()).max(1))
+        let hash = self.id.bytes().fold(0, |hash: u16, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        hash.max((!self.id.is_empty()).into())
     }
 
-    pub fn queue_wait(&self) -> Option<Nanos> {
-        parse_duration(&self.annotations.queue_wait.as_ref()?.0).ok()
-    }
-
-    pub fn code(&self) -> u16 {
-        self.response_status.as_ref().map_or(0, |status| status.code)
+    /// The user that APF sees.
+    pub fn identity(&self) -> &Identity<'a> {
+        if self.impersonated_user.name.is_empty() { &self.user } else { &self.impersonated_user }
     }
 
     /// APF comes before authorization. Other 429s, such as refused evictions, come after it.
     pub fn is_rejected_by_apf(&self) -> bool {
-        self.code() == 429 && self.annotations.decision.is_none()
+        self.code == 429 && !self.met_authorizer
     }
 }
 
-/// Why a line is not a plain event.
-pub fn fault_in(line: &str) -> Option<String> {
-    serde_json::from_str::<Event>(line).err().map(|fault| fault.to_string())
-}
-
-/// What a line held.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Found {
-    pub events: u32,
-    /// Something that began like an event could not be read.
-    pub broken: bool,
-}
-
-/// Hands each event of a line to `take`, with the name of its apiserver if the line gives one.
-///
-/// Providers put a prefix before the event, or put it as a JSON string into records of their own, which may be
-/// printed over many lines. So this looks for the events themselves, and knows no provider's layout.
-pub fn find_events(line: &str, mut take: impl FnMut(Option<&str>, Event) -> bool) -> Found {
-    if let Ok(event) = serde_json::from_str(line) {
-        let taken = take(None, event);
-        return Found { events: taken.into(), broken: !taken };
-    }
-    let mut found = Found::default();
-    let (mut done, mut failures) = (0, 0);
-    for (brace, _) in line.match_indices('{') {
-        if brace < done {
-            continue;
-        }
-        let label =
-            |end: usize| apiserver_name(&line[done..brace]).or_else(|| apiserver_name(after_event(&line[end..])));
-        let read = if line[brace..].starts_with("{\"kind\":\"Event\",") {
-            first_value::<Event>(line, brace).map(|(event, end)| (take(label(end), event), end))
-        } else if line[..brace].ends_with('"') && line[brace..].starts_with("{\\\"") {
-            first_value::<String>(line, brace - 1)
-                .and_then(|(text, end)| Some((take(label(end), serde_json::from_str(&text).ok()?), end)))
-        } else {
-            continue;
-        };
-        let (taken, end) = read.unwrap_or((false, brace));
-        found = Found { events: found.events + u32::from(taken), broken: found.broken || !taken };
-        done = end;
-        failures += usize::from(read.is_none());
-        if failures == MAX_FAILURES {
-            break;
+impl Stage {
+    fn read(json: &mut Json) -> Result<Self, Fault> {
+        match json.parser.next_bytes()? {
+            b"RequestReceived" => Ok(Self::RequestReceived),
+            b"ResponseStarted" => Ok(Self::ResponseStarted),
+            b"ResponseComplete" | b"Panic" => Ok(Self::ResponseComplete),
+            _ => Err(Fault::Stage),
         }
     }
-    found
 }
 
-/// Each failure may scan the rest of the line.
-const MAX_FAILURES: usize = 16;
-/// The most text that a provider puts around one event.
-const MAX_WRAPPING: usize = 4096;
-
-fn after_event(rest: &str) -> &str {
-    &rest[..rest.floor_char_boundary(MAX_WRAPPING)]
+impl<'a> Identity<'a> {
+    fn read(json: &mut Json<'a>) -> Result<Self, Fault> {
+        let mut identity = Self::default();
+        fields!(json, {
+            b"username" => identity.name = json.text()?,
+            b"groups" => json.each_text(|group| identity.groups.push(group))?,
+        });
+        Ok(identity)
+    }
 }
 
-fn first_value<'a, T: Deserialize<'a>>(line: &'a str, start: usize) -> Option<(T, usize)> {
-    let mut values = Deserializer::from_str(&line[start..]).into_iter();
-    Some((values.next()?.ok()?, start + values.byte_offset()))
-}
-
-/// EKS names its log streams, and AKS its pods, `kube-apiserver-…`.
-pub fn apiserver_name(wrapping: &str) -> Option<&str> {
-    let name = &wrapping[wrapping.find("kube-apiserver-")?..];
-    name.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next()
+fn required<T>(field: Option<T>, name: &'static str) -> Result<T, Fault> {
+    field.ok_or_else(|| Fault::Missing(name))
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
-    const EVENT: &str = r#"{"kind":"Event","stage":"ResponseComplete","requestURI":"/version?a\u0026b","verb":"get","user":{"username":"u"},"requestReceivedTimestamp":"2025-01-01T00:00:00.5Z","stageTimestamp":"2025-01-01T00:00:01Z"}"#;
+    const EVENT: &str = r#"{ "verb": "list", "stageTimestamp": "1970-01-01T01:00:02+01:00", "stage": "Panic",
+        "annotations": {"apiserver.latency.k8s.io/apf-queue-wait": "1.5s"}, "objectRef": null, "userAgent": null,
+        "impersonatedUser": {"groups": ["a\"b", "é"], "username": "bob"}, "user": {"username": "alice", "groups": null},
+        "sourceIPs": ["10.0.0.1", "10.0.0.2"], "responseStatus": {"details": {"code": 1}, "code": 429},
+        "requestURI": "/api?a\u0026b", "requestReceivedTimestamp": "1970-01-01T00:00:00.000001Z" }"#;
 
-    fn read(line: &str) -> (Vec<String>, bool) {
-        let mut events = Vec::new();
-        let found = find_events(line, |server, event| {
-            events.push(format!("{} {}", server.unwrap_or("-"), event.uri.0));
-            true
-        });
-        (events, found.broken)
+    #[test]
+    fn fields_are_read_in_any_order_with_spaces_escapes_and_nulls() {
+        let event = Event::parse(EVENT).unwrap();
+        assert_eq!([&event.verb, &event.uri, &event.address, &event.user_agent], ["list", "/api?a&b", "10.0.0.1", ""]);
+        assert_eq!(event.identity().name, "bob");
+        assert_eq!(event.identity().groups, ["a\"b", "é"]);
+        assert_eq!(event.times(), Some((Time(1_000), Time(2_000_000_000))));
+        assert_eq!((event.stage, event.queue_wait), (Stage::ResponseComplete, Some(Nanos::millis(1_500))));
+        assert!(event.is_rejected_by_apf());
     }
 
     #[test]
-    fn events_are_found_in_every_wrapping() {
-        let aks = json!({"category": "kube-audit", "properties": {"log": EVENT, "pod": "kube-apiserver-1"}});
-        let stream = |name: &str| json!({"logStreamName": name, "message": EVENT});
-        for (line, servers) in [
-            (EVENT.to_string(), vec!["-"]),
-            (format!("2025-01-01T00:00:01Z kube-apiserver-audit-a {EVENT}"), vec!["kube-apiserver-audit-a"]),
-            (format!("      \"value\": {},", json!(EVENT)), vec!["-"]),
-            (format!("{{\"kind\":\"EventList\",\"items\":[{EVENT},{EVENT}]}}"), vec!["-"; 2]),
-            (json!({"records": [aks, aks]}).to_string(), vec!["kube-apiserver-1"; 2]),
-            (
-                json!({"events": [stream("kube-apiserver-a"), stream("kube-apiserver-b")]}).to_string(),
-                vec!["kube-apiserver-a", "kube-apiserver-b"],
-            ),
-        ] {
-            let expected = servers.iter().map(|server| format!("{server} /version?a&b")).collect();
-            assert_eq!(read(&line), (expected, false), "{line}");
-        }
-    }
-
-    #[test]
-    fn a_cut_off_event_does_not_take_the_next_with_it() {
-        assert_eq!(read(&EVENT[..70]), (vec![], true));
-        assert_eq!(read(&format!("{}{EVENT}", &EVENT[..70])), (vec!["- /version?a&b".into()], true));
+    fn an_event_that_is_cut_off_anywhere_is_refused() {
+        assert!(EVENT.char_indices().all(|(end, _)| Event::parse(&EVENT[..end]).is_err()));
     }
 }

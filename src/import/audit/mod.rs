@@ -1,14 +1,16 @@
 //! Audit logs: who asked for what and when, and how long the answer took.
 
 mod event;
+mod json;
 mod reader;
 mod shape;
+mod wrapping;
 
 use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
-pub use self::event::fault_in;
+pub use self::event::Event;
 use self::reader::Reader;
 pub use self::shape::Shape;
 use crate::engine::{Nanos, Time};
@@ -139,13 +141,16 @@ impl Log {
         for path in paths {
             reader.read(path)?;
         }
-        warnings.append(&mut reader.warnings);
         if reader.strange > 0 {
-            warnings
-                .push(format!("left out {} of the log's requests, whose verb or resource is invalid", reader.strange));
+            let count = reader.strange;
+            reader.warnings.push(format!("left out {count} of the log's requests, whose verb or resource is invalid"));
         }
         let mut records = std::mem::take(&mut reader.records);
-        records.sort_unstable_by_key(|record| (record.at, record.id, record.shape, record.fate, record.client));
+        // Few arrive together, and one number sorts much faster than five.
+        records.sort_unstable_by_key(|record| record.at);
+        for together in records.chunk_by_mut(|a, b| a.at == b.at) {
+            together.sort_unstable_by_key(|record| (record.id, record.shape, record.fate, record.client));
+        }
         // Exports often overlap. Without audit IDs, equal events may be different requests.
         records.dedup_by(|b, a| a.id != 0 && (a.at, a.id, a.shape, a.fate) == (b.at, b.id, b.shape, b.fate));
 
@@ -153,18 +158,25 @@ impl Log {
         let is_watch = |record: &&Record| matches!(record.fate, Fate::WatchClosed);
         let first = records.iter().find(|record| !is_watch(record)).or(records.first());
         let (Some(start), Some(end)) = (first.map(|record| record.at), records.last().map(|record| record.at)) else {
-            let help = if window.since.or(window.until).is_some() {
-                "check --since and --until"
-            } else {
-                "the audit policy must log the stage ResponseComplete, at level Metadata or above"
-            };
-            return Err(Diagnostic::error("the audit logs hold no finished request").help(help));
+            return Err(no_request(window, &reader.warnings));
         };
+        warnings.append(&mut reader.warnings);
         let open_watches = merge_watches(&mut records, reader.shapes.len(), start, end);
         let (clients, apiservers) = find_clients(&reader, &mut records);
         let (shapes, users, version) = (reader.shapes, reader.users.into_iter().collect(), reader.version);
         Ok(Self { records, shapes, users, clients, start, end, apiservers, open_watches, version })
     }
+}
+
+/// What was skipped is a likelier cause than the audit policy.
+fn no_request(window: Window, skipped: &[String]) -> Diagnostic {
+    let mut causes = skipped.to_vec();
+    if window.since.or(window.until).is_some() {
+        causes.push("check --since and --until".into());
+    } else if causes.is_empty() {
+        causes.push("the audit policy must log the stage ResponseComplete, at level Metadata or above".into());
+    }
+    Diagnostic::error("the audit logs hold no finished request").help(causes.join("\n"))
 }
 
 /// Leaves one record for each watch that began from `start` on. Returns the mean number open, by shape.

@@ -1,13 +1,15 @@
 //! Reads audit logs line by line, and keeps 32 bytes of each request.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{BufRead, ErrorKind, Read};
+use std::hash::{BuildHasher, Hasher};
+use std::io::{self, BufRead, ErrorKind, Read};
 use std::path::Path;
 
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
 use indexmap::IndexSet;
 
-use super::event::{Event, Stage, apiserver_name, find_events};
+use super::event::{Event, Stage};
+use super::wrapping::{apiserver_name, find_events};
 use super::{Fate, Record, Shape, Window};
 
 use crate::import::wrong_kind;
@@ -36,18 +38,19 @@ pub struct Reader {
     pub users: IndexSet<User>,
     pub senders: Vec<Sender>,
     /// The files and log streams.
-    pub origins: IndexSet<String>,
+    pub origins: IndexSet<String, RandomState>,
     /// From the user agent of the apiserver's own requests.
     pub version: Option<String>,
     /// Requests that a scenario cannot express.
     pub strange: u64,
     pub warnings: Vec<String>,
-    addresses: IndexSet<String>,
-    /// By the fingerprints of their keys.
+    addresses: IndexSet<String, RandomState>,
+    /// By the fingerprints of their keys, since comparing whole keys would cost a cache miss for each line. Within the
+    /// limits, two collide in one log of 10^8.
     shape_ids: HashMap<u64, Known>,
     sender_ids: HashMap<u64, u32>,
+    hashing: RandomState,
     origin: u32,
-    key: String,
 }
 
 #[derive(Clone, Copy)]
@@ -72,34 +75,55 @@ impl Lines {
     }
 }
 
+/// Hands out lines where they lie in the input's buffer, and copies only those that cross its end.
+struct LineReader<R> {
+    input: R,
+    lent: usize,
+    copy: Vec<u8>,
+}
+
+impl<R: BufRead> LineReader<R> {
+    /// With its line feed, and at most [`MAX_LINE_BYTES`]. Empty at the end.
+    fn next(&mut self) -> io::Result<&[u8]> {
+        self.input.consume(std::mem::take(&mut self.lent));
+        if let Some(end) = memchr::memchr(b'\n', self.input.fill_buf()?) {
+            self.lent = end + 1;
+            return Ok(&self.input.fill_buf()?[..=end]);
+        }
+        self.copy.clear();
+        self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.copy)?;
+        Ok(&self.copy)
+    }
+}
+
 impl Reader {
     pub fn new(window: Window) -> Self {
         Self { window, ..Self::default() }
     }
 
     pub fn read(&mut self, path: &Path) -> Result<()> {
-        let (name, mut input) = (source::display_name(path), source::open(path)?);
+        let name = source::display_name(path);
+        let mut lines = LineReader { input: source::open(path)?, lent: 0, copy: Vec::new() };
         self.switch_to(&name);
-        let (mut bytes, mut preamble) = (Vec::new(), Some(String::new()));
+        let mut preamble = Some(String::new());
         let (mut damaged, mut other, mut indented) = (Lines::default(), Lines::default(), false);
         for number in 1.. {
             let this = Lines { count: 1, first: number };
-            bytes.clear();
-            match input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes) {
-                Ok(0) => break,
-                Ok(length) if length as u64 == MAX_LINE_BYTES => {
+            let bytes = match lines.next() {
+                Ok([]) => break,
+                Ok(bytes) if bytes.len() as u64 == MAX_LINE_BYTES => {
                     return Err(Diagnostic::error(format!("{name}: line {number} is longer than 64 MiB"))
                         .help("an audit log has one event on each line"));
                 }
-                Ok(_) => {}
+                Ok(bytes) => bytes,
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
                     self.warnings.push(format!("{name} is cut off at line {number}; the lines before it were read"));
                     break;
                 }
                 Err(error) => return Err(Diagnostic::error(format!("cannot read {name}, at line {number}: {error}"))),
-            }
-            let line = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
-            let found = find_events(&line, |server, event| self.take(server, &event));
+            };
+            let line = simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+            let found = find_events(&line, |server, event| self.take(server, event));
             if found.events > 0 {
                 preamble = None;
                 indented |= line.starts_with([' ', '\t']);
@@ -155,13 +179,13 @@ impl Reader {
             self.switch_to(server);
         }
         if self.version.is_none() {
-            let release = event.user_agent.0.strip_prefix("kube-apiserver/v");
+            let release = event.user_agent.strip_prefix("kube-apiserver/v");
             self.version = release.and_then(|rest| rest.split(' ').next()).map(Into::into);
         }
-        let fate = match (event.stage, &*event.verb.0) {
+        let fate = match (event.stage, &*event.verb) {
             (Stage::RequestReceived, _) => return true,
             // Authentication comes before APF.
-            _ if event.code() == 401 => return true,
+            _ if event.code == 401 => return true,
             _ if event.is_rejected_by_apf() => Fate::Rejected { retry_after: 0 },
             (Stage::ResponseStarted, "watch") => Fate::WatchOpened,
             (Stage::ResponseStarted, _) => return true,
@@ -171,15 +195,18 @@ impl Reader {
         if !self.window.admits(at, if fate == Fate::WatchClosed { end } else { at }) {
             return true;
         }
-        match self.shape(event) {
+        let (shape_print, sender_print) = self.fingerprints(event);
+        // Looked up together, their cache misses overlap.
+        let (known, sender) = (self.shape_ids.get(&shape_print).copied(), self.sender_ids.get(&sender_print).copied());
+        match known.unwrap_or_else(|| self.add_shape(shape_print, event)) {
             Known::Shape(shape) => {
                 let mut record = Record {
-                    client: self.sender(event),
+                    client: sender.unwrap_or_else(|| self.add_sender(sender_print, event)),
                     shape,
                     id: event.id_hash(),
                     ..Record::new(at, end - at, fate)
                 };
-                if let Some(waited) = event.queue_wait() {
+                if let Some(waited) = event.queue_wait {
                     record.set_times(end - at, waited);
                 }
                 self.records.push(record);
@@ -190,15 +217,16 @@ impl Reader {
         true
     }
 
-    fn shape(&mut self, event: &Event) -> Known {
-        self.key.clear();
-        Shape::write_key(event, &mut self.key);
-        let fingerprint = fingerprint(&self.key);
-        if let Some(&known) = self.shape_ids.get(&fingerprint) {
-            return known;
-        }
-        let known = match Shape::from_key(&self.key).and_then(|shape| Some((shape.request()?, shape))) {
-            None if event.verb.0 == "proxy" => Known::Bypass,
+    /// Of the event's shape and of its sender.
+    fn fingerprints(&self, event: &Event) -> (u64, u64) {
+        let mut shape = self.hashing.build_hasher();
+        Shape::write_key(event, |piece| shape.write(piece.as_bytes()));
+        (shape.finish(), self.hashing.hash_one((self.origin, &event.address, event.identity())))
+    }
+
+    fn add_shape(&mut self, fingerprint: u64, event: &Event) -> Known {
+        let known = match Shape::of(event).and_then(|shape| Some((shape.request()?, shape))) {
+            None if event.verb == "proxy" => Known::Bypass,
             None => Known::Strange,
             Some((request, _)) if request.bypasses_apf() => Known::Bypass,
             Some((_, shape)) => {
@@ -210,31 +238,17 @@ impl Reader {
         known
     }
 
-    fn sender(&mut self, event: &Event) -> u32 {
-        let identity = event.impersonated_user.as_ref().unwrap_or(&event.user);
-        let address = event.addresses.first().map_or("", |address| &address.0);
-        let groups = || identity.groups.iter().map(|group| &*group.0);
-        self.key.clear();
-        for part in [&self.origins[self.origin as usize], address, &identity.username.0].into_iter().chain(groups()) {
-            self.key.extend([part, "\0"]);
-        }
-        let fingerprint = fingerprint(&self.key);
-        if let Some(&sender) = self.sender_ids.get(&fingerprint) {
-            return sender;
-        }
-        let name = if identity.username.0.is_empty() { User::ANONYMOUS } else { &identity.username.0 };
-        let user = self.users.insert_full(User::authenticated(name, groups())).0 as u32;
+    fn add_sender(&mut self, fingerprint: u64, event: &Event) -> u32 {
+        let (identity, address) = (event.identity(), &event.address);
+        let name = if identity.name.is_empty() { User::ANONYMOUS } else { &identity.name };
+        let user =
+            self.users.insert_full(User::authenticated(name, identity.groups.iter().map(|group| &**group))).0 as u32;
         self.senders.push(Sender { user, address: intern(&mut self.addresses, address), origin: self.origin });
         self.sender_ids.insert(fingerprint, self.senders.len() as u32 - 1);
         self.senders.len() as u32 - 1
     }
 }
 
-/// Comparing whole keys would cost a cache miss for each line. Within the limits, two collide in one log of 10^8.
-fn fingerprint(key: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
-}
-
-fn intern(set: &mut IndexSet<String>, text: &str) -> u32 {
+fn intern(set: &mut IndexSet<String, RandomState>, text: &str) -> u32 {
     set.get_index_of(text).unwrap_or_else(|| set.insert_full(text.into()).0) as u32
 }

@@ -1,7 +1,5 @@
 //! What a request asks for, without what makes it unique.
 
-use std::fmt::Write;
-
 use super::event::Event;
 use crate::kube::{Call, RequestInfo, Resource};
 
@@ -39,26 +37,31 @@ impl Shape {
         Some(RequestInfo::parse(call.method, &call.url))
     }
 
-    /// Writes the text that is equal for events of one shape. This runs for every line of a log.
-    pub fn write_key(event: &Event, key: &mut String) {
-        let (path, query) = event.uri.0.split_once('?').unwrap_or((&event.uri.0, ""));
+    /// Writes, piece by piece, the text that is equal for events of one shape. This runs for every line of a log.
+    pub fn write_key(event: &Event, mut write: impl FnMut(&str)) {
+        let mark = memchr::memchr(b'?', event.uri.as_bytes());
+        let (path, query) = mark.map_or((&*event.uri, ""), |at| (&event.uri[..at], &event.uri[at + 1..]));
+        let at = &event.target;
         let parsed;
-        let parts: [&str; 5] = match event.object_ref.as_ref().filter(|target| !target.resource.0.is_empty()) {
-            Some(at) => [&event.verb.0, &at.api_group.0, &at.resource.0, &at.subresource.0, &at.namespace.0],
-            None => {
-                // Some log pipelines drop `objectRef`.
-                parsed = RequestInfo::parse("GET", path);
-                let rest = if parsed.is_resource { &parsed.subresource } else { path };
-                [&event.verb.0, &parsed.api_group, &parsed.resource, rest, &parsed.namespace]
-            }
+        let parts: [&str; 5] = if at.resource.is_empty() {
+            // Some log pipelines drop `objectRef`.
+            parsed = RequestInfo::parse("GET", path);
+            let rest = if parsed.is_resource { &parsed.subresource } else { path };
+            [&event.verb, &parsed.api_group, &parsed.resource, rest, &parsed.namespace]
+        } else {
+            [&event.verb, &at.api_group, &at.resource, &at.subresource, &at.namespace]
         };
         for part in parts {
-            key.extend([part, "\0"]);
+            write(part);
+            write("\0");
         }
-        write_query(&event.verb.0, query, key);
+        write_query(&event.verb, query, write);
     }
 
-    pub fn from_key(key: &str) -> Option<Self> {
+    /// `None` if a name in it holds a NUL.
+    pub fn of(event: &Event) -> Option<Self> {
+        let mut key = String::new();
+        Self::write_key(event, |piece| key.push_str(piece));
         let [verb, group, resource, rest, namespace, query] = key.split('\0').collect::<Vec<_>>()[..] else {
             return None;
         };
@@ -70,7 +73,7 @@ impl Shape {
     }
 }
 
-fn write_query(verb: &str, query: &str, key: &mut String) {
+fn write_query(verb: &str, query: &str, mut write: impl FnMut(&str)) {
     let reads_many = matches!(verb, "list" | "watch");
     for (name, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {
         let selects = |field: &str| {
@@ -94,7 +97,7 @@ fn write_query(verb: &str, query: &str, key: &mut String) {
             "continue" => "x",
             _ => continue,
         };
-        write!(key, "{name}={kept}&").expect("a string takes any text");
+        [name, "=", kept, "&"].into_iter().for_each(&mut write);
     }
 }
 
@@ -115,7 +118,7 @@ mod tests {
             ("update", "token=abc&limit=1&timeout=10s", "timeout=10s&"),
         ] {
             let mut key = String::new();
-            write_query(verb, query, &mut key);
+            write_query(verb, query, |piece| key.push_str(piece));
             assert_eq!(key, expected);
         }
     }

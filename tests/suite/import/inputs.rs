@@ -40,6 +40,17 @@ fn providers_exports_give_the_same_scenario_as_the_plain_log() {
 }
 
 #[test]
+fn bodies_of_any_length_change_nothing() {
+    let mut events = steady(0.0);
+    let plain = imported(&logs(&[lines(&events)]).0);
+    for (event, length) in events.iter_mut().zip((0..).step_by(5_000)) {
+        event["responseObject"] = json!({"verb": "delete", "items": [{"data": "é\"\n".repeat(length / 6)}]});
+    }
+    let with_bodies = imported(&logs(&[lines(&events).trim_end()]).0);
+    assert_eq!((with_bodies.files, with_bodies.warnings), (plain.files, plain.warnings));
+}
+
+#[test]
 fn logs_of_the_same_time_are_different_apiservers() {
     let imported = imported(&logs(&[lines(&steady(0.0)), lines(&steady(50.0)), lines(&steady(5_000.0))]).0);
     assert_eq!(scenario(&imported)["apiserver"]["replicas"], 2.into());
@@ -66,6 +77,7 @@ fn damaged_lines_are_skipped_and_counted() {
 
 #[test]
 fn a_file_of_the_wrong_kind_is_refused_by_name() {
+    let received = lines(&steady(0.0)).replace("ResponseComplete", "RequestReceived");
     for (text, kind) in [
         ("insertId: a\nprotoPayload:\n  methodName: io.k8s.core.v1.pods.list\n".into(), "a GKE audit log"),
         (json!({"protoPayload": {"methodName": "io.k8s.core.v1.pods.list"}}).to_string(), "a GKE audit log"),
@@ -73,7 +85,10 @@ fn a_file_of_the_wrong_kind_is_refused_by_name() {
         ("apiVersion: v1\nkind: List\n".into(), "a Kubernetes manifest"),
         (format!("{:#}", steady(0.0)[0]), "printed over several lines"),
         ("hello\n".into(), "not a Kubernetes audit log"),
-        (String::new(), "no finished request"),
+        (String::new(), "0.log is empty"),
+        (received.clone(), "must log the stage ResponseComplete"),
+        (received + "{\"kind\":\"Event\",\n", "skipped 1 damaged line; the first is line 41"),
+        (lines(&steady(0.0)).replace("stageTimestamp", "time"), "missing field `stageTimestamp`"),
     ] {
         let message = refusal(&logs(&[text]).0);
         assert!(message.contains(kind), "{message}");

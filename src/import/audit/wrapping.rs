@@ -1,0 +1,115 @@
+//! Where to find events in the text that providers export.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::event::Event;
+use super::json::Json;
+
+/// What a line held.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Found {
+    pub events: u32,
+    /// Something that began like an event could not be read.
+    pub broken: bool,
+}
+
+/// Hands each event of a line to `take`, with the name of its apiserver if the line gives one.
+///
+/// Providers put a prefix before the event, or put it as a JSON string into records of their own, which may be
+/// printed over many lines. So this looks for the events themselves, and knows no provider's layout.
+pub fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event) -> bool) -> Found {
+    if let Ok(event) = Event::parse(line) {
+        let taken = take(None, &event);
+        return Found { events: taken.into(), broken: !taken };
+    }
+    let mut found = Found::default();
+    let (mut done, mut failures) = (0, 0);
+    for brace in memchr::memchr_iter(b'{', line.as_bytes()) {
+        if brace < done {
+            continue;
+        }
+        let label =
+            |end: usize| apiserver_name(&line[done..brace]).or_else(|| apiserver_name(after_event(&line[end..])));
+        let read = if line[brace..].starts_with("{\"kind\":\"Event\",") {
+            let mut json = Json::new(&line[brace..]);
+            let (event, end) = (Event::read(&mut json), brace + json.parser.current_index());
+            event.ok().map(|event| (take(label(end), &event), end))
+        } else if line[..brace].ends_with('"') && line[brace..].starts_with("{\\\"") {
+            let mut json = Json::new(&line[brace - 1..]);
+            let (string, end) = (json.text(), brace - 1 + json.parser.current_index());
+            string.ok().and_then(|text| Some((take(label(end), &Event::parse(&text).ok()?), end)))
+        } else {
+            continue;
+        };
+        let (taken, end) = read.unwrap_or((false, brace));
+        found = Found { events: found.events + u32::from(taken), broken: found.broken || !taken };
+        done = end;
+        failures += usize::from(read.is_none());
+        if failures == MAX_FAILURES {
+            break;
+        }
+    }
+    found
+}
+
+/// Each failure may scan the rest of the line.
+const MAX_FAILURES: usize = 16;
+/// The most text that a provider puts around one event.
+const MAX_WRAPPING: usize = 4096;
+
+fn after_event(rest: &str) -> &str {
+    &rest[..rest.floor_char_boundary(MAX_WRAPPING)]
+}
+
+/// EKS names its log streams, and AKS its pods, `kube-apiserver-…`.
+pub fn apiserver_name(wrapping: &str) -> Option<&str> {
+    static PREFIX: LazyLock<Finder> = LazyLock::new(|| Finder::new("kube-apiserver-"));
+    let name = &wrapping[PREFIX.find(wrapping.as_bytes())?..];
+    name.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const EVENT: &str = r#"{"kind":"Event","stage":"ResponseComplete","requestURI":"/version?a\u0026b","verb":"get","user":{"username":"u"},"requestReceivedTimestamp":"2025-01-01T00:00:00.5Z","stageTimestamp":"2025-01-01T00:00:01Z"}"#;
+
+    fn read(line: &str) -> (Vec<String>, bool) {
+        let mut events = Vec::new();
+        let found = find_events(line, |server, event| {
+            events.push(format!("{} {}", server.unwrap_or("-"), event.uri));
+            true
+        });
+        (events, found.broken)
+    }
+
+    #[test]
+    fn events_are_found_in_every_wrapping() {
+        let aks = json!({"category": "kube-audit", "properties": {"log": EVENT, "pod": "kube-apiserver-1"}});
+        let stream = |name: &str| json!({"logStreamName": name, "message": EVENT});
+        for (line, servers) in [
+            (EVENT.to_string(), vec!["-"]),
+            (format!("2025-01-01T00:00:01Z kube-apiserver-audit-a {EVENT}"), vec!["kube-apiserver-audit-a"]),
+            (format!("      \"value\": {},", json!(EVENT)), vec!["-"]),
+            (format!("{{\"kind\":\"EventList\",\"items\":[{EVENT},{EVENT}]}}"), vec!["-"; 2]),
+            (json!({"records": [aks, aks]}).to_string(), vec!["kube-apiserver-1"; 2]),
+            (
+                json!({"events": [stream("kube-apiserver-a"), stream("kube-apiserver-b")]}).to_string(),
+                vec!["kube-apiserver-a", "kube-apiserver-b"],
+            ),
+        ] {
+            let expected = servers.iter().map(|server| format!("{server} /version?a&b")).collect();
+            assert_eq!(read(&line), (expected, false), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_cut_off_event_does_not_take_the_next_with_it() {
+        assert_eq!(read(&EVENT[..70]), (vec![], true));
+        assert_eq!(read(&format!("{}{EVENT}", &EVENT[..70])), (vec!["- /version?a&b".into()], true));
+    }
+}
