@@ -217,15 +217,23 @@ fn trace(rows: &[Row], cost: Option<Cost>) -> String {
     let columns = cost.filter(|cost| cost.time.is_none()).into_iter().flat_map(parts);
     let mut text =
         columns.clone().fold(String::from("at_ms,replica"), |header, (part, _)| format!("{header},{part}_ms"));
-    let millis =
-        |time: Nanos| std::fmt::from_fn(move |f| write!(f, "{}.{:03}", time.0 / 1_000_000, time.0 / 1_000 % 1_000));
     for row in rows {
-        write!(text, "\n{},{}", millis(row.at), row.replica).expect("a string takes any text");
+        text.push('\n');
+        push_millis(&mut text, row.at);
+        text.extend([",", itoa::Buffer::new().format(row.replica)]);
         for (_, share) in columns.clone() {
-            write!(text, ",{}", millis(row.service.scaled(share))).expect("a string takes any text");
+            text.push(',');
+            push_millis(&mut text, row.service.scaled(share));
         }
     }
     text + "\n"
+}
+
+/// With three decimals. `write!` would take several times as long.
+fn push_millis(text: &mut String, time: Nanos) {
+    let (micros, mut digits) = (time.0 / 1_000, itoa::Buffer::new());
+    text.extend([digits.format(micros / 1_000), "."]);
+    text.push_str(&digits.format(1_000 + micros % 1_000)[1..]);
 }
 
 /// The simplest distribution with this variation, and with `share` of this mean.

@@ -25,8 +25,10 @@ pub fn from_log(mut log: Log, server: &Server, templates: &[PodTemplate], as_rat
     let seat_seconds = occupancy::replay(&mut log, &streams, server);
     let observed = observe(&log.records, &streams, server);
 
-    let group_of = |record: &Record| streams[record.stream as usize].group;
-    log.records.sort_unstable_by_key(|record| (group_of(record), record.at, record.client));
+    // A table of its own stays in the cache. Each group's records stay in order of arrival.
+    let by_stream: Vec<u32> = streams.iter().map(|stream| stream.group).collect();
+    let group_of = |record: &Record| by_stream[record.stream as usize];
+    log.records.sort_by_key(group_of);
     let tasks: Vec<&mut [Record]> = log.records.chunk_by_mut(|a, b| group_of(a) == group_of(b)).collect();
     let requests: Vec<_> =
         groups.iter().map(|group| group.shape.value.request().expect("the log keeps only valid shapes")).collect();

@@ -3,9 +3,11 @@
 //! A *stream* is one family's requests of one shape. A busy stream is a task of its own. The others are merged, as
 //! little as will do: over namespaces, then over similar calls, and last over users. It never crosses a FlowSchema.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Reverse;
+use std::hash::Hash;
 
-use indexmap::{IndexMap, IndexSet};
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
 
 use super::families::{Family, MAX_COPIES, NODE_PATTERN};
 
@@ -22,6 +24,8 @@ const QUIET_TASKS: usize = 30;
 const LEAST_SPREAD: f64 = 100.0;
 /// The namespace that stands for several.
 const OTHERS: &str = "others";
+
+type IndexSet<T> = indexmap::IndexSet<T, RandomState>;
 
 pub struct Stream<'a> {
     pub family: u32,
@@ -49,22 +53,28 @@ pub struct Group {
 
 /// Also sets each record's stream.
 pub fn streams<'a>(log: &mut Log, families: &[Family], places: &[(u32, u32)], server: &'a Server) -> Vec<Stream<'a>> {
-    let mut streams = IndexMap::<(u32, u32), Stream>::new();
+    let (mut streams, mut indexes, mut widths) = (Vec::new(), HashMap::default(), HashMap::default());
+    let mut requests = vec![None; log.shapes.len()];
     for record in &mut log.records {
         let (family, shape) = (places[record.client as usize].0, record.shape);
-        let entry = streams.entry((family, shape));
-        record.stream = entry.index() as u32;
-        let stream = entry.or_insert_with(|| {
-            let request = log.shapes[shape as usize].request().expect("the log keeps only valid shapes");
-            let schema = server.config.schema_for(&families[family as usize].member, &request);
+        record.stream = *indexes.entry((family, shape)).or_insert_with(|| {
+            let request = requests[shape as usize].get_or_insert_with(|| {
+                Box::new(log.shapes[shape as usize].request().expect("the log keeps only valid shapes"))
+            });
+            let schema = server.config.schema_for(&families[family as usize].member, request);
             let level = server.config.level_of(schema);
-            let width = server.work(&request, level).width();
-            Stream { family, shape, schema, level, width, load: [0.0; 3], group: 0, replica: None }
+            let width = *widths.entry((shape, level)).or_insert_with(|| server.work(request, level).width());
+            streams.push(Stream { family, shape, schema, level, width, load: [0.0; 3], group: 0, replica: None });
+            streams.len() as u32 - 1
         });
+    }
+    // In a short loop of their own, the cache misses overlap.
+    for record in &log.records {
+        let stream = &mut streams[record.stream as usize];
         let load = [1.0, record.latency().as_secs(), record.is_rejected().into()];
         stream.load = std::array::from_fn(|i| stream.load[i] + load[i]);
     }
-    streams.into_values().collect()
+    streams
 }
 
 /// Also sets each stream's group and replica. The users of `templates` are never merged with others.
@@ -96,42 +106,75 @@ pub fn group(
 }
 
 /// By schema: the users or namespaces of its merged tasks. Their positions are replicas.
-type Flows = HashMap<String, IndexSet<String>>;
+type Flows<'a> = HashMap<&'a str, IndexSet<&'a str>>;
+
+/// A stream's index, after what it must share with others to join them. Each round of merging forgets the last part.
+type Keyed = ([u32; 6], u32);
+
+/// In order of the keys: schema, kind of call, width, family, call and namespace.
+fn keyed(streams: &[Stream], shapes: &[Shape]) -> Vec<Keyed> {
+    let schemas = ranks(streams.iter().map(|stream| &stream.schema.name));
+    let kinds = ranks(shapes.iter().map(kind));
+    let calls = ranks(shapes.iter().map(|shape| (&shape.api, &shape.query)));
+    let namespaces = ranks(shapes.iter().map(|shape| &shape.namespace));
+    let key = |(index, stream): (usize, &Stream)| {
+        let shape = stream.shape as usize;
+        ([schemas[index], kinds[shape], stream.width, stream.family, calls[shape], namespaces[shape]], index as u32)
+    };
+    let mut keyed: Vec<Keyed> = streams.iter().enumerate().map(key).collect();
+    keyed.sort_unstable();
+    keyed
+}
+
+/// Each value's place among the distinct ones in order, which is quicker to compare than text.
+fn ranks<T: Copy + Hash + Ord>(values: impl Iterator<Item = T>) -> Vec<u32> {
+    let mut distinct = IndexSet::default();
+    let indexes: Vec<usize> = values.map(|value| distinct.insert_full(value).0).collect();
+    let mut sorted: Vec<T> = distinct.iter().copied().collect();
+    sorted.sort_unstable();
+    let ranks: Vec<_> = distinct.iter().map(|value| sorted.partition_point(|other| other < value) as u32).collect();
+    indexes.iter().map(|&index| ranks[index]).collect()
+}
 
 /// The members of each group, busiest first in both.
 fn merge(streams: &[Stream], shapes: &[Shape], keeps_user: impl Fn(&Stream) -> bool) -> Vec<Vec<usize>> {
-    let total = |members: &[usize], i: usize| members.iter().map(|&member| streams[member].load[i]).sum::<f64>();
-    let mut rest: Vec<usize> = (0..streams.len()).collect();
-    let totals = [0, 1, 2].map(|i| total(&rest, i).max(f64::MIN_POSITIVE));
-    let weight = |members: &[usize]| (0..3).map(|i| total(members, i) / totals[i]).fold(0.0, f64::max);
-    let mut groups = Vec::new();
+    let totals = total_load(streams.iter()).map(|total| total.max(f64::MIN_POSITIVE));
+    let weight = |members: &[Keyed]| {
+        let load = total_load(members.iter().map(|&(_, index)| &streams[index as usize]));
+        (0..3).map(|i| load[i] / totals[i]).fold(0.0, f64::max)
+    };
+    let (mut rest, mut groups, mut is_placed) = (keyed(streams, shapes), Vec::new(), vec![false; streams.len()]);
     for round in 0..4 {
-        let mut candidates = BTreeMap::<_, Vec<usize>>::new();
-        for &member in &rest {
-            let (stream, shape) = (&streams[member], &shapes[streams[member].shape as usize]);
-            let call = [&shape.api, &shape.query, &shape.namespace].map(String::as_str);
-            let kept = [0, 1, 2].map(|i| if round == 0 || (round == 1 && i < 2) { call[i] } else { "" });
-            let key = (&stream.schema.name, kind(shape), stream.width, (round < 3).then_some(stream.family), kept);
-            candidates.entry(key).or_default().push(member);
-        }
-        let mut candidates: Vec<_> = candidates.into_values().map(|members| (weight(&members), members)).collect();
+        let alike = rest.chunk_by(|(a, _), (b, _)| a.iter().zip(b).take(a.len() - round).all(|(a, b)| a == b));
+        let weighed = alike.map(|members| (weight(members), members));
+        let mut candidates: Vec<_> = weighed.filter(|&(weight, _)| round >= 2 || weight >= BUSY_SHARE).collect();
         candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
-        rest.clear();
         for (rank, (weight, members)) in candidates.into_iter().enumerate() {
-            let stays = match round {
-                0 | 1 => weight >= BUSY_SHARE,
-                2 => rank < QUIET_TASKS || weight >= BUSY_SHARE || keeps_user(&streams[members[0]]),
-                _ => true,
-            };
-            if stays { groups.push((weight, members)) } else { rest.extend(members) }
+            if round != 2 || rank < QUIET_TASKS || weight >= BUSY_SHARE || keeps_user(&streams[members[0].1 as usize]) {
+                let members: Vec<usize> = members.iter().map(|&(_, index)| index as usize).collect();
+                members.iter().for_each(|&member| is_placed[member] = true);
+                groups.push((weight, members));
+            }
         }
+        rest.retain(|&(_, index)| !is_placed[index as usize]);
     }
     groups.sort_by(|a, b| b.0.total_cmp(&a.0));
     let by_requests = |(_, mut members): (f64, Vec<usize>)| {
-        members.sort_by(|&a, &b| streams[b].load[0].total_cmp(&streams[a].load[0]).then(a.cmp(&b)));
+        members.sort_by_cached_key(|&member| (Reverse(streams[member].load[0] as u32), member as u32));
         members
     };
     groups.into_iter().map(by_requests).collect()
+}
+
+fn total_load<'a>(streams: impl Iterator<Item = &'a Stream<'a>>) -> [f64; 3] {
+    streams.fold([0.0; 3], |total, stream| std::array::from_fn(|i| total[i] + stream.load[i]))
+}
+
+/// Unlike `collect`, it reserves no room for the repeats.
+fn distinct<T: Hash + Eq>(values: impl Iterator<Item = T>) -> IndexSet<T> {
+    let mut set = IndexSet::default();
+    values.for_each(|value| _ = set.insert(value));
+    set
 }
 
 fn kind(shape: &Shape) -> &'static str {
@@ -157,21 +200,21 @@ fn stand_in(families: &[&Family], reaches: impl Fn(&User) -> bool) -> Option<Use
 }
 
 /// Merged users and namespaces get made-up names, so that a new rule for one of them does not catch them all.
-fn describe(
+fn describe<'a, 'schemas: 'a>(
     members: &[usize],
-    streams: &mut [Stream],
-    shapes: &[Shape],
-    families: &[Family],
+    streams: &mut [Stream<'schemas>],
+    shapes: &'a [Shape],
+    families: &'a [Family],
     server: &Server,
-    flows: &mut Flows,
+    flows: &mut Flows<'a>,
 ) -> Group {
     let busiest = &streams[members[0]];
     let (schema, family) = (busiest.schema, &families[busiest.family as usize]);
     let (mut owner, mut shape) = (family.owner.clone(), shapes[busiest.shape as usize].clone());
-    let shape_of = |member: &usize| &shapes[streams[*member].shape as usize];
-    let calls = members.iter().map(|member| &shape_of(member).api).collect::<IndexSet<_>>().len();
-    let namespaces = members.iter().map(|member| &shape_of(member).namespace).collect::<IndexSet<_>>().len();
-    let users: IndexSet<_> = members.iter().map(|&member| streams[member].family).collect();
+    let used = distinct(members.iter().map(|&member| streams[member].shape));
+    let calls = distinct(used.iter().map(|&shape| &shapes[shape as usize].api)).len();
+    let namespaces = distinct(used.iter().map(|&shape| &shapes[shape as usize].namespace)).len();
+    let users = distinct(members.iter().map(|&member| streams[member].family));
     let users: Vec<&Family> = users.into_iter().map(|family| &families[family as usize]).collect();
     let requests: f64 = members.iter().map(|&member| streams[member].load[0]).sum();
     let is_alike = |user: &User, shape: &Shape| {
@@ -205,7 +248,7 @@ fn describe(
                 Distinguisher::ByUser => &families[stream.family as usize].owner.user.value.name,
                 Distinguisher::ByNamespace => &shapes[stream.shape as usize].namespace,
             };
-            flows.entry(schema.name.clone()).or_default().insert_full(flow.clone()).0 as u32 % MAX_COPIES
+            flows.entry(&schema.name).or_default().insert_full(flow).0 as u32 % MAX_COPIES
         });
     }
 
