@@ -67,7 +67,7 @@ pub struct CallKey {
 impl CallKey {
     fn from_labels(labels: &Labels) -> Self {
         let [verb, group, resource, subresource, scope] =
-            ["verb", "group", "resource", "subresource", "scope"].map(|name| label(labels, name).to_string());
+            ["verb", "group", "resource", "subresource", "scope"].map(|name| labels.get(name).to_string());
         Self { verb: if verb == "APPLY" { "PATCH".into() } else { verb }, group, resource, subresource, scope }
     }
 }
@@ -101,7 +101,7 @@ impl Metrics {
     pub fn read(paths: [&Path; 2], interval: Option<Nanos>, warnings: &mut Vec<String>) -> Result<Self> {
         let (first, second) = (Source::read(paths[0])?, Source::read(paths[1])?);
         let (mut before, after) = (scrape(&first)?, scrape(&second)?);
-        let apiservers = after.series(DISPATCHED).map(|(labels, _)| label(labels, "instance"));
+        let apiservers = after.series(DISPATCHED).map(|(labels, _)| labels.get("instance"));
         let apiservers = apiservers.collect::<std::collections::BTreeSet<_>>().len() as u32;
 
         let started = |scrape: &Scrape| scrape.series("process_start_time_seconds").map(|(_, time)| time).next();
@@ -136,7 +136,7 @@ impl Metrics {
         })?;
         metrics.schemas = metrics.schema_loads();
         for (labels, total) in metrics.totals("apiserver_request_sli_duration_seconds") {
-            if !matches!(label(&labels, "verb"), "WATCH" | "CONNECT") {
+            if !matches!(labels.get("verb"), "WATCH" | "CONNECT") {
                 metrics.calls.entry(CallKey::from_labels(&labels)).or_default().add(total);
             }
         }
@@ -170,8 +170,8 @@ impl Metrics {
 
     fn schema_loads(&self) -> BTreeMap<String, SchemaLoad> {
         fn of<'a>(loads: &'a mut BTreeMap<String, SchemaLoad>, labels: &Labels) -> &'a mut SchemaLoad {
-            let new = || SchemaLoad { level: label(labels, "priority_level").into(), ..SchemaLoad::default() };
-            loads.entry(label(labels, "flow_schema").into()).or_insert_with(new)
+            let new = || SchemaLoad { level: labels.get("priority_level").into(), ..SchemaLoad::default() };
+            loads.entry(labels.get("flow_schema").into()).or_insert_with(new)
         }
         let mut loads = BTreeMap::new();
         let counts = |name| self.increases(name).filter(|(_, count)| *count > 0.0);
@@ -182,12 +182,12 @@ impl Metrics {
             of(&mut loads, labels).rejected += count;
         }
         for (labels, total) in self.totals("apiserver_flowcontrol_request_execution_seconds") {
-            if label(&labels, "type") != "watch" {
+            if labels.get("type") != "watch" {
                 of(&mut loads, &labels).execution.add(total);
             }
         }
         for (labels, total) in self.totals("apiserver_flowcontrol_request_wait_duration_seconds") {
-            if label(&labels, "execute") == "true" {
+            if labels.get("execute") == "true" {
                 of(&mut loads, &labels).wait.add(total);
             }
         }
@@ -205,14 +205,14 @@ impl Metrics {
     }
 
     pub fn version(&self) -> Option<&str> {
-        self.after.series("kubernetes_build_info").next().map(|(labels, _)| label(labels, "git_version"))
+        self.after.series("kubernetes_build_info").next().map(|(labels, _)| labels.get("git_version"))
     }
 
     /// By level, the highest value of `apiserver_flowcontrol_KIND_limit_seats`.
     pub fn limits(&self, kind: &str) -> BTreeMap<&str, u32> {
         let mut limits = BTreeMap::new();
         for (labels, seats) in self.after.series(&format!("apiserver_flowcontrol_{kind}_limit_seats")) {
-            let highest = limits.entry(label(labels, "priority_level")).or_default();
+            let highest = limits.entry(labels.get("priority_level")).or_default();
             *highest = (seats as u32).max(*highest);
         }
         limits
@@ -242,8 +242,8 @@ impl Metrics {
     pub fn resources(&self) -> BTreeMap<(String, String), Stored> {
         let mut all = BTreeMap::<_, Stored>::new();
         let key = |labels: &Labels| {
-            let resource = label(labels, "resource");
-            let (plural, group) = resource.split_once('.').unwrap_or((resource, label(labels, "group")));
+            let resource = labels.get("resource");
+            let (plural, group) = resource.split_once('.').unwrap_or((resource, labels.get("group")));
             (group.to_string(), plural.to_string())
         };
         // A count that the server failed to take reads -1.
@@ -255,9 +255,7 @@ impl Metrics {
             let stored = all.entry(key(labels)).or_default();
             stored.mean_bytes = stored.count.filter(|&count| count > 0.0 && bytes > 0.0).map(|count| bytes / count);
         }
-        let is = |labels: &Labels, kind| {
-            [label(labels, "verb"), label(labels, "subresource"), label(labels, "scope")] == kind
-        };
+        let is = |labels: &Labels, kind| [labels.get("verb"), labels.get("subresource"), labels.get("scope")] == kind;
         for (labels, total) in self.totals("apiserver_response_sizes") {
             if is(&labels, ["GET", "", "resource"]) {
                 all.entry(key(&labels)).or_default().answer_bytes = total.mean();
@@ -279,8 +277,4 @@ fn scrape(source: &Source) -> Result<Scrape> {
             .help("scrape kube-apiserver itself, with `kubectl get --raw /metrics`"));
     }
     Ok(scrape)
-}
-
-fn label<'a>(labels: &'a Labels, name: &str) -> &'a str {
-    labels.get(name).map_or("", String::as_str)
 }

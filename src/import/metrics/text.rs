@@ -5,13 +5,28 @@ use std::collections::BTreeMap;
 use crate::import::wrong_kind;
 use crate::source::{Diagnostic, Result, Source};
 
-/// A label that is empty is the same as one that is absent, and is left out.
-pub type Labels = BTreeMap<String, String>;
+/// Names and values in order of name, each ended by a NUL, which no text file has. A map takes several times the room.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Labels(String);
+
+impl Labels {
+    /// A label that is empty is the same as one that is absent, and is left out.
+    fn new(pairs: &BTreeMap<&str, String>) -> Self {
+        let present = pairs.iter().filter(|(_, value)| !value.is_empty());
+        Self(present.flat_map(|(name, value)| [name, "\0", value, "\0"]).collect())
+    }
+
+    pub fn get(&self, name: &str) -> &str {
+        let mut parts = self.0.split('\0');
+        let mut pairs = std::iter::from_fn(|| parts.next().zip(parts.next()));
+        pairs.find(|&(other, _)| other == name).map_or("", |(_, value)| value)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 struct Sample<'a> {
     name: &'a str,
-    labels: Labels,
+    labels: BTreeMap<&'a str, String>,
     value: f64,
     /// Milliseconds since 1970.
     time: Option<f64>,
@@ -44,7 +59,8 @@ impl Scrape {
                 continue;
             }
             scrape.time = sample.time.into_iter().chain(scrape.time).reduce(f64::max);
-            if scrape.families.entry(sample.name.into()).or_default().insert(sample.labels, sample.value).is_some() {
+            let family = scrape.families.entry(sample.name.into()).or_default();
+            if family.insert(Labels::new(&sample.labels), sample.value).is_some() {
                 return Err(at_line("this series comes twice".into()).help("put each scrape in a file of its own"));
             }
         }
@@ -63,7 +79,7 @@ impl Scrape {
 /// On failure, says what was expected.
 fn parse_sample(line: &str) -> std::result::Result<Sample<'_>, &'static str> {
     let (name, mut rest) = identifier(line).ok_or("a metric's name")?;
-    let mut labels = Labels::new();
+    let mut labels = BTreeMap::new();
     if let Some(inside) = rest.strip_prefix('{') {
         rest = inside.trim_start();
         while !rest.starts_with('}') {
@@ -71,9 +87,7 @@ fn parse_sample(line: &str) -> std::result::Result<Sample<'_>, &'static str> {
             let (value, after) = after.strip_prefix('=').and_then(quoted).ok_or("`=` and a value in quotes")?;
             rest =
                 if after.starts_with('}') { after } else { after.strip_prefix(',').ok_or("`,` or `}`")?.trim_start() };
-            if !value.is_empty() {
-                labels.insert(label.into(), value);
-            }
+            labels.insert(label, value);
         }
         rest = &rest[1..];
     }
@@ -134,6 +148,7 @@ mod tests {
             let pairs: Vec<_> = labels.iter().map(pair).collect();
             let stamp = time.map_or(String::new(), |time| time.to_string());
             let line = format!("{name}{gap}{{{}}} {value:e} {stamp}", pairs.join(","));
+            let labels = labels.iter().map(|(label, text)| (label.as_str(), text.clone())).collect();
             prop_assert_eq!(parse_sample(&line), Ok(Sample { name: &name, labels, value, time: time.map(f64::from) }));
         }
 
