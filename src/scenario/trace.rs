@@ -159,6 +159,9 @@ impl<R: BufRead> Reader<R> {
 
     fn number(&self, column: usize, name: &str) -> Result<f64> {
         let cell = self.record.get(column).unwrap_or_default().trim_ascii();
+        if cell.is_empty() {
+            return Err(self.error(format!("this row has no `{name}`")).help("fill in the cell, or remove the row"));
+        }
         let text = str::from_utf8(cell).unwrap_or_default();
         let (with_comma, with_point) = (text.contains(','), text.contains('.'));
         let value = match with_comma {

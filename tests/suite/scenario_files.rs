@@ -290,6 +290,7 @@ fn a_bad_row_of_a_trace_is_refused_at_its_line() {
     }
     assert!(replay("at_ms\tcpu_ms\n1,234\t1").unwrap_err().message.contains("not a plain number"));
     assert!(replay("at_ms;cpu_ms\n1.234;1\n5;0,5").unwrap_err().message.contains("may separate thousands"));
+    assert_eq!(replay("at_ms,cpu_ms\n1, ").unwrap_err().message, "this row has no `cpu_ms`");
     assert!(replay("time,cpu_ms\n1,1").unwrap_err().message.ends_with("has no column `at_ms`"));
 }
 
