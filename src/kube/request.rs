@@ -36,6 +36,8 @@ pub struct ListOptions {
     /// `timeout`, if it is a positive duration.
     pub timeout: Option<Nanos>,
     pub dry_run: bool,
+    /// `force` is given. Only a server-side apply may have it, and those of client-go and kubectl always do.
+    pub is_apply: bool,
     /// `limit` or `timeoutSeconds` is not an integer.
     pub has_bad_integer: bool,
 }
@@ -149,6 +151,7 @@ impl ListOptions {
             send_initial_events: flag("sendInitialEvents"),
             timeout: first("timeout").and_then(|text| parse_duration(text).ok()).filter(|&time| time > Nanos::ZERO),
             dry_run: first("dryRun").is_some(),
+            is_apply: first("force").is_some(),
         }
     }
 

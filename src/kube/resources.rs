@@ -1,7 +1,7 @@
 //! The resources that every cluster has, and calls on them in the words of `kubectl auth can-i`.
 
 use super::VERBS;
-use crate::source::{Diagnostic, Result, did_you_mean};
+use crate::source::{Diagnostic, Result, did_you_mean, nearest};
 
 /// A built-in resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +137,11 @@ impl Resource {
             .then_some((word, name))
     }
 
+    /// The built-in subresource that a word may misspell.
+    pub fn nearest_subresource(word: &str) -> Option<&'static str> {
+        nearest(word, SUBRESOURCES.split(' '))
+    }
+
     /// The resource that a URL names.
     pub fn get(group: &str, plural: &str) -> Option<&'static Self> {
         WELL_KNOWN.iter().find(|known| known.plural == plural && known.group == group)
@@ -186,7 +191,7 @@ impl Call {
     const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
     /// Builds the request for `list pods`, `patch pods/status`, `list widgets.example.com` or `get /healthz`.
-    /// An empty namespace, name or query is none. Nothing is escaped, so `{i}` survives.
+    /// `apply` is a server-side apply. An empty namespace, name or query is none. Nothing is escaped, so `{i}` survives.
     pub fn from_words(words: &str, namespace: &str, name: &str, query: &str) -> Result<Self> {
         let [verb, target] = words.split_whitespace().collect::<Vec<_>>()[..] else {
             return Err(Diagnostic::error(format!("`{words}` is not a verb and a resource"))
@@ -221,10 +226,11 @@ impl Call {
             "create" => ("POST", subresource.is_empty()),
             "get" => ("GET", false),
             "update" => ("PUT", false),
-            "patch" => ("PATCH", false),
+            "patch" | "apply" => ("PATCH", false),
             "delete" => ("DELETE", false),
             _ => {
-                let verbs = VERBS.iter().copied().filter(|&known| known != "proxy").collect::<Vec<_>>();
+                let verbs =
+                    VERBS.iter().copied().filter(|&known| known != "proxy").chain(["apply"]).collect::<Vec<_>>();
                 return Err(Diagnostic::error(format!("unknown verb `{verb}`"))
                     .help(format!("a resource takes one of {}", verbs.join(", ")))
                     .maybe_help(did_you_mean(verb, verbs)));
@@ -238,7 +244,7 @@ impl Call {
         if !on_collection {
             let name = if name.is_empty() { Self::PLACEHOLDER_NAME } else { name };
             let url = format!("{collection}/{name}/{subresource}").trim_end_matches('/').into();
-            return Ok(Self { method, url });
+            return Ok(Self { method, url }.with_query(if verb == "apply" { "force=true" } else { "" }));
         }
         let selector = if name.is_empty() || verb == "create" {
             String::new()
@@ -300,6 +306,7 @@ mod tests {
                 "GET /api/v1/namespaces/ns-{i}/configmaps?watch=true&fieldSelector=metadata.name=a",
             ),
             (["patch nodes/status", "ignored", "n{i}", ""], "PATCH /api/v1/nodes/n{i}/status"),
+            (["apply nodes", "", "n", "dryRun=All"], "PATCH /api/v1/nodes/n?force=true&dryRun=All"),
             (["update leases", "", "", ""], "PUT /apis/coordination.k8s.io/v1/namespaces/default/leases/example"),
             (["create pods/binding", "a", "p", ""], "POST /api/v1/namespaces/a/pods/p/binding"),
             (["create events.events.k8s.io", "a", "e", ""], "POST /apis/events.k8s.io/v1/namespaces/a/events"),

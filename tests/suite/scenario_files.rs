@@ -59,6 +59,18 @@ fn shares(model: &Model, level: &str) -> u32 {
     model.apiserver.objects.level(level).unwrap().shares
 }
 
+#[test]
+fn a_word_after_a_slash_is_a_name_unless_it_is_a_subresource() {
+    let path = |step: &str| {
+        let model = model(APP, &[&format!("workload.app.task.sync.steps=[{{ {step} }}]")]);
+        model.tasks[0].requests()[0].path.replace("/namespaces/default", "")
+    };
+    assert_eq!(path("api = 'get pods/web-{i}'"), "/api/v1/pods/web-{i}");
+    assert_eq!(path("api = 'get pods/status'"), "/api/v1/pods/example/status");
+    assert_eq!(path("api = 'get pods/novel', name = 'web'"), "/api/v1/pods/web/novel");
+    assert_eq!(path("api = 'get widgets.example.com/spin'"), "/apis/example.com/v1/widgets/example/spin");
+}
+
 /// Each case is a scenario, and the line that its error must point at ends in `# <-`.
 #[test]
 fn every_mistake_is_refused_at_its_line() {

@@ -8,6 +8,7 @@ use crate::scenario::format::{self, Named};
 use crate::scenario::limits::MAX_OBJECT_BYTES;
 use crate::scenario::tree::{At, Origins, Result, Span, toml_key};
 use crate::scenario::{Cost, Request, Resource, ResourceId, WriteFilter};
+use crate::source::{self, Diagnostic};
 
 /// The objects of a resource whose count is not given.
 pub const DEFAULT_COUNT: u64 = 1_000;
@@ -36,6 +37,25 @@ pub struct Words<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub query: &'a str,
+}
+
+impl Words<'_> {
+    /// The verb, resource and name of `get pods/web-1`. Beside a `name`, what follows the slash is a subresource.
+    fn with_name_after_slash(&self) -> Option<(&str, &str, &str)> {
+        let (verb, target) = self.api.trim().split_once(char::is_whitespace).filter(|_| self.name.is_empty())?;
+        kube::Resource::split_name(target.trim()).map(|(resource, name)| (verb, resource, name))
+    }
+
+    fn call(&self) -> source::Result<Call> {
+        let Some((verb, resource, name)) = self.with_name_after_slash() else {
+            return Call::from_words(self.api, self.namespace, self.name, self.query);
+        };
+        if let Some(near) = kube::Resource::nearest_subresource(name) {
+            return Err(Diagnostic::error(format!("`{name}` is not a subresource"))
+                .help(format!("did you mean `{resource}/{near}`? For an object of this name, use the key `name`")));
+        }
+        Call::from_words(&format!("{verb} {resource}"), self.namespace, name, self.query)
+    }
 }
 
 pub fn text(key: &Option<At<String>>) -> &str {
@@ -101,8 +121,7 @@ impl Resources {
         returns: Option<At<format::Count>>,
         cost: Cost,
     ) -> Result<Request> {
-        let call = Call::from_words(words.api, words.namespace, words.name, words.query);
-        let Call { method, url } = call.map_err(|problem| span.blame(problem))?;
+        let Call { method, url } = words.call().map_err(|problem| span.blame(problem))?;
         let info = RequestInfo::parse(method, &url);
         if info.options.has_bad_integer {
             return Err(span.error("the server refuses this query").help("`limit` and `timeoutSeconds` are integers"));
@@ -125,7 +144,13 @@ impl Resources {
 
     /// Reads `create pods/binding`.
     pub fn write(&mut self, words: &At<String>) -> Result<(ResourceId, WriteFilter)> {
-        let request = self.request(Words { api: words, ..Words::default() }, words.span, None, Cost::BUILT_IN)?;
+        let call = Words { api: words, ..Words::default() };
+        if let Some((verb, resource, name)) = call.with_name_after_slash() {
+            return Err(words
+                .error(format!("`{name}` is not a subresource"))
+                .help(format!("write `{verb} {resource}`, which covers all its objects")));
+        }
+        let request = self.request(call, words.span, None, Cost::BUILT_IN)?;
         match (request.resource, request.info()) {
             (Some(resource), info) if info.is_mutation() => {
                 Ok((resource, WriteFilter { verb: info.verb, subresource: info.subresource }))
