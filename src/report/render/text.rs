@@ -1,7 +1,7 @@
 //! For a terminal. The result holds colour codes, which `anstream` drops where they are not wanted.
 
 use anstyle::{AnsiColor, Style};
-use comfy_table::{CellAlignment, presets};
+use textwrap::core::display_width;
 use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::report::{Block, Report, Table, Tone};
@@ -64,14 +64,16 @@ fn wrap(prose: &str, first_indent: &str, indent: &str) -> Vec<String> {
 fn table_lines(table: &Table) -> Vec<String> {
     let header = (Style::new().dimmed(), &table.header);
     let rows = std::iter::once(header).chain(table.rows.iter().map(|(tone, cells)| (style(*tone), cells)));
-    let mut layout = comfy_table::Table::new();
-    layout.load_style(presets::NOTHING);
-    for (_, cells) in rows.clone() {
-        layout.add_row(cells.iter().map(|cell| printable(cell).replace('\t', " ")).collect::<Vec<_>>());
-    }
-    for (column, is_figures) in layout.column_iter_mut().zip(table.figure_columns()) {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if is_figures { CellAlignment::Right } else { CellAlignment::Left });
-    }
-    rows.zip(layout.lines()).map(|((style, _), line)| format!("{style}{}{style:#}", line.trim_end())).collect()
+    let shown = |cell: &str| printable(cell).replace('\t', " ");
+    let widest = |column: usize| rows.clone().map(|(_, cells)| display_width(&shown(&cells[column]))).max();
+    let columns: Vec<_> = (0..table.header.len()).filter_map(widest).zip(table.figure_columns()).collect();
+    let line = |(style, cells): (Style, &Vec<String>)| {
+        let mut line = String::new();
+        for (cell, &(width, is_figures)) in cells.iter().map(|cell| shown(cell)).zip(&columns) {
+            let padding = " ".repeat(width - display_width(&cell));
+            line.extend(if is_figures { [&*padding, &cell, "  "] } else { [&*cell, &padding, "  "] });
+        }
+        format!("{style}{}{style:#}", line.trim_end())
+    };
+    rows.map(line).collect()
 }
