@@ -121,6 +121,10 @@ impl Args {
         if source.text().trim().is_empty() {
             return Err(Diagnostic::error(format!("{} holds no requests", source.name())));
         }
+        if source.text().trim_start().starts_with('[') {
+            let problem = Diagnostic::error(format!("{} is a JSON array, and not one request a line", source.name()));
+            return Err(problem.help("`jq -c '.[]'` turns it into lines"));
+        }
         let (mut lines, mut table) = (String::new(), Table::new(["user", "request", "schema", "level"]));
         for (index, line) in source.text().lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
             let (user, Call { method, url }) = read_request(line).map_err(|error| error.at(source.line(index + 1)))?;

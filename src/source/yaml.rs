@@ -214,6 +214,9 @@ impl Builder<'_> {
                 (space, "this is a no-break space, as web pages have; type a plain one".into())
             }
             _ if text.trim_start().starts_with("```") => (at, "remove the Markdown fence around it".into()),
+            _ if text.lines().any(|line| line.trim_start().starts_with("// ")) && text.trim_end().ends_with('}') => {
+                (at, format!("{}; JSON has no `//` comments", error.info()))
+            }
             _ => (at, error.info()),
         };
         Diagnostic::error(format!("not valid YAML or JSON: {cause}")).at(self.source.at(at..at))
