@@ -52,6 +52,7 @@ impl Args {
         let models = sides.iter().map(|(_, document)| document.resolve()).collect::<Result<Vec<_>>>()?;
         self.files.check()?;
         let seeds = seeds(self.overrides.seed.unwrap_or(models[0].seed), self.runs.runs);
+        models.iter().try_for_each(|model| model.check_room_for(models.len() * seeds.len(), models.len()))?;
         let variants: Vec<_> = models.iter().map(|model| (model, &seeds[..])).collect();
         let runs = run_all(&variants, self.files.recording(), &Progress::new("simulating", 0));
         let trials = sides.iter().zip(&models).zip(runs);

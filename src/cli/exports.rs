@@ -9,6 +9,7 @@ use super::files::Files;
 use super::terminal::{self, Progress};
 use crate::engine::{Nanos, Time};
 use crate::kube::parse_duration;
+use crate::measure::Outcome;
 use crate::report::export::{self, ApiResponsiveness, Calendar, Dumps, Export, Metrics, Requests};
 use crate::scenario::Model;
 use crate::source::{Diagnostic, Existing, Result};
@@ -37,8 +38,8 @@ pub struct Exports {
 }
 
 impl Exports {
-    /// Writes what was asked for. That takes a run of its own, so that other runs pay nothing for it.
-    pub fn write(&self, model: &Model, files: &Files) -> Result<()> {
+    /// Makes the first run and writes it as was asked. None if nothing was.
+    pub fn write(&self, model: &Model, files: &Files) -> Result<Option<Outcome>> {
         const STEPS: u64 = 100;
         let mut paths = BTreeSet::new();
         if let Some(again) =
@@ -48,10 +49,10 @@ impl Exports {
         }
         let exports = self.open(model, files.existing())?;
         if exports.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let (progress, mut shown) = (Progress::new("exporting", STEPS), 0);
-        let end = export::write(model, exports, &mut |share| {
+        let (run, end) = export::write(model, files.recording(), exports, &mut |share| {
             let done = (share * STEPS as f64) as u64;
             progress.advance(done - std::mem::replace(&mut shown, done));
         })?;
@@ -60,7 +61,7 @@ impl Exports {
             let [from, to] = [Time::ZERO, end].map(|at| self.start_time.date(at));
             terminal::note(&format!("In the metrics, the test lasts {}s: from {from} to {to}.", end.as_secs()));
         }
-        Ok(())
+        Ok(Some(run))
     }
 
     fn open(&self, model: &Model, existing: Existing) -> Result<Vec<Box<dyn Export>>> {

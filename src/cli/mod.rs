@@ -94,6 +94,9 @@ const BAD_INPUT: u8 = 2;
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     crate::study::spare_threads_if_memory_is_short();
+    // Caught, the signal of `ulimit -f` becomes a failed write, after which no temporary file is left.
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     match Cli::parse().command.run() {
         Ok(status) => ExitCode::from(status as u8),
         Err(problem) => {

@@ -10,7 +10,7 @@ use super::terminal::{self, Progress};
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::run::{Extras, plots, report};
 use crate::source::Result;
-use crate::study::{STEPS_PER_RUN, Summary, diagnose, replicate, seeds};
+use crate::study::{STEPS_PER_RUN, Summary, diagnose, replicate_after, seeds};
 
 /// Simulate a scenario: what its clients see, whether its objectives hold, and where the time goes
 #[derive(clap::Args)]
@@ -46,12 +46,15 @@ impl Args {
             terminal::print(document.expanded()?)?;
             return Ok(Status::Done);
         }
-        self.files.check()?;
-        self.exports.write(&model, &self.files)?;
         let seeds = seeds(model.seed, self.runs.runs);
+        if seeds.len() > 1 {
+            model.check_room_for(seeds.len(), 1)?;
+        }
+        self.files.check()?;
+        let exported = Vec::from_iter(self.exports.write(&model, &self.files)?);
         let recording = self.files.recording();
-        let progress = Progress::new("simulating", STEPS_PER_RUN * seeds.len() as u64);
-        let runs = replicate(&model, &seeds, recording, &|steps| progress.advance(steps));
+        let progress = Progress::new("simulating", STEPS_PER_RUN * (seeds.len() - exported.len()) as u64);
+        let runs = replicate_after(exported, &model, &seeds, recording, &|steps| progress.advance(steps));
         drop(progress);
         let summary = Summary::of(&runs);
         let diagnosis = explain(&diagnose(&model, &summary.mean), Some(&self.overrides.arguments(&self.scenario)));

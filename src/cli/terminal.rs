@@ -91,6 +91,10 @@ impl Watcher for Progress {
     fn advance(&self, steps: u64) {
         Self::advance(self, steps);
     }
+
+    fn warn(&self, warning: &Diagnostic) {
+        self.suspend(|| diagnose(warning));
+    }
 }
 
 impl Drop for Progress {

@@ -7,7 +7,7 @@ use super::plot::{Axis, Lines, Mark, Panel, Unit};
 use super::{Plot, Report, Table, Tone};
 use crate::source::listed;
 use crate::study::capacity::{Capacity, Goal, Probe};
-use crate::study::{Figure, Scale, foremost_tasks};
+use crate::study::{Figure, Scale};
 
 const SHOWN_TASKS: usize = 2;
 const SHOWN_MISSES: usize = 5;
@@ -32,7 +32,7 @@ pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) ->
     for probe in &capacity.probes {
         let p99s = tasks.iter().map(|&task| with_margin(Figure::P99Ms, probe.p99(task)));
         let cells =
-            [probe.value.clone(), figure::verdict(probe.runs_missed, capacity.runs as usize)].into_iter().chain(p99s);
+            [probe.value.clone(), figure::verdict(probe.runs_missed, probe.summary.runs)].into_iter().chain(p99s);
         table.toned_row(
             if probe.is_met() { Tone::Plain } else { Tone::Bad },
             cells.chain(probe.missed.first().cloned()),
@@ -71,7 +71,7 @@ fn verdict(Capacity { key, find, value, beyond, monotonic, probes, .. }: &Capaci
 }
 
 fn doubts(capacity: &Capacity) -> Vec<String> {
-    let always_missed = |probe: &&Probe| probe.runs_missed == capacity.runs as usize;
+    let always_missed = |probe: &&Probe| probe.runs_missed == probe.summary.runs;
     let mut doubts = Vec::new();
     if !capacity.monotonic {
         let stretch = |(from, to): &(String, String)| {
@@ -98,7 +98,7 @@ fn doubts(capacity: &Capacity) -> Vec<String> {
 
 /// Those that break, then the foremost.
 fn shown_tasks(capacity: &Capacity) -> Vec<&String> {
-    let foremost = foremost_tasks(&capacity.probes[0].model).into_iter().map(|task| &task.name);
+    let foremost = capacity.probes[0].foremost.keys();
     let broken = capacity.breaks.iter().map(|miss| &miss.subject);
     let has_latency = |task: &&String| capacity.probes.iter().any(|probe| probe.p99(task).mean.is_some());
     broken
@@ -124,7 +124,7 @@ fn plot(capacity: &Capacity, tasks: &[&String]) -> Plot {
     let [low, high] = [values().next(), values().next_back()].map(|end| end.and_then(amount).unwrap_or_default());
     let panel = |&task: &&String| {
         let series = vec![curve("", capacity.probes.iter().map(|probe| (place(&probe.value), probe.p99(task))))];
-        let wanted = capacity.probes[0].model.tasks.iter().find(|it| it.name == *task).and_then(|it| it.objective?.p99);
+        let wanted = capacity.probes[0].foremost.get(task).copied().flatten();
         let objective = wanted.map(|limit| Mark::Y(limit.as_millis(), "objective".into()));
         let answer = capacity.value.iter().map(|value| Mark::X(place(value), value.clone()));
         Panel { title: task.clone(), series, marks: answer.chain(objective).collect() }

@@ -29,6 +29,13 @@ pub fn report(comparison: &Comparison, with_plots: bool) -> Report {
 
 fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
     let pair = format!("`{}` against `{}`", variant.side.name, baseline.name);
+    // The figures of a stopped run cover less time than the other side's.
+    match [baseline, &variant.side].map(|side| side.result.mean.is_stopped()) {
+        [true, true] => return (Tone::Doubtful, format!("CANNOT TELL: a run of each stopped early ({pair})")),
+        [true, false] => return (Tone::Good, format!("BETTER: its runs no longer stop early ({pair})")),
+        [false, true] => return (Tone::Bad, format!("WORSE: one of its runs stopped early ({pair})")),
+        [false, false] => {}
+    }
     let effects = || variant.differences.values().flat_map(|figures| figures.values()).map(|one| one.effect);
     let (tone, word, gist) = match (variant.gains.is_empty(), variant.pays.is_empty()) {
         _ if !variant.newly_missed.is_empty() => (Tone::Bad, "WORSE", "it misses an objective that was met"),
@@ -56,13 +63,14 @@ fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
 /// Objectives, who gains and who pays, and the figures behind that.
 pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Variant) {
     let (before, after) = (&baseline.result, &variant.side.result);
-    let met = |missed: usize| before.runs - missed;
     let mut lines = vec![format!(
-        "All objectives met: in {} of {} before, in {} after",
-        met(before.runs_missed),
+        "All objectives met: in {} of {} before, in {}{} after",
+        before.runs - before.runs_missed,
         counted(before.runs as f64, "run"),
-        met(after.runs_missed)
+        after.runs - after.runs_missed,
+        if after.runs == before.runs { String::new() } else { format!(" of {}", after.runs) }
     )];
+    lines.extend(before.mean.stop().map(|stop| format!("Before: {stop}")));
     for (label, tasks) in [("Gains", &variant.gains), ("Pays", &variant.pays)] {
         lines.extend(listed(tasks).map(|tasks| format!("{label}: {tasks}")));
     }
@@ -84,7 +92,9 @@ pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Varian
 /// The method, the plots and the doubts.
 pub(super) fn add_closing(report: &mut Report, comparison: &Comparison, with_plots: bool) {
     let runs = comparison.seeds.len();
-    report.paragraph(if runs == 1 {
+    report.paragraph(if sides(comparison).any(|side| side.result.mean.is_stopped()) {
+        "A run that stopped early covers only part of the window, so its figures do not compare with others.".into()
+    } else if runs == 1 {
         "One run cannot tell a difference from noise: use `--runs 10`.".into()
     } else {
         format!(

@@ -110,6 +110,7 @@ fn describe(bottleneck: &Bottleneck) -> String {
         Bottleneck::Restarts { workload, restarts } => {
             format!("`{workload}` restarted {}, and its work was lost or had to wait.", counted(*restarts, "time"))
         }
+        Bottleneck::Stopped => "The run stopped early, and operations still in progress count as failed.".into(),
         Bottleneck::Work => "No queue or limit stands out: the work itself takes this long.".into(),
     }
 }

@@ -12,7 +12,7 @@ use crate::scenario::Model;
 /// The chance that a whole comparison calls any difference that is not there.
 const FALSE_ALARM: f64 = 0.05;
 
-/// One side's runs. All sides have the same seeds in the same order.
+/// One side's runs. All sides have the same seeds in the same order, as far as they got.
 pub struct Trial<'a> {
     pub name: String,
     pub model: &'a Model,
@@ -90,7 +90,8 @@ impl Comparison {
         let tests = judge(tables.iter_mut().flat_map(IndexMap::values_mut).flatten().collect());
         let variants =
             others.iter().zip(tables).map(|(after, table)| Variant::new(&baseline, side(after), table)).collect();
-        Self { format: FORMAT, seeds: before.runs.iter().map(|run| run.seed).collect(), tests, baseline, variants }
+        let longest = trials.iter().map(|trial| &trial.runs).max_by_key(|runs| runs.len()).unwrap_or(&before.runs);
+        Self { format: FORMAT, seeds: longest.iter().map(|run| run.seed).collect(), tests, baseline, variants }
     }
 }
 
@@ -116,9 +117,11 @@ impl Variant {
         }
     }
 
-    /// Whether it misses an objective that the baseline met, or a task that misses one is worse off.
+    /// Whether it misses an objective that the baseline met, or a task that misses one is worse off. A run that
+    /// stopped early cannot show that neither is so.
     pub fn is_regression(&self) -> bool {
         !self.newly_missed.is_empty()
+            || self.side.result.mean.is_stopped()
             || self.side.result.mean.misses.iter().any(|miss| self.pays.contains(&miss.subject))
     }
 }

@@ -1,7 +1,8 @@
 //! Why objectives were missed: from where the time of the slowest and the failed operations went, to what held them up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::measure::{Cause, Causes, CpuOutcome, Miss, Objective, Outcome, TaskOutcome, main_cause, share};
@@ -63,6 +64,8 @@ pub enum Bottleneck {
     Outage { instances: usize },
     /// Its own workload, or one that it calls, was down.
     Restarts { workload: String, restarts: f64 },
+    /// The run stopped early, before anything else could stand out.
+    Stopped,
     /// Nothing held it up: the work takes that long.
     Work,
 }
@@ -76,8 +79,9 @@ pub struct Holder {
 
 /// The gravest first. Empty if every objective was met.
 pub fn diagnose(model: &Model, outcome: &Outcome) -> Vec<Diagnosis> {
-    let case = Case { model, outcome };
-    let (mut diagnoses, mut seen) = (Vec::<Diagnosis>::new(), BTreeSet::new());
+    let case = Case { model, outcome, holders: holders_by_level(outcome) };
+    let (of_slo, is_stopped) = (case.of_slo(), outcome.is_stopped());
+    let (mut diagnoses, mut seen) = (IndexMap::new(), BTreeSet::new());
     for miss in outcome.misses.iter().filter(|miss| miss.objective != Objective::Stopped && seen.insert(&miss.subject))
     {
         let (evidence, bottleneck) = match outcome.tasks.get_index_of(&miss.subject) {
@@ -85,19 +89,43 @@ pub fn diagnose(model: &Model, outcome: &Outcome) -> Vec<Diagnosis> {
                 (None, Bottleneck::ListBytes { holders: case.holders(None) })
             }
             Some(task) => case.of_task(task, miss),
-            None => (None, case.of_slo()),
+            None => (None, of_slo.clone()),
         };
-        match diagnoses.iter_mut().find(|known| known.bottleneck == bottleneck && bottleneck != Bottleneck::Work) {
-            Some(known) => known.subjects.push(miss.subject.clone()),
-            None => diagnoses.push(Diagnosis { subjects: vec![miss.subject.clone()], evidence, bottleneck }),
+        let (evidence, bottleneck) = match bottleneck {
+            Bottleneck::Work if is_stopped => (None, Bottleneck::Stopped),
+            _ => (evidence, bottleneck),
+        };
+        // Each subject's work is its own.
+        let identity = (format!("{bottleneck:?}"), (bottleneck == Bottleneck::Work).then_some(&miss.subject));
+        let diagnosis = diagnoses.entry(identity).or_insert(Diagnosis { subjects: Vec::new(), evidence, bottleneck });
+        diagnosis.subjects.push(miss.subject.clone());
+    }
+    diagnoses.into_values().collect()
+}
+
+/// Who holds the seats of each level, and under `None` those of the whole server. A task counts under the level that it
+/// uses most.
+fn holders_by_level(outcome: &Outcome) -> BTreeMap<Option<&String>, Vec<Holder>> {
+    let mut users = BTreeMap::<_, Vec<_>>::new();
+    for (name, task) in &outcome.tasks {
+        for level in task.levels.first().map(Some).into_iter().chain([None]) {
+            users.entry(level).or_default().push((name, task.seats_in_use));
         }
     }
-    diagnoses
+    let largest = |tasks: Vec<(&String, f64)>| {
+        let all = tasks.iter().map(|(_, seats)| seats).sum();
+        let holders = tasks.into_iter().map(|(name, seats)| Holder { task: name.clone(), share: share(seats, all) });
+        let mut holders: Vec<_> = holders.filter(|holder| holder.share >= LEAST_HOLDING).collect();
+        holders.sort_by(|a, b| b.share.total_cmp(&a.share));
+        holders.into_iter().take(MAX_HOLDERS).collect()
+    };
+    users.into_iter().map(|(level, tasks)| (level, largest(tasks))).collect()
 }
 
 struct Case<'a> {
     model: &'a Model,
     outcome: &'a Outcome,
+    holders: BTreeMap<Option<&'a String>, Vec<Holder>>,
 }
 
 impl Case<'_> {
@@ -186,14 +214,8 @@ impl Case<'_> {
         })
     }
 
-    /// Who holds the seats of a level, or of the whole server. A task counts under the level that it uses most.
     fn holders(&self, level: Option<&String>) -> Vec<Holder> {
-        let tasks = self.outcome.tasks.iter().filter(|(_, task)| level.is_none() || task.levels.first() == level);
-        let all = tasks.clone().map(|(_, task)| task.seats_in_use).sum();
-        let mut holders: Vec<_> =
-            tasks.map(|(name, task)| Holder { task: name.clone(), share: share(task.seats_in_use, all) }).collect();
-        holders.sort_by(|a, b| b.share.total_cmp(&a.share));
-        holders.into_iter().take_while(|holder| holder.share >= LEAST_HOLDING).take(MAX_HOLDERS).collect()
+        self.holders.get(&level).cloned().unwrap_or_default()
     }
 
     fn server_cpu(&self) -> Bottleneck {

@@ -21,7 +21,7 @@ pub use diagnosis::{Bottleneck, Diagnosis, Evidence, Holder, Operations, diagnos
 pub use estimate::{Estimate, Sample};
 pub use figure::{Figure, foremost_tasks};
 pub use range::Dimension;
-pub use replicate::{STEPS_PER_RUN, replicate, seeds, spare_threads_if_memory_is_short};
+pub use replicate::{STEPS_PER_RUN, replicate, replicate_after, seeds, spare_threads_if_memory_is_short};
 pub use scale::Scale;
 pub use summary::Summary;
 pub use variants::{Watcher, run_all};

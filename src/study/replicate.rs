@@ -1,11 +1,14 @@
 //! One scenario over several seeds.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Condvar, Mutex};
 
 use rayon::prelude::*;
 
-use crate::measure::{Observer, Outcome, Recording};
+use crate::measure::{Miss, Objective, Observer, Outcome, Recording};
 use crate::scenario::Model;
 use crate::scenario::memory::{self, BACKLOG_BYTES};
 use crate::sim::Simulation;
@@ -18,21 +21,57 @@ pub fn seeds(first: u64, runs: u32) -> Vec<u64> {
     (0..runs).map(|run| first.wrapping_add(run.into())).collect()
 }
 
-/// Runs a scenario once for each seed, on all cores. Only the first run makes the `recording`. `advance` is told of
-/// steps as they are done.
+/// Runs a scenario once for each seed, on all cores, up to the first run that is stopped early. Only the first run makes
+/// the `recording`. `advance` is told of steps as they are done.
 pub fn replicate(model: &Model, seeds: &[u64], recording: Recording, advance: &(dyn Fn(u64) + Sync)) -> Vec<Outcome> {
-    let run = |(index, &seed): (usize, &u64)| {
+    replicate_after(Vec::new(), model, seeds, recording, advance)
+}
+
+/// The same, where `runs` holds those of the first few seeds.
+pub fn replicate_after(
+    mut runs: Vec<Outcome>,
+    model: &Model,
+    seeds: &[u64],
+    recording: Recording,
+    advance: &(dyn Fn(u64) + Sync),
+) -> Vec<Outcome> {
+    let (next, any_stopped) = (AtomicUsize::new(runs.len()), AtomicBool::new(runs.iter().any(Outcome::is_stopped)));
+    // Runs start in the order of their seeds, so all that come before a stopped one are made.
+    let run_next = |_| {
         let _share = Share::wait_for(model.memory_bytes + BACKLOG_BYTES);
         let mut steps = Steps { done: 0, advance };
-        let recording = if index == 0 { recording } else { Recording::default() };
-        let outcome = Simulation::new(model, seed).record(recording).observe(&mut steps).run();
+        let run = (!any_stopped.load(SeqCst)).then(|| {
+            let index = next.fetch_add(1, SeqCst);
+            let recording = if index == 0 { recording } else { Recording::default() };
+            let outcome = Simulation::new(model, seeds[index]).record(recording).observe(&mut steps).run();
+            any_stopped.fetch_or(outcome.is_stopped(), SeqCst);
+            (index, outcome)
+        });
         steps.progress(1.0);
-        outcome
+        run
     };
-    match seeds {
+    let made: BTreeMap<_, _> = match seeds.len() - runs.len() {
         // One run is not worth starting a thread for each core.
-        [seed] => vec![run((0, seed))],
-        _ => seeds.par_iter().enumerate().map(run).collect(),
+        few @ ..=1 => (0..few).filter_map(run_next).collect(),
+        many => (0..many).into_par_iter().filter_map(run_next).collect(),
+    };
+    runs.extend(made.into_values());
+    // How many later ones had started depends on the number of threads.
+    if let Some(stopped) = runs.iter().position(Outcome::is_stopped).filter(|&index| index + 1 < seeds.len()) {
+        runs.truncate(stopped + 1);
+        runs[stopped].warnings.push("A run stopped early, so later seeds were left out.".into());
+    }
+    runs
+}
+
+impl Outcome {
+    /// Why the run, or one of the runs, stopped at a limit of the simulator.
+    pub fn stop(&self) -> Option<&Miss> {
+        self.misses.iter().find(|miss| miss.objective == Objective::Stopped)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop().is_some()
     }
 }
 

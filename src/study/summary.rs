@@ -1,9 +1,10 @@
 //! Several runs as one result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Estimate;
@@ -26,30 +27,49 @@ pub struct Summary {
 impl Summary {
     /// Panics if there are no runs.
     pub fn of(runs: &[Outcome]) -> Self {
+        Self::new(runs, true)
+    }
+
+    /// For those who keep many summaries: the intervals take ten times the memory of the rest.
+    pub fn without_intervals(runs: &[Outcome]) -> Self {
+        Self::new(runs, false)
+    }
+
+    fn new(runs: &[Outcome], with_intervals: bool) -> Self {
         let runs_missed = runs.iter().filter(|run| run.verdict == Verdict::Missed).count();
-        if let [only] = runs {
-            return Self { mean: only.clone(), runs: 1, runs_missed, intervals: Value::Null };
-        }
-        let calls = calls_of_any(runs);
-        let mut tally = Tally::default();
-        runs.iter().for_each(|run| tally.add(json!(aligned(run, &calls))));
-        let mut mean = Outcome {
-            format: runs[0].format,
-            seed: runs[0].seed,
+        let [first, _, ..] = runs else {
+            return Self { mean: runs[0].clone(), runs: 1, runs_missed, intervals: Value::Null };
+        };
+        let merger = Merger { runs, with_intervals };
+        let (tasks, of_tasks) = merger.tasks();
+        let (workloads, of_workloads) = merger.by_name(first.workloads.keys(), |run, name| run.workloads.get(name));
+        let (apiserver, of_apiserver) = merger.merge(runs.iter().map(|run| &run.apiserver));
+        let (levels, of_levels) = merger.by_name(levels_of_any(runs), |run, name| run.levels.get(name));
+        let (sli, of_sli) = merger.sli();
+        let mean = Outcome {
+            format: first.format,
+            title: first.title.clone(),
+            seed: first.seed,
+            duration_s: first.duration_s,
             verdict: if runs_missed > 0 { Verdict::Missed } else { Verdict::Met },
             misses: misses_of_any(runs),
+            tasks,
+            workloads,
+            apiserver,
+            levels: levels.into_iter().collect(),
+            sli,
             assumptions: notes_of_any(runs.iter().map(|run| &run.assumptions)),
             warnings: notes_of_any(runs.iter().map(|run| &run.warnings)),
-            detail: runs[0].detail.clone(),
-            ..serde_json::from_value(tally.mean()).expect("a mean has the shape of its runs")
+            detail: first.detail.clone(),
         };
-        for (name, task) in &mut mean.tasks {
-            finish_task(task, runs.iter().filter_map(|run| run.tasks.get(name)));
+        let parts = ["tasks", "workloads", "apiserver", "levels", "sli"].into_iter();
+        let parts = parts.zip([of_tasks, of_workloads, of_apiserver, of_levels, of_sli]);
+        Self {
+            mean,
+            runs: runs.len(),
+            runs_missed,
+            intervals: if with_intervals { parts.collect() } else { Value::Null },
         }
-        let mut intervals = tally.intervals();
-        let parts = intervals.as_object_mut().expect("an outcome is an object");
-        parts.retain(|part, _| ["tasks", "workloads", "apiserver", "levels", "sli"].contains(&part.as_str()));
-        Self { mean, runs: runs.len(), runs_missed, intervals }
     }
 
     /// Half the width of the interval of the figure at this path of the JSON, such as `["tasks", NAME, "latency_ms", "p99"]`.
@@ -59,9 +79,64 @@ impl Summary {
     }
 }
 
-/// An SLI row without calls for each call that some run made.
-fn calls_of_any(runs: &[Outcome]) -> IndexMap<String, SliRow> {
-    let unused = |row: &SliRow| SliRow {
+/// Gives the mean of each part of the runs, and its intervals. It takes one task or row at a time, since a whole run as
+/// JSON would be many times its size.
+struct Merger<'a> {
+    runs: &'a [Outcome],
+    with_intervals: bool,
+}
+
+impl<'a> Merger<'a> {
+    fn merge<T: DeserializeOwned>(&self, parts: impl IntoIterator<Item = impl Serialize>) -> (T, Value) {
+        let mut tally = Tally::default();
+        parts.into_iter().for_each(|part| tally.add(json!(part)));
+        let mean = serde_json::from_value(tally.mean()).expect("a mean has the shape of its runs");
+        (mean, if self.with_intervals { tally.intervals() } else { Value::Null })
+    }
+
+    fn by_name<T: DeserializeOwned, Part: Serialize>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+        of_run: impl Fn(&'a Outcome, &str) -> Option<Part>,
+    ) -> (IndexMap<String, T>, Value) {
+        let merged = |name: &String| {
+            let (mean, intervals) = self.merge(self.runs.iter().filter_map(|run| of_run(run, name)));
+            ((name.clone(), mean), (name.clone(), intervals))
+        };
+        let (means, intervals) = names.into_iter().map(merged).unzip();
+        (means, Value::Object(intervals))
+    }
+
+    fn tasks(&self) -> (IndexMap<String, TaskOutcome>, Value) {
+        let (mut means, intervals) =
+            self.by_name(self.runs[0].tasks.keys(), |run, name| run.tasks.get(name).map(with_every_cause));
+        for (name, mean) in &mut means {
+            finish_task(mean, self.runs.iter().filter_map(|run| run.tasks.get(name)));
+        }
+        (means, intervals)
+    }
+
+    /// A run that did not make a call counts as a row without calls.
+    fn sli(&self) -> (Vec<SliRow>, Value) {
+        let mut calls = IndexMap::<_, Vec<_>>::new();
+        for (index, run) in self.runs.iter().enumerate() {
+            for row in &run.sli {
+                calls.entry(row.call()).or_insert_with(|| vec![without_calls(row); self.runs.len()])[index] =
+                    row.clone();
+            }
+        }
+        let (means, intervals) = calls.into_values().map(|rows| self.merge::<SliRow>(rows)).unzip();
+        (means, Value::Array(intervals))
+    }
+}
+
+/// A run that stopped early lacks those that a later change adds.
+fn levels_of_any(runs: &[Outcome]) -> BTreeSet<&String> {
+    runs.iter().flat_map(|run| run.levels.keys()).collect()
+}
+
+fn without_calls(row: &SliRow) -> SliRow {
+    SliRow {
         count: 0.into(),
         p99_s: None,
         windowed_p99_s: None,
@@ -69,20 +144,16 @@ fn calls_of_any(runs: &[Outcome]) -> IndexMap<String, SliRow> {
         server_p99_s: None,
         met: true,
         ..row.clone()
-    };
-    runs.iter().flat_map(|run| &run.sli).map(|row| (row.call(), unused(row))).collect()
+    }
 }
 
-/// A run's figures in the same places as every other's, with a zero where it left one out.
-fn aligned(run: &Outcome, calls: &IndexMap<String, SliRow>) -> Outcome {
-    let mut sli = calls.clone();
-    sli.extend(run.sli.iter().map(|row| (row.call(), row.clone())));
-    let mut run = Outcome { seed: 0, format: 0, misses: Vec::new(), sli: sli.into_values().collect(), ..run.clone() };
-    let breakdowns = run.tasks.values_mut().flat_map(|task| [&mut task.slowest_ms, &mut task.failed_ms]);
-    for causes in breakdowns.filter(|causes| !causes.is_empty()) {
+/// With a zero for each cause that it left out.
+fn with_every_cause(task: &TaskOutcome) -> TaskOutcome {
+    let mut task = task.clone();
+    for causes in [&mut task.slowest_ms, &mut task.failed_ms].into_iter().filter(|causes| !causes.is_empty()) {
         *causes = Cause::ALL.into_iter().map(|cause| (cause, causes.get(&cause).copied().unwrap_or(0.0))).collect();
     }
-    run
+    task
 }
 
 /// Sets what is not a plain mean.
@@ -124,7 +195,7 @@ fn notes_of_any<'a>(runs: impl Iterator<Item = &'a Vec<String>>) -> Vec<String> 
     let wording = |note: &str| -> String {
         note.split(' ').filter(|word| !word.trim_start_matches('(').starts_with(|c: char| c.is_ascii_digit())).collect()
     };
-    let (mut notes, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
+    let (mut notes, mut seen) = (Vec::new(), BTreeSet::new());
     for run in runs {
         notes.extend(run.iter().filter(|note| !seen.contains(&wording(note))).cloned());
         seen.extend(run.iter().map(|note| wording(note)));

@@ -36,7 +36,14 @@ fn a_scenario_that_would_not_fit_in_memory_is_refused() {
 }
 
 #[test]
-fn runs_whose_backlogs_explode_take_turns_and_say_why_they_stopped() {
+fn runs_whose_results_would_not_fit_in_memory_are_refused() {
+    let task = |index| format!("workload.a.task.t{index} = {{ arrival.once = 1, steps = [{{ wait = \"1s\" }}] }}\n");
+    let (status, said) = run_within_1_gb("--runs 1000", &String::from_iter((0..1000).map(task)));
+    assert!(status == Some(2) && said.contains("1000 runs of 1000 tasks would need"), "{said}");
+}
+
+#[test]
+fn a_run_whose_backlog_explodes_says_why_it_stopped() {
     let scenario = r#"[workload.a.task.t]
         arrival = { once = 9 }
         steps = [{ parallel = [{ parallel = [{ api = "list pods" }], times = 1000 }], times = 900 }]"#;
@@ -54,7 +61,13 @@ fn an_export_may_go_to_a_pipe_that_is_closed_early() {
 fn a_write_that_fails_leaves_none_of_its_files() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().display();
-    let (status, said) = shell(&format!("$0 run {SMALL} --plots {path} --report /dev/full"));
-    assert!(status == Some(2) && said.contains("cannot write /dev/full: No space"), "{said}");
-    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    for (script, cause) in [
+        (format!("$0 run {SMALL} --plots {path} --report /dev/full"), "cannot write /dev/full: No space"),
+        (format!("ulimit -f 1; $0 run {SMALL} --plots {path}"), "File too large"),
+        (format!("ulimit -f 1; $0 run {SMALL} --requests {path}/requests.csv"), "File too large"),
+    ] {
+        let (status, said) = shell(&script);
+        assert!(status == Some(2) && said.contains(cause), "{said}");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
 }

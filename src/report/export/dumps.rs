@@ -8,7 +8,7 @@ use super::{Calendar, Export, instance_name};
 use crate::apf::{Controller, Level, QueueState, Reason, Status, UNITS_PER_SEAT_SECOND};
 use crate::engine::Time;
 use crate::kube::RequestInfo;
-use crate::measure::{Ending, Exchange, Occupant, Phase, Snapshot};
+use crate::measure::{Ending, Exchange, Occupant, Outcome, Phase, Snapshot};
 use crate::scenario::Model;
 use crate::source::{Diagnostic, Draft, Existing, Result, Written, printable};
 
@@ -103,11 +103,18 @@ impl Export for Dumps {
         Ok(())
     }
 
-    fn finish(self: Box<Self>, _end: Time) -> Result<()> {
-        if self.written.is_empty() {
-            let problem = format!("no apiserver was running at {}, so there is no dump", self.at - Time::ZERO);
-            return Err(Diagnostic::error(problem).help("choose another time with --dump-at"));
+    fn check(&self, run: &Outcome) -> Result<()> {
+        if !self.written.is_empty() {
+            return Ok(());
         }
+        let why = run
+            .stop()
+            .map_or("no apiserver was running".into(), |stop| format!("the run ended sooner: {}", stop.message));
+        let problem = format!("there is no dump at {}, since {why}", self.at - Time::ZERO);
+        Err(Diagnostic::error(problem).help("choose another time with --dump-at"))
+    }
+
+    fn finish(self: Box<Self>, _end: Time) -> Result<()> {
         self.written.into_iter().try_for_each(Written::publish)
     }
 }

@@ -15,7 +15,7 @@ pub use self::metrics::Metrics;
 pub use self::requests::Requests;
 use crate::engine::Time;
 use crate::measure::sli::last_scrape;
-use crate::measure::{Exchange, Observer, Snapshot};
+use crate::measure::{Exchange, Observer, Outcome, Recording, Snapshot};
 use crate::scenario::Model;
 use crate::sim::Simulation;
 use crate::source::Result;
@@ -33,6 +33,11 @@ pub trait Export {
         Ok(())
     }
 
+    /// Fails if the run gave it nothing to write. No format is finished before all have passed.
+    fn check(&self, _run: &Outcome) -> Result<()> {
+        Ok(())
+    }
+
     /// `end` is the last scrape.
     fn finish(self: Box<Self>, end: Time) -> Result<()>;
 }
@@ -47,13 +52,19 @@ impl Calendar {
     }
 }
 
-/// Simulates the scenario with its own seed and writes the exports. Returns the time of the last scrape.
-pub fn write(model: &Model, exports: Vec<Box<dyn Export>>, progress: &mut dyn FnMut(f64)) -> Result<Time> {
+/// Simulates the scenario with its own seed and writes the exports. Returns the run and the time of its last scrape.
+pub fn write(
+    model: &Model,
+    recording: Recording,
+    exports: Vec<Box<dyn Export>>,
+    progress: &mut dyn FnMut(f64),
+) -> Result<(Outcome, Time)> {
     let mut exporter = Exporter { exports, progress, end: Time::ZERO, status: Ok(()) };
-    Simulation::new(model, model.seed).observe(&mut exporter).run();
+    let run = Simulation::new(model, model.seed).record(recording).observe(&mut exporter).run();
     exporter.status?;
+    exporter.exports.iter().try_for_each(|export| export.check(&run))?;
     exporter.exports.into_iter().try_for_each(|export| export.finish(exporter.end))?;
-    Ok(exporter.end)
+    Ok((run, exporter.end))
 }
 
 /// Shows the run to every export, until one fails.

@@ -59,6 +59,7 @@ pub fn report(summary: &Summary, extras: Extras) -> Report {
 fn verdict(Summary { mean, runs, runs_missed, .. }: &Summary) -> (Tone, String) {
     let duration = seconds(mean.duration_s);
     let basis = match runs {
+        1 if mean.is_stopped() => format!("seed {}", mean.seed),
         1 => format!("{duration} simulated, seed {}", mean.seed),
         _ => format!("means of {runs} runs of {duration}"),
     };
@@ -78,7 +79,7 @@ fn verdict(Summary { mean, runs, runs_missed, .. }: &Summary) -> (Tone, String) 
 
 fn what_missed(outcome: &Outcome) -> String {
     let missed = |objective| outcome.misses.iter().any(|miss| miss.objective == objective);
-    if missed(Objective::Stopped) {
+    if outcome.is_stopped() {
         return "the run stopped early".into();
     }
     let objectives = counted(outcome.misses.len() as f64, "objective");

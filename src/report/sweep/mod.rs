@@ -65,17 +65,23 @@ pub fn conclusion(points: &[Point]) -> Report {
     );
     let Some(first) = points.first() else { return report };
     let doubtful = points.iter().filter(|point| (1..point.runs).contains(&point.runs_missed)).count();
-    let method = match first.runs {
+    let method = points.iter().find(|point| point.stopped.is_none()).map(|whole| match whole.runs {
         1 => "One run a point cannot tell a difference from noise: use `--runs 5`.".into(),
         runs => format!(
             "Means of {runs} runs on the same seeds, ± 95% intervals. Latency is that of the operations that succeeded."
         ),
-    };
+    });
+    let stops: Vec<_> = points.iter().filter_map(|point| point.stopped.as_ref()).collect();
+    let stopped = stops.first().map(|why| {
+        let count = counted(stops.len() as f64, "point");
+        format!("At {count} a run stopped early, and later seeds were left out. At the first, {why}.")
+    });
     let hidden = first.tasks.len().saturating_sub(SHOWN_TASKS);
     let notes = [
         best(&met),
         (doubtful > 0).then(|| format!("At {} the verdict depends on the seed.", counted(doubtful as f64, "point"))),
-        Some(method),
+        stopped,
+        method,
         (hidden > 0)
             .then(|| format!("Not shown: {}. `--task` chooses, and `-o csv` has all.", counted(hidden as f64, "task"))),
     ];

@@ -117,7 +117,7 @@ pub fn check(model: &Model, spans: &[Span]) -> Result<Load> {
             spans[0].error(message).help("use fewer `queues` or apiserver `replicas`")
         } else {
             let message = |name: &str| format!("{needs}, most of all for `{name}`; {bound}");
-            blame(&memory, &message).help("use fewer replicas, clients or keys")
+            blame(&memory, &message).help("use fewer tasks, replicas, clients or keys")
         });
     }
     let has_no_arrival = |id: TaskId| matches!(model.tasks[id].role, Role::Steps(Job { arrival: None, .. }));
@@ -147,7 +147,11 @@ fn task_bytes(task: &Task, replicas: f64) -> f64 {
         }
     };
     let in_progress = (replicas * f64::from(at_once) * bytes::OPERATION).min(BACKLOG_BYTES);
-    replicas * (bytes::TASK + bytes::CALL * task.requests().len() as f64 + more) + in_progress
+    let calls = task.requests().len() as f64;
+    bytes::TASK_METERS
+        + bytes::CALL_METERS * calls
+        + replicas * (bytes::TASK + bytes::CALL * calls + more)
+        + in_progress
 }
 
 /// The queues of all instances, under the config that has the most.

@@ -13,9 +13,10 @@ use serde::Serialize;
 
 use self::ladder::model;
 use super::figure::shortfall;
-use super::{Diagnosis, Figure, Sample, Scale, Summary, Watcher, diagnose, run_all, seeds};
-use crate::measure::{Miss, Objective, Recording};
-use crate::scenario::{Document, Model};
+use super::{Diagnosis, Figure, Sample, Scale, Summary, Watcher, diagnose, foremost_tasks, run_all, seeds};
+use crate::engine::Nanos;
+use crate::measure::{Miss, Recording, TaskOutcome};
+use crate::scenario::{Document, Task};
 use crate::source::Result;
 
 /// The values that a scan looks at.
@@ -72,8 +73,11 @@ pub struct Probe {
     pub p99_ms: IndexMap<String, Sample>,
     #[serde(skip)]
     pub summary: Summary,
+    /// The tasks that a reader looks at first, each with the p99 that it is allowed.
     #[serde(skip)]
-    pub model: Model,
+    pub foremost: IndexMap<String, Option<Nanos>>,
+    #[serde(skip)]
+    diagnosis: Vec<Diagnosis>,
 }
 
 impl Probe {
@@ -87,6 +91,10 @@ impl Probe {
 
     fn shortfall(&self) -> f64 {
         shortfall(&self.summary.mean)
+    }
+
+    fn failures(&self) -> f64 {
+        self.summary.mean.tasks.values().map(TaskOutcome::failed).sum()
     }
 }
 
@@ -129,16 +137,21 @@ impl Search<'_> {
             rungs.into_iter().filter(|rung| !self.probes.contains_key(rung)).collect();
         let models = new.iter().map(|&rung| model(self.document, &self.ladder.key, &self.ladder.values[rung]));
         let models = models.collect::<Result<Vec<_>>>()?;
+        let results = self.probes.len() + models.len() * self.runs as usize;
+        models.iter().try_for_each(|model| model.check_room_for(results, 0))?;
         let seeds: Vec<_> = models.iter().map(|model| seeds(model.seed, self.runs)).collect();
         let jobs: Vec<_> = models.iter().zip(&seeds).map(|(model, seeds)| (model, &seeds[..])).collect();
         let all_runs = run_all(&jobs, Recording::default(), self.watcher);
         for ((rung, model), runs) in new.into_iter().zip(models).zip(all_runs) {
-            let summary = Summary::of(&runs);
+            let summary = Summary::without_intervals(&runs);
             let p99 = |task: &String| (task.clone(), Sample::of(&runs, |run| Figure::P99Ms.of(run, task)));
             let missed: indexmap::IndexSet<_> = summary.mean.misses.iter().map(|miss| miss.subject.clone()).collect();
             let (value, p99_ms) = (self.ladder.values[rung].clone(), summary.mean.tasks.keys().map(p99).collect());
             let missed = missed.into_iter().collect();
-            self.probes.insert(rung, Probe { value, runs_missed: summary.runs_missed, missed, p99_ms, summary, model });
+            let allowed = |task: &Task| (task.name.clone(), task.objective.and_then(|wanted| wanted.p99));
+            let foremost = foremost_tasks(&model).into_iter().map(allowed).collect();
+            let (runs_missed, diagnosis) = (summary.runs_missed, diagnose(&model, &summary.mean));
+            self.probes.insert(rung, Probe { value, runs_missed, missed, p99_ms, summary, foremost, diagnosis });
         }
         Ok(())
     }
@@ -149,10 +162,13 @@ impl Search<'_> {
         let is_met = self.probes[&stops[start]].is_met();
         let (up, down) = (stops[start + 1..].to_vec(), stops[..start].iter().rev().copied().collect::<Vec<_>>());
         let shortfall = |stops: &[usize]| stops.first().map_or(f64::INFINITY, |stop| self.probes[stop].shortfall());
+        let failures = |stops: &[usize]| stops.first().map_or(0.0, |stop| self.probes[stop].failures());
         // More of a load breaks things, and more of a resource costs little to simulate: so up comes first when met.
         let up_first = match goal {
             Some(goal) => is_met == (goal == Goal::Largest),
             None if is_met => shortfall(&down) == 0.0 || down.is_empty(),
+            // Deep in an overload the shortfall is mostly noise, and each step up would cost twice the last.
+            None if failures(&up) > 2.0 * failures(&down) => false,
             None => shortfall(&up) < shortfall(&down),
         };
         let directions = if up_first { [up, down] } else { [down, up] };
@@ -162,7 +178,7 @@ impl Search<'_> {
                 if self.probes[&stop].is_met() != is_met {
                     return self.probe(direction.get(at + 1).copied());
                 }
-                if self.probes[&stop].summary.mean.misses.iter().any(|miss| miss.objective == Objective::Stopped) {
+                if self.probes[&stop].summary.mean.is_stopped() {
                     break;
                 }
             }
@@ -201,7 +217,7 @@ impl Search<'_> {
             monotonic,
             met,
             breaks: broken.map(|probe| probe.summary.mean.misses.clone()).unwrap_or_default(),
-            diagnosis: broken.map(|probe| diagnose(&probe.model, &probe.summary.mean)).unwrap_or_default(),
+            diagnosis: broken.map(|probe| probe.diagnosis.clone()).unwrap_or_default(),
             runs: self.runs,
             scale: self.ladder.scale,
             probes,

@@ -38,6 +38,7 @@ impl Sweep {
             let found: Vec<_> = batch.par_iter().map(|&index| Ok(tasks_of(&sweep.model(index)?))).collect();
             found.into_iter().try_for_each(|tasks: Result<_>| tasks.map(|tasks| sweep.tasks.extend(tasks)))?;
         }
+        sweep.model(0)?.check_room_for(runs as usize * rayon::current_num_threads().min(points), 0)?;
         if !tasks.is_empty() {
             let chosen = |name: &String| {
                 let unknown = || {

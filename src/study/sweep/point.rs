@@ -28,6 +28,9 @@ pub struct Point {
     pub runs_missed: usize,
     /// The subjects of the objectives that any run missed, the gravest first.
     pub missed: Vec<String>,
+    /// Why a run stopped early, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<String>,
     pub apiserver_cores: Sample,
     pub tasks: IndexMap<String, TaskPoint>,
 }
@@ -54,6 +57,7 @@ impl Point {
             runs: runs.len(),
             runs_missed: runs.iter().filter(|run| run.verdict == Verdict::Missed).count(),
             missed: missed.into_iter().collect(),
+            stopped: runs.iter().find_map(Outcome::stop).map(|stop| stop.message.clone()),
             apiserver_cores: Sample::of(runs, |run| Some(run.apiserver.cpu.cpu_cores_used)),
             tasks: tasks.iter().map(of_task).collect(),
         }

@@ -20,7 +20,7 @@ use self::search::{Search, WORTH_SHOWING};
 use super::{Comparison, Diagnosis, Trial, Watcher, diagnose, run_all, seeds};
 use crate::measure::{Outcome, Recording};
 use crate::scenario::{Document, Model};
-use crate::source::Result;
+use crate::source::{Diagnostic, Result};
 
 const SEARCH_SEEDS: u32 = 4;
 const MAX_CONFIRMATIONS: u32 = 4;
@@ -69,7 +69,12 @@ pub struct Tuning {
 
 pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Result<Tuning> {
     let today = document.resolve()?;
-    let mut search = Search::new(document, today.clone(), &seeds(today.seed, SEARCH_SEEDS), options, watcher);
+    today.check_room_for(options.budget + 2 * options.runs as usize, 2)?;
+    let mut search = Search::new(document, &today, &seeds(today.seed, SEARCH_SEEDS), options, watcher);
+    if let Some(stop) = search.today.stop() {
+        let warning = Diagnostic::warning(format!("as the scenario is today, {}", stop.message));
+        watcher.warn(&warning.help("many of the changes tried may take as long; a shorter `duration` is much faster"));
+    }
     let mut next_seed = today.seed.wrapping_add(SEARCH_SEEDS.into());
     let mut on_fresh_seeds = |change: &Change, model: &Model| {
         let fresh = seeds(next_seed, options.runs);
@@ -78,9 +83,8 @@ pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Re
         run_all(&sides[..if change.edits().is_empty() { 1 } else { 2 }], options.recording, watcher)
     };
     for _ in 0..MAX_CONFIRMATIONS {
-        let Some((change, model)) = search.find().map(|found| (found.change.clone(), found.model.clone())) else {
-            break;
-        };
+        let Some(change) = search.find().map(|found| found.change.clone()) else { break };
+        let model = search.model(&change);
         let sides = on_fresh_seeds(&change, &model);
         let failed = sides[sides.len() - 1].iter().filter(|run| Score::of(&model, run, &search.today).shortfall > 0.0);
         let lessons: Vec<_> = failed.map(|run| run.seed).take(LESSONS).collect();
@@ -90,22 +94,24 @@ pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Re
         }
         search.seeds.extend(lessons);
     }
-    let closest = search.closest().map(|closest| (closest.change.clone(), closest.model.clone()));
-    let (change, model) = closest.unwrap_or((Change::default(), today.clone()));
+    let change = search.closest().map(|closest| closest.change.clone()).unwrap_or_default();
+    let model = search.model(&change);
     let mut sides = on_fresh_seeds(&change, &model);
-    let total = |runs: &[Outcome]| runs.iter().map(|run| Score::of(&model, run, &search.today).shortfall).sum::<f64>();
+    let mean = |runs: &[Outcome]| {
+        runs.iter().map(|run| Score::of(&model, run, &search.today).shortfall).sum::<f64>() / runs.len() as f64
+    };
     // The closest of many may only have been lucky.
-    if matches!(&sides[..], [before, after] if total(after) < WORTH_SHOWING * total(before)) {
+    if matches!(&sides[..], [before, after] if mean(after) < WORTH_SHOWING * mean(before)) {
         return Ok(Tuning::new(Finding::OnlyCloser, change, model, &search, sides));
     }
     sides.truncate(1);
-    Ok(Tuning::new(Finding::NothingHelps, Change::default(), today, &search, sides))
+    Ok(Tuning::new(Finding::NothingHelps, Change::default(), today.clone(), &search, sides))
 }
 
 impl Tuning {
     fn new(finding: Finding, change: Change, model: Model, search: &Search, sides: Vec<Vec<Outcome>>) -> Self {
         let trial = |((name, model), runs): ((&str, _), _)| Trial { name: name.into(), model, runs };
-        let models = [("today", &search.candidates[0].model), ("tuned", &model)];
+        let models = [("today", search.todays_model), ("tuned", &model)];
         let comparison = Comparison::of(&Vec::from_iter(models.into_iter().zip(sides).map(trial)));
         let last = comparison.variants.last().map_or(&comparison.baseline, |variant| &variant.side);
         let diagnosis = diagnose(&model, &last.result.mean);

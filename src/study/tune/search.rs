@@ -17,10 +17,12 @@ const PATIENCE: u32 = 3;
 /// A change that does not repair all is shown if it leaves at most this share of today's shortfall.
 pub const WORTH_SHOWING: f64 = 0.8;
 const FINALISTS: usize = 4;
+/// So many candidates run side by side.
+const BATCH: usize = 32;
 
+/// It keeps no model, since there are hundreds of them and a model may take many megabytes.
 pub struct Candidate {
     pub change: Change,
-    pub model: Model,
     /// On the first so many of the search's seeds.
     scores: Vec<Score>,
     /// The run with the largest shortfall, which suggests the next steps.
@@ -48,14 +50,16 @@ impl Candidate {
         (size / UNIT, self.scores.iter().any(|score| score.tight), size, (harm * 1e6) as i64)
     }
 
-    fn record(&mut self, runs: Vec<Outcome>, today: &Outcome) {
+    /// Brings the scores up to the first `seeds` seeds. A stopped run stands for those that were left out after it.
+    fn record(&mut self, model: &Model, runs: Vec<Outcome>, seeds: usize, today: &Outcome) {
         for run in runs {
-            let score = Score::of(&self.model, &run, today);
+            let score = Score::of(model, &run, today);
             if self.scores.iter().all(|known| known.shortfall < score.shortfall) {
                 self.worst = run;
             }
             self.scores.push(score);
         }
+        self.scores.resize(seeds, self.scores[self.scores.len() - 1]);
     }
 }
 
@@ -63,6 +67,7 @@ pub struct Search<'a> {
     document: &'a Document,
     options: &'a Options,
     watcher: &'a dyn Watcher,
+    pub todays_model: &'a Model,
     /// The mean of today's first runs.
     pub today: Outcome,
     /// The hardest first. More may be added.
@@ -74,19 +79,19 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(
         document: &'a Document,
-        model: Model,
+        model: &'a Model,
         seeds: &[u64],
         options: &'a Options,
         watcher: &'a dyn Watcher,
     ) -> Self {
-        let mut runs = run_all(&[(&model, seeds)], Recording::default(), watcher).remove(0);
-        let today = Summary::of(&runs).mean;
-        let shortfall = |run: &Outcome| Score::of(&model, run, &today).shortfall;
+        let mut runs = run_all(&[(model, seeds)], Recording::default(), watcher).remove(0);
+        let today = Summary::without_intervals(&runs).mean;
+        let shortfall = |run: &Outcome| Score::of(model, run, &today).shortfall;
         runs.sort_by(|a, b| shortfall(b).total_cmp(&shortfall(a)));
-        let seeds = runs.iter().map(|run| run.seed).collect();
-        let mut unchanged = candidate(Change::default(), model);
-        unchanged.record(runs, &today);
-        Self { document, options, watcher, today, seeds, candidates: vec![unchanged] }
+        let seeds: Vec<_> = runs.iter().map(|run| run.seed).chain(seeds[runs.len()..].iter().copied()).collect();
+        let mut unchanged = candidate(Change::default());
+        unchanged.record(model, runs, seeds.len(), &today);
+        Self { document, options, watcher, todays_model: model, today, seeds, candidates: vec![unchanged] }
     }
 
     /// The smallest change that it can find to pass on every seed.
@@ -100,6 +105,10 @@ impl<'a> Search<'a> {
                 return None;
             }
             self.expand(parent);
+            // Stopped runs are slow, and do not show which step came closer.
+            if self.candidates.iter().all(|candidate| candidate.worst.is_stopped()) {
+                return None;
+            }
             fruitless = if best(self) < before { 0 } else { fruitless + 1 };
         }
         let mut winner = self.winner()?;
@@ -128,6 +137,11 @@ impl<'a> Search<'a> {
         best.first().map(|&id| &self.candidates[id])
     }
 
+    /// Today's scenario with a candidate's change.
+    pub fn model(&self, change: &Change) -> Model {
+        change.applied_to(self.document).expect("only a valid change becomes a candidate")
+    }
+
     fn most_promising(&self, wanted: impl Fn(&Candidate) -> bool) -> Vec<usize> {
         let mut ids: Vec<_> = (0..self.candidates.len()).filter(|&id| wanted(&self.candidates[id])).collect();
         ids.sort_by(|&a, &b| self.candidates[a].promise().total_cmp(&self.candidates[b].promise()));
@@ -136,8 +150,8 @@ impl<'a> Search<'a> {
 
     /// Tries the steps from one candidate, in order of size, until some pass.
     fn expand(&mut self, parent: usize) {
-        let Candidate { change, model, worst, .. } = &self.candidates[parent];
-        let situation = Situation { today: &self.candidates[0].model, model, run: worst };
+        let Candidate { change, worst, .. } = &self.candidates[parent];
+        let situation = Situation { today: self.todays_model, model: &self.model(change), run: worst };
         let mut children: Vec<_> = situation.moves(self.options).into_iter().map(|step| change.with(step)).collect();
         children.sort_by_cached_key(Change::size);
         for alike in children.chunk_by(|a, b| a.size() / UNIT == b.size() / UNIT) {
@@ -152,13 +166,18 @@ impl<'a> Search<'a> {
 
     /// Runs those that are new and valid on the first seed.
     fn screen(&mut self, changes: Vec<Change>) {
-        let first = self.candidates.len();
-        for change in changes {
-            if self.candidates.iter().all(|known| known.change != change) {
-                self.candidates.extend(change.applied_to(self.document).map(|model| candidate(change, model)));
+        for batch in changes.chunks(BATCH) {
+            let mut new = Vec::new();
+            for change in batch {
+                if self.candidates.iter().all(|known| known.change != *change)
+                    && let Some(model) = change.applied_to(self.document)
+                {
+                    new.push((self.candidates.len(), model));
+                    self.candidates.push(candidate(change.clone()));
+                }
             }
+            self.run(&new, 1);
         }
-        self.run(&Vec::from_iter(first..self.candidates.len()), 1);
     }
 
     /// The best of those that pass on every seed. Larger ones are not run on the rest while a smaller one holds.
@@ -176,17 +195,24 @@ impl<'a> Search<'a> {
     }
 
     fn complete(&mut self, ids: &[usize]) {
-        self.run(ids, self.seeds.len());
+        for batch in ids.chunks(BATCH) {
+            let models = batch.iter().map(|&id| (id, self.model(&self.candidates[id].change)));
+            self.run(&Vec::from_iter(models), self.seeds.len());
+        }
     }
 
-    /// Runs candidates on those of the first `seeds` seeds that they have not met.
-    fn run(&mut self, ids: &[usize], seeds: usize) {
-        let job = |&id: &usize| (&self.candidates[id].model, &self.seeds[self.candidates[id].scores.len()..seeds]);
-        let runs = run_all(&ids.iter().map(job).collect::<Vec<_>>(), Recording::default(), self.watcher);
-        ids.iter().zip(runs).for_each(|(&id, runs)| self.candidates[id].record(runs, &self.today));
+    /// Runs candidates on those of the first `seeds` seeds that they have not met, unless a run of theirs was stopped.
+    fn run(&mut self, models: &[(usize, Model)], seeds: usize) {
+        let due = |Candidate { scores, worst, .. }: &Candidate| {
+            if worst.is_stopped() { &[][..] } else { &self.seeds[scores.len()..seeds] }
+        };
+        let jobs: Vec<_> = models.iter().map(|(id, model)| (model, due(&self.candidates[*id]))).collect();
+        for ((id, model), runs) in models.iter().zip(run_all(&jobs, Recording::default(), self.watcher)) {
+            self.candidates[*id].record(model, runs, seeds, &self.today);
+        }
     }
 }
 
-fn candidate(change: Change, model: Model) -> Candidate {
-    Candidate { change, model, scores: Vec::new(), worst: Outcome::default(), expanded: false }
+fn candidate(change: Change) -> Candidate {
+    Candidate { change, scores: Vec::new(), worst: Outcome::default(), expanded: false }
 }

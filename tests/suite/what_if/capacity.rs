@@ -32,6 +32,13 @@ fn the_largest_value_is_the_one_that_arithmetic_gives() {
 }
 
 #[test]
+fn an_overload_is_not_doubled_again_and_again_in_search_of_a_value_that_holds() {
+    let answer = Desk::with("").json("capacity list-flood --vary workload.flood.replicas --runs 1");
+    let highest = answer["probes"].as_array().unwrap().last().unwrap();
+    assert_eq!([&answer["find"], &highest["value"]], ["largest", "80"]);
+}
+
+#[test]
 fn more_of_a_resource_gives_the_smallest_value() {
     // 100 operations take 4 rounds of 33 workers, and 3 of 34.
     let flags = format!("--set {TASK}.arrival.batch=100 --set {TASK}.objective.p999=35ms");

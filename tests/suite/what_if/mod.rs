@@ -3,6 +3,7 @@
 mod capacity;
 mod compare;
 mod diagnosis;
+mod stopped;
 mod sweep;
 mod tune;
 

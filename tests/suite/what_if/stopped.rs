@@ -1,0 +1,67 @@
+//! Studies of scenarios whose backlog stops a run.
+
+use serde_json::{Value, json};
+
+use super::{Desk, succeeded};
+
+/// If both take their chance, its two operations start more branches than a run can hold.
+const BURST: &str = r#"
+duration = "2s"
+warmup = "0s"
+[workload.app.task.work]
+arrival = { once = 2 }
+steps = [{ parallel = [{ wait = "1s" }], times = 600000, chance = 1 }]
+"#;
+const STEP: &str = "workload.app.task.work.steps.0";
+const WHY: &str = "over a million operations were in progress";
+
+#[test]
+fn runs_end_with_the_first_that_stops_on_any_number_of_threads() {
+    let desk = Desk::with(&BURST.replace("chance = 1", "chance = 0.6"));
+    let stops = |seed: &u64| desk.json(&format!("run s.toml --seed {seed}"))["verdict"] == "missed";
+    let calm = (1..).find(|seed| !stops(seed)).unwrap();
+    let stormy = (calm..).find(stops).unwrap();
+    let arguments = format!("run s.toml --seed {calm} --runs 200 -o json");
+    let on = |threads| succeeded(desk.command(&arguments).env("RAYON_NUM_THREADS", threads).output().unwrap());
+    let alone = on("1");
+    assert_eq!(alone, on("3"));
+    let result: Value = serde_json::from_str(&alone).unwrap();
+    assert_eq!([&result["runs"], &result["runs_missed"]], [stormy - calm + 1, 1]);
+    assert!(result["warnings"].to_string().contains("were left out"), "{alone}");
+}
+
+#[test]
+fn the_work_is_not_blamed_for_what_the_stop_cut_short() {
+    let result = Desk::with(BURST).json("run s.toml");
+    assert_eq!(result["diagnosis"][0]["bottleneck"], json!({ "kind": "stopped" }));
+}
+
+#[test]
+fn a_comparison_says_which_side_stopped_and_why() {
+    let desk = Desk::with(BURST);
+    for (flags, verdict, count, status) in [
+        (format!("--set {STEP}.times=9"), "BETTER", "in 0 of 1 run before, in 10 of 10 after", 0),
+        (format!("--base-set {STEP}.times=9 --set {STEP}.times=600000"), "WORSE", "10 runs before, in 0 of 1 after", 1),
+        ("--set apiserver.replicas=2".into(), "CANNOT TELL", "in 0 of 1 run before, in 0 after", 1),
+    ] {
+        let ended = desk.command(&format!("compare s.toml {flags} --check --only-regressions")).output().unwrap();
+        let said = String::from_utf8(ended.stdout).unwrap().replace("\n  ", " ");
+        assert!(said.starts_with(verdict) && said.contains(count) && said.contains(WHY), "{said}");
+        assert_eq!(ended.status.code(), Some(status), "{said}");
+    }
+}
+
+#[test]
+fn sweep_capacity_tune_and_dumps_say_why() {
+    let desk = Desk::with(BURST);
+    for (arguments, result) in [
+        (format!("sweep s.toml --vary {STEP}.times=600000,9"), "Means of 5 runs"),
+        (format!("capacity s.toml --vary {STEP}.times=9,600000"), "600000 MISSED - the run"),
+        ("tune s.toml".into(), "NOTHING HELPS"),
+    ] {
+        let said = Vec::from_iter(desk.text(&arguments).split_whitespace()).join(" ");
+        assert!(said.contains(WHY) && said.contains(result), "{said}");
+    }
+    desk.refuses("run s.toml --metrics run.om --dumps dumps", WHY);
+    assert!(!desk.0.path().join("run.om").exists());
+}
