@@ -2,6 +2,11 @@
 //!
 //! Most of an import's time goes here. Pulling the fields from the parser takes a third less than deriving a reader.
 
+use std::hash::BuildHasher;
+use std::time::UNIX_EPOCH;
+
+use foldhash::quality::FixedState;
+
 use super::json::{Json, Text, fields};
 use crate::engine::{Nanos, Time};
 use crate::kube::parse_duration;
@@ -21,8 +26,9 @@ pub struct Event<'a> {
     pub target: Target<'a>,
     /// 0 before the answer.
     pub code: u16,
-    received: jiff::Timestamp,
-    reached_stage: jiff::Timestamp,
+    /// Since 1970.
+    pub received: Time,
+    pub reached_stage: Time,
     met_authorizer: bool,
     /// Only on requests of over 500 ms, and only in some versions.
     pub queue_wait: Option<Nanos>,
@@ -58,6 +64,8 @@ pub enum Fault {
     Json(#[from] jiter::JiterError),
     #[error(transparent)]
     Timestamp(#[from] jiff::Error),
+    #[error("no real server logged it at that date")]
+    Date,
     #[error("missing field `{0}`")]
     Missing(&'static str),
     #[error("its `stage` is unknown")]
@@ -93,10 +101,10 @@ impl<'a> Event<'a> {
                 b"namespace" => event.target.namespace = json.text()?,
             }),
             b"responseStatus" => fields!(json, {
-                b"code" => event.code = json.parser.next_float()? as u16,
+                b"code" => event.code = f64::from(json.parser.next_int()?) as u16,
             }),
-            b"requestReceivedTimestamp" => received = Some(json.parser.next_str()?.parse()?),
-            b"stageTimestamp" => reached_stage = Some(json.parser.next_str()?.parse()?),
+            b"requestReceivedTimestamp" => received = Some(timestamp(json)?),
+            b"stageTimestamp" => reached_stage = Some(timestamp(json)?),
             b"annotations" => fields!(json, {
                 b"authorization.k8s.io/decision" => event.met_authorizer = !json.text()?.is_empty(),
                 b"apiserver.latency.k8s.io/apf-queue-wait" => event.queue_wait = parse_duration(&json.text()?).ok(),
@@ -111,18 +119,9 @@ impl<'a> Event<'a> {
         Ok(event)
     }
 
-    /// When the request arrived and when it reached this stage, since 1970. `None` if no real server logged it.
-    pub fn times(&self) -> Option<(Time, Time)> {
-        let time = |stamp: jiff::Timestamp| {
-            i64::try_from(stamp.as_nanosecond()).ok().map(Time).filter(|time| (Time(1)..Time::NEVER).contains(time))
-        };
-        Some((time(self.received)?, time(self.reached_stage)?))
-    }
-
     /// 0 if the event has no ID.
     pub fn id_hash(&self) -> u16 {
-        let hash = self.id.bytes().fold(0, |hash: u16, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-        hash.max((!self.id.is_empty()).into())
+        if self.id.is_empty() { 0 } else { (FixedState::default().hash_one(&self.id) as u16).max(1) }
     }
 
     /// The user that APF sees.
@@ -158,6 +157,16 @@ impl<'a> Identity<'a> {
     }
 }
 
+fn timestamp(json: &mut Json) -> Result<Time, Fault> {
+    let text = json.parser.next_str()?;
+    // The first reads only UTC, as the apiserver writes it, but is several times as fast.
+    let nanos = match humantime::parse_rfc3339(text) {
+        Ok(time) => time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128,
+        Err(_) => text.parse::<jiff::Timestamp>()?.as_nanosecond(),
+    };
+    if (1..Time::NEVER.0.into()).contains(&nanos) { Ok(Time(nanos as i64)) } else { Err(Fault::Date) }
+}
+
 fn required<T>(field: Option<T>, name: &'static str) -> Result<T, Fault> {
     field.ok_or_else(|| Fault::Missing(name))
 }
@@ -178,9 +187,16 @@ mod tests {
         assert_eq!([&event.verb, &event.uri, &event.address, &event.user_agent], ["list", "/api?a&b", "10.0.0.1", ""]);
         assert_eq!(event.identity().name, "bob");
         assert_eq!(event.identity().groups, ["a\"b", "é"]);
-        assert_eq!(event.times(), Some((Time(1_000), Time(2_000_000_000))));
+        assert_eq!([event.received, event.reached_stage], [Time(1_000), Time(2_000_000_000)]);
         assert_eq!((event.stage, event.queue_wait), (Stage::ResponseComplete, Some(Nanos::millis(1_500))));
         assert!(event.is_rejected_by_apf());
+    }
+
+    #[test]
+    fn an_impossible_date_is_refused() {
+        for date in ["0001-01-01", "9999-01-01", "2025-02-29"] {
+            assert!(Event::parse(&EVENT.replace("1970-01-01T00", &format!("{date}T00"))).is_err(), "{date}");
+        }
     }
 
     #[test]

@@ -14,13 +14,11 @@ pub struct Json<'a> {
 
 /// Reads the named fields of the next value, and skips the others.
 macro_rules! fields {
-    ($json:ident, { $($name:pat => $read:expr,)+ }) => {{
+    ($json:ident, { $($name:literal => $read:expr,)+ }) => {{
         let mut key = if $json.skip_null()? { None } else { $json.parser.next_object_bytes()? };
         while let Some(name) = key {
-            match name {
-                $($name => $read,)+
-                _ => $json.parser.next_skip()?,
-            }
+            // A `match` would compare byte by byte.
+            $(if name == $name { $read } else)+ { $json.parser.next_skip()? }
             key = $json.parser.next_key_bytes()?;
         }
     }};
@@ -45,8 +43,8 @@ impl<'a> Json<'a> {
         let start = self.parser.current_index() + 1;
         let text = self.parser.next_str()?;
         // The parser lends a string only until its next step, even one that it found in place.
-        let in_place = self.source.get(start..start + text.len()).filter(|&part| std::ptr::eq(part, text));
-        Ok(in_place.map_or_else(|| Cow::Owned(text.into()), Cow::Borrowed))
+        let in_place = text.as_ptr() == self.source.as_ptr().wrapping_add(start);
+        Ok(if in_place { Cow::Borrowed(&self.source[start..start + text.len()]) } else { Cow::Owned(text.into()) })
     }
 
     pub fn each_text(&mut self, mut take: impl FnMut(Text<'a>)) -> JiterResult<()> {

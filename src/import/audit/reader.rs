@@ -172,9 +172,8 @@ impl Reader {
         self.origin = intern(&mut self.origins, origin);
     }
 
-    /// False if the event makes no sense.
-    fn take(&mut self, server: Option<&str>, event: &Event) -> bool {
-        let Some((at, end)) = event.times() else { return false };
+    fn take(&mut self, server: Option<&str>, event: &Event) {
+        let (at, end) = (event.received, event.reached_stage);
         if let Some(server) = server {
             self.switch_to(server);
         }
@@ -183,17 +182,17 @@ impl Reader {
             self.version = release.and_then(|rest| rest.split(' ').next()).map(Into::into);
         }
         let fate = match (event.stage, &*event.verb) {
-            (Stage::RequestReceived, _) => return true,
+            (Stage::RequestReceived, _) => return,
             // Authentication comes before APF.
-            _ if event.code == 401 => return true,
+            _ if event.code == 401 => return,
             _ if event.is_rejected_by_apf() => Fate::Rejected { retry_after: 0 },
             (Stage::ResponseStarted, "watch") => Fate::WatchOpened,
-            (Stage::ResponseStarted, _) => return true,
+            (Stage::ResponseStarted, _) => return,
             (_, "watch") => Fate::WatchClosed,
             _ => Fate::Served { queued: false },
         };
         if !self.window.admits(at, if fate == Fate::WatchClosed { end } else { at }) {
-            return true;
+            return;
         }
         let (shape_print, sender_print) = self.fingerprints(event);
         // Looked up together, their cache misses overlap.
@@ -214,7 +213,6 @@ impl Reader {
             Known::Bypass => {}
             Known::Strange => self.strange += 1,
         }
-        true
     }
 
     /// Of the event's shape and of its sender.

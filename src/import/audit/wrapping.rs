@@ -19,10 +19,10 @@ pub struct Found {
 ///
 /// Providers put a prefix before the event, or put it as a JSON string into records of their own, which may be
 /// printed over many lines. So this looks for the events themselves, and knows no provider's layout.
-pub fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event) -> bool) -> Found {
-    if let Ok(event) = Event::parse(line) {
-        let taken = take(None, &event);
-        return Found { events: taken.into(), broken: !taken };
+pub fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found {
+    if let Ok(event) = &Event::parse(line) {
+        take(None, event);
+        return Found { events: 1, broken: false };
     }
     let mut found = Found::default();
     let (mut done, mut failures) = (0, 0);
@@ -30,23 +30,24 @@ pub fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event) -> boo
         if brace < done {
             continue;
         }
-        let label =
-            |end: usize| apiserver_name(&line[done..brace]).or_else(|| apiserver_name(after_event(&line[end..])));
-        let read = if line[brace..].starts_with("{\"kind\":\"Event\",") {
+        let mut take_up_to = |end: usize, event: Event| {
+            take(apiserver_name(&line[done..brace]).or_else(|| apiserver_name(after_event(&line[end..]))), &event);
+            end
+        };
+        let end = if line[brace..].starts_with("{\"kind\":\"Event\",") {
             let mut json = Json::new(&line[brace..]);
-            let (event, end) = (Event::read(&mut json), brace + json.parser.current_index());
-            event.ok().map(|event| (take(label(end), &event), end))
+            Event::read(&mut json).ok().map(|event| take_up_to(brace + json.parser.current_index(), event))
         } else if line[..brace].ends_with('"') && line[brace..].starts_with("{\\\"") {
             let mut json = Json::new(&line[brace - 1..]);
-            let (string, end) = (json.text(), brace - 1 + json.parser.current_index());
-            string.ok().and_then(|text| Some((take(label(end), &Event::parse(&text).ok()?), end)))
+            let text = json.text().unwrap_or_default();
+            Event::parse(&text).ok().map(|event| take_up_to(brace - 1 + json.parser.current_index(), event))
         } else {
             continue;
         };
-        let (taken, end) = read.unwrap_or((false, brace));
-        found = Found { events: found.events + u32::from(taken), broken: found.broken || !taken };
-        done = end;
-        failures += usize::from(read.is_none());
+        match end {
+            Some(end) => (done, found.events) = (end, found.events + 1),
+            None => (done, found.broken, failures) = (brace, true, failures + 1),
+        }
         if failures == MAX_FAILURES {
             break;
         }
@@ -82,7 +83,6 @@ mod tests {
         let mut events = Vec::new();
         let found = find_events(line, |server, event| {
             events.push(format!("{} {}", server.unwrap_or("-"), event.uri));
-            true
         });
         (events, found.broken)
     }

@@ -37,6 +37,8 @@ pub fn replay(log: &mut Log, streams: &[Stream], server: &Server) -> Vec<f64> {
     // Where one file holds the events of several apiservers, they count as one with all their seats.
     let pooled = u64::from((server.apiservers.value / log.apiservers).max(1));
     let mut levels = vec![Level { since: log.start, ..Level::default() }; count * log.apiservers as usize];
+    // A table of their own stays in the cache.
+    let demands: Vec<(u32, u32)> = streams.iter().map(|stream| (stream.level as u32, stream.width)).collect();
     let mut ends = BinaryHeap::<Reverse<(Time, u32)>>::new();
     let (mut arrived, mut adjustment) = (0, log.start);
     while arrived < log.records.len() || !ends.is_empty() {
@@ -48,24 +50,24 @@ pub fn replay(log: &mut Log, streams: &[Stream], server: &Server) -> Vec<f64> {
             adjustment += ADJUSTMENT_PERIOD;
         }
         let record = &mut log.records[index];
-        let stream = &streams[record.stream as usize];
-        let level = &mut levels[log.clients[record.client as usize].apiserver as usize * count + stream.level];
+        let (level, width) = demands[record.stream as usize];
+        let level = &mut levels[log.clients[record.client as usize].apiserver as usize * count + level as usize];
         level.advance(now);
         if end.is_some() {
             ends.pop();
-            level.demand.remove(stream.width);
+            level.demand.remove(width);
             if let Fate::Rejected { retry_after } = &mut record.fate {
                 *retry_after = level.retry_after.reject(now).as_secs() as u8;
             }
             continue;
         }
         let taken = level.demand.seats();
-        let is_full = taken > 0 && level.limit.is_some_and(|limit| taken + u64::from(stream.width) > limit);
+        let is_full = taken > 0 && level.limit.is_some_and(|limit| taken + u64::from(width) > limit);
         let wait_is_logged = record.waited() > Nanos::ZERO;
         if let Fate::Served { queued } = &mut record.fate {
             *queued = is_full && !wait_is_logged;
         }
-        level.demand.add(stream.width);
+        level.demand.add(width);
         ends.push(Reverse((record.end(), arrived as u32)));
         arrived += 1;
     }
