@@ -145,6 +145,12 @@ impl Controller {
         self.dispatched.pop_front()
     }
 
+    /// Whether [`Self::poll_dispatch`] has anything to return.
+    #[inline(always)]
+    pub fn has_dispatched(&self) -> bool {
+        !self.dispatched.is_empty()
+    }
+
     /// The handler has returned. If the seats linger, says for how long; [`Self::release`] must then follow.
     #[inline(always)]
     pub fn finish(&mut self, now: Time, seats: Seats) -> Option<(Nanos, Seats)> {

@@ -3,7 +3,7 @@
 //! A watch is filed under its resource, namespace and name; other selectors are ignored. [`WatchIndex`] turns these
 //! into numbers once, and any number of servers' [`WatchCounts`] then use those.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::kube::RequestInfo;
 

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::engine::Time;
+use crate::engine::{Time, prefetch};
 
 const NOBODY: (Time, u32) = (Time::NEVER, 0);
 
@@ -39,6 +39,11 @@ impl Earliest {
             node /= 2;
         }
         self.winner = winner;
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self.nodes.get(self.nodes.len() / 2));
     }
 
     /// Makes room for the indexes below `count`.

@@ -2,6 +2,8 @@
 
 use std::ops::{Index, IndexMut};
 
+use super::prefetch;
+
 /// A freed record stays readable until its slot is reused, so a late event can see that it is stale.
 #[derive(Clone, Debug)]
 pub struct Slab<T> {
@@ -17,22 +19,37 @@ impl<T> Default for Slab<T> {
 
 impl<T> Slab<T> {
     #[inline(always)]
-    pub fn insert(&mut self, record: T) -> u32 {
-        match self.free.pop() {
-            Some(index) => {
-                self.records[index as usize] = record;
-                index
-            }
-            None => {
-                self.records.push(record);
-                self.records.len() as u32 - 1
-            }
-        }
+    pub fn insert(&mut self, record: T) -> (u32, &mut T) {
+        let Some(index) = self.free.pop() else {
+            std::hint::cold_path();
+            return (self.records.len() as u32, self.records.push_mut(record));
+        };
+        let place = &mut self.records[index as usize];
+        *place = record;
+        (index, place)
+    }
+
+    /// None for an index that was never handed out.
+    #[inline(always)]
+    pub fn get_mut(&mut self, index: u32) -> Option<&mut T> {
+        self.records.get_mut(index as usize)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: u32) -> Option<&T> {
+        self.records.get(index as usize)
     }
 
     #[inline]
     pub fn free(&mut self, index: u32) {
         self.free.push(index);
+    }
+
+    /// Starts to fetch what a nearly empty slab needs for its next record.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self.free.last());
+        prefetch(self.records.first());
     }
 
     /// Every index that was ever handed out, freed ones too.

@@ -47,6 +47,8 @@ impl AddAssign<&Self> for Spent {
 /// Sums of [`Spent`] in classes of latency, two to a doubling, so that the tail can be told from the whole.
 #[derive(Clone, Debug, Default)]
 pub struct SpentByLatency {
+    /// From the class of this number on.
+    first: usize,
     classes: Vec<(Spent, u64)>,
 }
 
@@ -54,11 +56,23 @@ impl SpentByLatency {
     #[inline(always)]
     pub fn record(&mut self, latency: Nanos, spent: &Spent) {
         let class = log_index(latency.0 as f64, 1);
-        if class >= self.classes.len() {
-            self.classes.resize(class + 1, Default::default());
+        let (sum, members) = match self.classes.get_mut(class.wrapping_sub(self.first)) {
+            Some(class) => class,
+            None => self.add_class(class),
+        };
+        *sum += spent;
+        *members += 1;
+    }
+
+    #[cold]
+    fn add_class(&mut self, class: usize) -> &mut (Spent, u64) {
+        if self.classes.is_empty() {
+            self.first = class;
         }
-        self.classes[class].0 += spent;
-        self.classes[class].1 += 1;
+        self.classes.splice(..0, (class..self.first).map(|_| Default::default()));
+        self.first = self.first.min(class);
+        self.classes.resize(self.classes.len().max(class - self.first + 1), Default::default());
+        &mut self.classes[class - self.first]
     }
 
     /// The sum over the `count` slowest operations. Those within one class count as alike.

@@ -8,6 +8,7 @@ mod changes;
 mod client;
 mod meters;
 mod plan;
+mod prefetch;
 mod server;
 mod timeouts;
 mod workload;

@@ -5,7 +5,7 @@ use super::meters::Meters;
 use super::plan::Plan;
 use super::server::{Instance, Request, RequestId, Routes};
 use super::timeouts::{Line, LineId};
-use super::workload::{Desk, DeskId, Fiber, FiberId, Fleet, LoopClient, Post, Replica, ReplicaId};
+use super::workload::{Desk, DeskId, Fiber, FiberId, Fleet, LoopClient, Post, Ready, Replica, ReplicaId};
 use crate::engine::{Agenda, Key, Slab, Time};
 use crate::measure::{Observer, Recording};
 
@@ -19,7 +19,8 @@ const EVENTS_BETWEEN_CHECKS: u64 = 1 << 16;
 pub const NONE: u32 = u32::MAX;
 
 /// An event is never taken back. Its subject notes when it is due, and ignores an event at any other time.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(u16)]
 pub enum Event {
     Arrival(DeskId),
     TraceRow(u32),
@@ -27,7 +28,7 @@ pub enum Event {
     /// The first waiting operation may have become ready to start.
     Ripe(DeskId),
     /// With the fiber's tag.
-    Wake(FiberId, u16),
+    Wake(u16, FiberId),
     Process(ReplicaId),
     Boot(ReplicaId),
     Restart(ReplicaId),
@@ -43,6 +44,7 @@ pub enum Event {
     Reading(u32),
     Sample(u32),
     Snapshot,
+    #[default]
     DrainEnds,
 }
 
@@ -59,8 +61,7 @@ pub struct World<'a> {
     pub desks: Vec<Desk<'a>>,
     pub loop_clients: Vec<LoopClient>,
     pub fibers: Slab<Fiber<'a>>,
-    /// Fibers that need no CPU to go on. They run in order, before the next event.
-    pub ready: Vec<FiberId>,
+    pub ready: Ready,
 
     pub reflectors: Vec<Reflector>,
     pub lease_holders: Vec<LeaseHolder>,
@@ -95,7 +96,7 @@ impl<'a> World<'a> {
             desks: Vec::new(),
             loop_clients: Vec::new(),
             fibers: Slab::default(),
-            ready: Vec::new(),
+            ready: Ready::EMPTY,
             reflectors: Vec::new(),
             lease_holders: Vec::new(),
             leases: vec![Lease::default(); model.workloads.len()],
@@ -149,23 +150,17 @@ impl<'a> World<'a> {
     }
 
     fn run_some(&mut self) {
-        let mut turns = 0;
-        while turns < EVENTS_BETWEEN_CHECKS as usize {
-            let mut next = 0;
-            while let Some(&fiber) = self.ready.get(next) {
-                if next == EVENTS_BETWEEN_CHECKS as usize {
-                    return drop(self.ready.drain(..next));
+        for _ in 0..EVENTS_BETWEEN_CHECKS {
+            if self.ready.is_empty() {
+                if !self.running {
+                    return;
                 }
-                next += 1;
+                let event = self.agenda.pop();
+                self.handle(event);
+            }
+            if let Some(fiber) = self.ready.pop() {
                 self.run_without_process(fiber);
             }
-            self.ready.clear();
-            if !self.running {
-                return;
-            }
-            turns += next + 1;
-            let event = self.agenda.pop().expect("the end of the drain is always scheduled");
-            self.handle(event);
         }
     }
 
@@ -189,7 +184,7 @@ impl<'a> World<'a> {
             Event::TraceRow(task) => self.on_trace_row(task),
             Event::ThinkEnds(client) => self.on_think_end(client),
             Event::Ripe(desk) => self.start_waiting(desk),
-            Event::Wake(fiber, tag) => self.on_wake(fiber, tag),
+            Event::Wake(tag, fiber) => self.on_wake(fiber, tag),
             Event::Boot(replica) => self.on_boot(replica),
             Event::Restart(replica) => self.restart(replica),
             Event::Remove(replica) => self.on_remove(replica),

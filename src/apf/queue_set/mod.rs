@@ -100,6 +100,7 @@ pub struct QueueState {
 pub struct QueueSet {
     level: LevelId,
     kind: LevelKind,
+    wanted_queues: u32,
     limit: u32,
     seats_in_use: u32,
     running: u32,
@@ -125,6 +126,7 @@ impl QueueSet {
         Self {
             level,
             kind: LevelKind::Reject,
+            wanted_queues: 0,
             limit: 0,
             seats_in_use: 0,
             running: 0,
@@ -145,8 +147,9 @@ impl QueueSet {
     /// A lower limit interrupts nobody, and surplus queues go one at a time, as they fall empty.
     pub fn reconfigure(&mut self, now: Time, kind: LevelKind, limit: u32, dispatched: &mut Dispatched) {
         self.advance(now);
-        (self.kind, self.limit) = (kind, limit);
+        (self.kind, self.limit, self.wanted_queues) = (kind, limit, 0);
         if let LevelKind::Queue(Queuing { queues, hand_size, .. }) = kind {
+            self.wanted_queues = queues;
             self.queues.grow_to(queues);
             self.turn = (self.arrivals % u64::from(hand_size)) as u32;
         }
@@ -369,12 +372,18 @@ impl QueueSet {
             return;
         }
         self.queue_seats -= seats.width;
-        let surplus = !matches!(self.kind, LevelKind::Queue(wanted) if wanted.queues >= self.queues.count());
-        let queue = self.queues.record(seats.slot);
-        queue.seats_in_use -= seats.width;
-        if surplus && !queue.is_active() && queue.seats_in_use == 0 {
+        self.queues.record(seats.slot).seats_in_use -= seats.width;
+        if self.queues.count() > self.wanted_queues {
+            self.delete_if_empty(seats.slot);
+        }
+    }
+
+    #[cold]
+    fn delete_if_empty(&mut self, slot: u32) {
+        let queue = self.queues.record(slot);
+        if !queue.is_active() && queue.seats_in_use == 0 {
             self.robin -= u32::from(self.robin > queue.index);
-            self.queues.delete(seats.slot);
+            self.queues.delete(slot);
         }
     }
 }
@@ -422,6 +431,12 @@ impl QueueSet {
     /// How often the next request did not fit the free seats: `request_dispatch_no_accommodation_total`.
     pub fn blocked_dispatches(&self) -> u64 {
         self.blocked_dispatches
+    }
+
+    /// Who waits in the queue that these seats were taken through, oldest first.
+    #[inline(always)]
+    pub fn owners_behind(&self, seats: Seats) -> impl Iterator<Item = u32> {
+        self.queues.entries(self.queues.get(seats.slot)).map(|entry| entry.owner)
     }
 
     /// The index of a waiting request's queue, and its work.

@@ -89,6 +89,11 @@ impl Queues {
     }
 
     #[inline(always)]
+    pub fn get(&self, slot: u32) -> &Queue {
+        &self.records[slot]
+    }
+
+    #[inline(always)]
     pub fn record(&mut self, slot: u32) -> &mut Queue {
         &mut self.records[slot]
     }
@@ -104,10 +109,10 @@ impl Queues {
     #[cold]
     fn create(&mut self, index: u32) -> u32 {
         // The anchor stands in for the oldest request of an empty queue, which must never be chosen.
-        let anchor =
+        let (anchor, link) =
             self.links.insert(Link { entry: Entry { cost: ABSENT, ..Entry::default() }, previous: 0, next: 0 });
-        (self.links[anchor].previous, self.links[anchor].next) = (anchor, anchor);
-        let slot = self.records.insert(Queue { index, anchor, ..Queue::default() });
+        (link.previous, link.next) = (anchor, anchor);
+        let (slot, _) = self.records.insert(Queue { index, anchor, ..Queue::default() });
         self.slots[index as usize] = slot;
         slot
     }
@@ -119,7 +124,7 @@ impl Queues {
         queue.waiting += 1;
         queue.waiting_cost += entry.cost;
         let (previous, next) = (self.links[queue.anchor].previous, queue.anchor);
-        let place = self.links.insert(Link { entry, previous, next });
+        let (place, _) = self.links.insert(Link { entry, previous, next });
         self.links[previous].next = place;
         self.links[next].previous = place;
         place

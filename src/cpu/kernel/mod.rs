@@ -10,7 +10,7 @@ use super::earliest::Earliest;
 use super::lanes::Lanes;
 use super::pool::{Metronome, Phases, Pool};
 use super::{CpuSpec, CpuStats};
-use crate::engine::{Nanos, Time};
+use crate::engine::{Nanos, Time, prefetch};
 
 #[derive(Clone, Debug, Default)]
 struct Cpu {
@@ -96,6 +96,13 @@ impl Kernel {
             throttled_time: Nanos::ZERO,
             lanes: None,
         }
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self.threads.first());
+        prefetch(self.cpus.first());
+        self.ends.prefetch();
     }
 
     /// Creates a sleeping thread. Threads are numbered from 0.

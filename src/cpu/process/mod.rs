@@ -9,7 +9,7 @@ use super::overhead::Overhead;
 use super::run_queues::RunQueues;
 use super::sysmon::Sysmon;
 use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases, SoFar};
-use crate::engine::{Nanos, Slab, Time};
+use crate::engine::{Nanos, Slab, Time, prefetch};
 
 /// CPU work for a goroutine. With none, the goroutine still has to get an unthrottled P.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -146,6 +146,14 @@ impl Process {
         }
     }
 
+    /// Starts to fetch into the cache what an idle process touches as it wakes.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.kernel.prefetch();
+        self.goroutines.prefetch();
+        prefetch(self.ps.first());
+    }
+
     /// GOMAXPROCS.
     pub fn procs(&self) -> u32 {
         self.procs
@@ -157,7 +165,7 @@ impl Process {
         let cpu = self.overhead.inflate(job.work, cause == Wake::Request);
         let throttled = Nanos::ZERO - self.kernel.stall_clock(now);
         let record = Record { owner, place: Place::Woken, cpu, left: cpu, alloc: job.alloc, throttled };
-        let goroutine = self.goroutines.insert(record);
+        let (goroutine, _) = self.goroutines.insert(record);
         if let (Wake::Spawn, Some(p)) = (cause, self.held) {
             // Other Ps are woken once the parent has shown whether it keeps its own.
             self.queues.push_next(p, goroutine);

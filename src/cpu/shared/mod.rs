@@ -269,7 +269,7 @@ impl SharedCpu {
 
     #[inline]
     fn issue(&mut self, owner: u32, kind: Kind, cpu: Nanos) -> u32 {
-        self.records.insert(Record { owner, kind, cpu, service_before: self.service, stalled_before: self.stalled })
+        self.records.insert(Record { owner, kind, cpu, service_before: self.service, stalled_before: self.stalled }).0
     }
 
     #[inline]

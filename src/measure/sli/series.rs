@@ -69,7 +69,8 @@ pub struct SliSeries {
     threshold: Nanos,
     /// The scrape that will first see the latest call.
     next_scrape: Time,
-    buckets: [u64; SLI_BOUNDS.len() + 1],
+    /// Both by [`DURATION_BOUNDS`].
+    buckets: [u64; DURATION_BOUNDS.len() + 1],
     server_buckets: [u64; DURATION_BOUNDS.len() + 1],
     tally: Tally,
     earlier: Vec<Snapshot>,
@@ -97,9 +98,10 @@ impl SliSeries {
         if now > self.next_scrape {
             self.scrape(now);
         }
-        self.buckets[bucket_of(sli).saturating_sub(DURATION_BOUNDS.len() - SLI_BOUNDS.len())] += 1;
+        let bucket = bucket_of(sli);
+        self.buckets[bucket] += 1;
         if in_window {
-            self.server_buckets[bucket_of(total)] += 1;
+            self.server_buckets[if total == sli { bucket } else { bucket_of(total) }] += 1;
             self.tally.calls += 1;
             if sli > self.threshold {
                 std::hint::cold_path();
@@ -181,7 +183,9 @@ impl Scraped for SliSeries {
         let (first, last) = ticks_between(from.max(born), to, SCRAPE_INTERVAL).into_inner();
         let sample = |scrape: i64| {
             let at = scrape_time(scrape);
-            Sample { at, buckets: cumulative(self.seen_at(at).0, self.buckets.len()) }
+            let mut buckets = cumulative(self.seen_at(at).0, self.buckets.len());
+            buckets.drain(..DURATION_BOUNDS.len() - SLI_BOUNDS.len());
+            Sample { at, buckets }
         };
         (born != Self::UNBORN && first < last).then(|| Selection {
             first: sample(first),
@@ -193,13 +197,13 @@ impl Scraped for SliSeries {
 
 /// Every bound is a multiple of this.
 const GRAIN: i64 = DURATION_BOUNDS[0].0;
-const GRAINS: usize = (DURATION_BOUNDS[DURATION_BOUNDS.len() - 1].0 / GRAIN) as usize + 1;
+const GRAINS: usize = (DURATION_BOUNDS[DURATION_BOUNDS.len() - 1].0 / GRAIN) as usize + 2;
 
-/// The bucket of [`DURATION_BOUNDS`] for each grain. A search would mispredict its branches for every call.
+/// The bucket of [`DURATION_BOUNDS`] for each whole number of grains. A search would mispredict its branches for every call.
 static BUCKETS: [u8; GRAINS] = {
     let (mut buckets, mut grain, mut bucket) = ([0; GRAINS], 0, 0);
     while grain < GRAINS {
-        if grain as i64 * GRAIN == DURATION_BOUNDS[bucket].0 {
+        if grain as i64 * GRAIN > DURATION_BOUNDS[bucket].0 {
             bucket += 1;
         }
         (buckets[grain], grain) = (bucket as u8, grain + 1);
@@ -209,7 +213,7 @@ static BUCKETS: [u8; GRAINS] = {
 
 #[inline(always)]
 fn bucket_of(value: Nanos) -> usize {
-    BUCKETS[((value.0 as usize).saturating_sub(1) / GRAIN as usize).min(GRAINS - 1)].into()
+    BUCKETS[((value.0 + GRAIN - 1) as usize / GRAIN as usize).min(GRAINS - 1)].into()
 }
 
 /// Running totals, padded to `len` buckets.

@@ -53,9 +53,11 @@ pub struct Call {
 #[repr(u8)]
 enum Phase {
     None,
+    Begun,
     NeedsToken,
     HasToken,
-    Answered(Answer),
+    Succeeded,
+    Failed(Answer),
 }
 
 impl Call {
@@ -66,20 +68,33 @@ impl Call {
 
     #[inline(always)]
     pub fn answer(&mut self, answer: Answer) {
-        self.phase = Phase::Answered(answer);
+        self.phase = if answer == Answer::Ok { Phase::Succeeded } else { Phase::Failed(answer) };
     }
 }
 
 impl Fiber<'_> {
+    /// Begins a call, unless it is making one. Says whether that can be sent with no more ado.
+    #[inline(always)]
+    pub fn begin_call(&mut self, site: &Site, now: Time) -> bool {
+        let is_new = matches!(self.call.phase, Phase::None);
+        if is_new {
+            (self.call.phase, self.call.site, self.call.retries, self.call.began) = (Phase::Begun, site.id, 0, now);
+        }
+        is_new && site.sends_at_once
+    }
+
     /// Ends its call if that has been answered well, and says whether it has.
     #[inline(always)]
     pub fn take_success(&mut self, site: &Site, now: Time, meters: &mut Meters) -> bool {
-        let answered = matches!(self.call.phase, Phase::Answered(Answer::Ok));
-        if answered {
-            self.items = site.listed.unwrap_or(self.items);
+        let succeeded = matches!(self.call.phase, Phase::Succeeded);
+        if succeeded {
+            if let Some(listed) = site.listed {
+                cold_path();
+                self.items = listed;
+            }
             self.end_call(site, now, meters);
         }
-        answered
+        succeeded
     }
 
     #[inline(always)]
@@ -100,43 +115,52 @@ impl<'a> World<'a> {
     /// Begins a call, or goes on with it.
     pub fn call(&mut self, id: FiberId, site: SiteId) -> Polled<Result<(), Answer>> {
         let site = &self.plan.sites[site as usize];
-        if self.fibers[id].take_success(site, self.agenda.now(), &mut self.meters) {
+        let (now, fiber) = (self.now(), &mut self.fibers[id]);
+        if fiber.take_success(site, now, &mut self.meters) {
             return Ok(Ok(()));
         }
-        self.attempt(id, site).map(Err)
+        let is_ready = fiber.begin_call(site, now);
+        self.attempt(id, site, is_ready).map(Err)
     }
 
     /// Goes on with a call that has not succeeded yet. Returns the last answer if it has failed.
     #[inline(always)]
-    pub fn attempt(&mut self, id: FiberId, site: &'a Site) -> Polled<Answer> {
-        let call = &mut self.fibers[id].call;
-        let phase = std::mem::replace(&mut call.phase, Phase::HasToken);
-        if let Phase::None = phase {
-            (call.site, call.retries, call.began) = (site.id, 0, self.agenda.now());
-        } else if let Phase::Answered(answer) = phase {
-            cold_path();
-            return self.retry(id, site, answer);
+    pub fn attempt(&mut self, id: FiberId, site: &'a Site, is_ready: bool) -> Polled<Answer> {
+        if !is_ready && let Some(last) = self.prepare(id, site)? {
+            return Ok(last);
         }
-        if site.client.limiter.is_some() {
+        Err(self.send(id, site))
+    }
+
+    /// Gets an attempt ready, or returns the last answer if there is to be none.
+    #[inline(never)]
+    fn prepare(&mut self, id: FiberId, site: &Site) -> Polled<Option<Answer>> {
+        let needs_token = match std::mem::replace(&mut self.fibers[id].call.phase, Phase::HasToken) {
+            Phase::Failed(answer) => return self.retry(id, site, answer).map(Some),
             // A watch takes no token for its first attempt.
-            let needs_token = phase == Phase::NeedsToken || phase == Phase::None && !site.is_watch;
-            if needs_token && !self.take_token(id, site)? {
-                return self.retry(id, site, Answer::TimedOut);
-            }
+            Phase::Begun => !site.is_watch,
+            phase => phase == Phase::NeedsToken,
+        };
+        if needs_token && !self.take_token(id, site)? {
+            return self.retry(id, site, Answer::TimedOut).map(Some);
         }
         // The client's time-out does not cover the wait for the first token.
         if let Some(line) = site.client_timeout.filter(|_| self.fibers[id].call.retries == 0) {
             self.fibers[id].call.deadline = self.set_timeout(line, id);
         }
-        Err(self.send(id, site))
+        if self.plan.model.apiserver.goaway_chance > 0.0 {
+            self.reconnect(id);
+        }
+        Ok(None)
     }
 
     /// False if the turn would come after a deadline: the limiter then fails at once.
     fn take_token(&mut self, id: FiberId, site: &Site) -> Polled<bool> {
+        let Some(limiter) = site.client.limiter else { return Ok(true) };
         let (now, fiber) = (self.now(), &self.fibers[id]);
         let bucket = &mut self.replicas[fiber.replica as usize].buckets[self.plan.model.tasks[site.task].client];
         let latest = fiber.deadline.min(fiber.call.deadline);
-        match site.client.limiter.and_then(|limiter| bucket.take_by(limiter, now, latest)) {
+        match bucket.take_by(limiter, now, latest) {
             Some(turn) if turn > now => Err(self.sleep(id, turn - now, Cause::ClientLimiter)),
             turn => Ok(turn.is_some()),
         }

@@ -19,7 +19,7 @@ const BACK_OFF_RESETS_AFTER: Nanos = Nanos::secs(120);
 
 /// One informer in one replica.
 pub struct Reflector {
-    desk: DeskId,
+    pub desk: DeskId,
     key: Key,
     slot: Option<WatchSlot>,
     next: Next,
@@ -163,6 +163,7 @@ impl<'a> World<'a> {
     }
 
     pub fn on_watch_end(&mut self, id: u32) {
+        self.prefetch_replicas();
         if self.reflectors[id as usize].ends == self.now() {
             self.close_watch(id);
             self.start_reflecting(id);

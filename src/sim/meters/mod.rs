@@ -11,6 +11,7 @@ use self::plots::PlotData;
 use super::plan::Plan;
 use super::server::Request;
 use super::workload::Fiber;
+use super::world::NONE;
 use crate::apf::{LevelId, Reason, Seats};
 use crate::cpu::CpuStats;
 use crate::engine::{Nanos, Time};
@@ -41,7 +42,7 @@ pub struct Meters {
     pub sli: Vec<SliSeries>,
     pub instances: Vec<InstanceTally>,
     pub server_millicores: Option<u32>,
-    plots: Option<PlotData>,
+    plots: Option<Box<PlotData>>,
 }
 
 #[derive(Clone, Default)]
@@ -113,7 +114,7 @@ impl Meters {
             sli: plan.sli_keys.iter().map(|key| SliSeries::new(key.threshold(&model.slo))).collect(),
             instances: defaults(model.apiserver.weights.len()),
             server_millicores: model.apiserver.cpu.limit_millicores,
-            plots: recording.plots.then(|| PlotData::new(model)),
+            plots: recording.plots.then(|| Box::new(PlotData::new(model))),
         }
     }
 
@@ -173,6 +174,11 @@ impl Meters {
         }
     }
 
+    /// Counts an attempt that ends before the server has read it. Its route counts every other.
+    pub fn note_if_unread(&mut self, request: &Request) {
+        self.tasks[request.site.task].attempts += u64::from(request.counted && request.route == NONE);
+    }
+
     pub fn note_rejection(&mut self, request: &Request, level: LevelId, reason: Reason, now: Time) {
         if request.counted {
             self.levels[level.index()].rejected.add(reason);
@@ -186,7 +192,11 @@ impl Meters {
     /// Seats times nanoseconds, from their dispatch until `now`, within the window.
     #[inline(always)]
     pub fn seat_time(&self, seats: Seats, now: Time) -> f64 {
-        let in_window = (now.min(self.end) - seats.since().max(Time::ZERO)).max(Nanos::ZERO);
+        let mut in_window = now - seats.since();
+        if now > self.end || seats.since() < Time::ZERO {
+            std::hint::cold_path();
+            in_window = (now.min(self.end) - seats.since().max(Time::ZERO)).max(Nanos::ZERO);
+        }
         f64::from(seats.width()) * in_window.0 as f64
     }
 

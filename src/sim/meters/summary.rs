@@ -61,8 +61,11 @@ impl World<'_> {
         self.close_window();
         self.close_requests();
         self.close_observer();
-        for (level, route) in self.routes.through_apf() {
-            let (task, tally) = (&mut self.meters.tasks[route.task as usize], &mut self.meters.levels[level.index()]);
+        for route in self.routes.iter() {
+            let task = &mut self.meters.tasks[route.task as usize];
+            task.attempts += u64::from(route.attempts);
+            let Some(level) = route.level else { continue };
+            let tally = &mut self.meters.levels[level.index()];
             tally.waits.record_zeros(route.unqueued);
             tally.seat_time += route.seat_time;
             task.seat_time += route.seat_time;

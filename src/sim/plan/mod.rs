@@ -7,6 +7,7 @@ mod site;
 
 use std::iter;
 use std::ops::Range;
+use std::rc::Rc;
 
 use indexmap::IndexSet;
 
@@ -23,15 +24,16 @@ pub struct Plan<'a> {
     pub model: &'a Model,
     pub tasks: Vec<TaskPlan<'a>>,
     /// Every place where a task calls the apiserver.
-    pub sites: Vec<Site<'a>>,
+    pub sites: Vec<Rc<Site<'a>>>,
     /// The APF config at the start, and after each reload.
     pub configs: Vec<Config>,
     pub timeouts: IndexSet<Timeout>,
     pub sli_keys: IndexSet<SliKey>,
     /// By workload: its tasks.
     pub tasks_of: Vec<Vec<TaskId>>,
-    /// By workload: whether it elects a leader, and whether a replica may stop during the run.
+    /// By workload: whether it elects a leader, has an informer, and may stop a replica during the run.
     elects: Vec<bool>,
+    informed: Vec<bool>,
     may_halt: Vec<bool>,
     /// By resource: the tasks that its writes may start.
     pub followers: Vec<Vec<TaskId>>,
@@ -42,6 +44,8 @@ pub struct Plan<'a> {
 pub struct TaskPlan<'a> {
     pub id: TaskId,
     pub program: Vec<Instruction<'a>>,
+    /// Where its operations most often call first.
+    pub usual_site: Option<Rc<Site<'a>>>,
     /// None for informers and leases.
     pub job: Option<&'a Job>,
     pub arrival: Option<&'a Arrival>,
@@ -55,7 +59,11 @@ pub struct TaskPlan<'a> {
     pub timeout: Option<LineId>,
     /// Whether arrivals may be merged, delayed or shed before they start.
     pub has_inbox: bool,
+    /// Whether its desks keep track of its operations, because these may have to wait or to be found.
+    pub is_tracked: bool,
     pub rate: Rate,
+    /// When its Poisson arrivals end. The beginning of time if it has none.
+    pub poisson_until: Time,
     /// For an informer: the tasks whose arrivals come from its watch.
     pub followers: Vec<TaskId>,
 }
@@ -75,6 +83,7 @@ impl<'a> Plan<'a> {
             sli_keys: IndexSet::new(),
             tasks_of: vec![Vec::new(); model.workloads.len()],
             elects: vec![false; model.workloads.len()],
+            informed: vec![false; model.workloads.len()],
             may_halt: Vec::new(),
             followers: vec![Vec::new(); model.resources.len()],
             webhook_timeouts: Vec::new(),
@@ -83,6 +92,7 @@ impl<'a> Plan<'a> {
         for (id, task) in model.tasks.iter().enumerate() {
             plan.tasks_of[task.workload].push(id);
             plan.elects[task.workload] |= matches!(task.role, Role::LeaderElection(_));
+            plan.informed[task.workload] |= matches!(task.role, Role::Informer(_));
             if let Some(&Arrival::Watch { informer, .. }) = plan.job(id).and_then(|job| job.arrival.as_ref())
                 && let Role::Informer(source) = &model.tasks[informer].role
                 && let Some(resource) = source.list.resource
@@ -105,19 +115,27 @@ impl<'a> Plan<'a> {
     }
 
     fn plan_task(&mut self, task: TaskId) -> TaskPlan<'a> {
-        let job = self.job(task);
+        let (job, workload) = (self.job(task), self.model.tasks[task].workload);
+        let has_inbox = job.is_some_and(|job| job.queue.is_some() || job.batch.is_some() || job.shed.is_some());
+        let may_wait = has_inbox || job.is_some_and(|job| job.workers.is_some() || self.informed[workload]);
+        let arrival = job.and_then(|job| job.arrival.as_ref());
+        let stop = job.and_then(|job| job.stop).unwrap_or(Time::NEVER);
+        let program = self.compile(task);
+        let usual_site = program.iter().find_map(Instruction::usual_site).map(|id| self.sites[id as usize].clone());
         TaskPlan {
             id: task,
-            program: self.compile(task),
+            program,
+            usual_site,
             job,
-            arrival: job.and_then(|job| job.arrival.as_ref()),
-            open: job.and_then(|job| job.start).unwrap_or(Time(i64::MIN))
-                ..job.and_then(|job| job.stop).unwrap_or(Time::NEVER),
-            has_process: self.model.workloads[self.model.tasks[task].workload].cpu.is_some(),
-            may_halt: self.may_halt[self.model.tasks[task].workload],
+            arrival,
+            open: job.and_then(|job| job.start).unwrap_or(Time(i64::MIN))..stop,
+            poisson_until: if let Some(Arrival::Poisson { .. }) = arrival { stop } else { Time(i64::MIN) },
+            has_process: self.model.workloads[workload].cpu.is_some(),
+            may_halt: self.may_halt[workload],
             workers: job.and_then(|job| job.workers).unwrap_or(u32::MAX),
             timeout: self.deadline(task, None),
-            has_inbox: job.is_some_and(|job| job.queue.is_some() || job.batch.is_some() || job.shed.is_some()),
+            has_inbox,
+            is_tracked: may_wait || self.may_halt[workload],
             rate: Rate::of(self.model, task),
             followers: Vec::new(),
         }

@@ -1,6 +1,8 @@
 //! A task's steps as a flat list of instructions.
 
-use super::{Plan, SiteId};
+use std::rc::Rc;
+
+use super::{Plan, Site, SiteId};
 use crate::engine::{Dist, Nanos};
 use crate::scenario::{
     Action, Balance, Cache, Informer, LeaderElection, LeaseCalls, NodeLease, Request, Role, Step, TaskId,
@@ -14,10 +16,9 @@ const PAGE: u64 = 500;
 pub const DECODE: u32 = 2;
 
 /// Jump targets are indexes into the same program.
-#[derive(Clone, Debug)]
 #[repr(u8)]
 pub enum Instruction<'a> {
-    Api(SiteId),
+    Api(Rc<Site<'a>>),
     Cpu {
         work: &'a Dist,
         per_item: Nanos,
@@ -59,11 +60,23 @@ pub enum Instruction<'a> {
     Elect(&'a LeaderElection, LeaseSites, LineId),
     Heartbeat(&'a NodeLease, LeaseSites),
     Jump(u32),
-    /// Of an operation, or of a branch.
+    /// Ends a branch.
+    Join,
     End,
 }
 
-/// The branches follow this instruction, each with its own `End`.
+impl Instruction<'_> {
+    pub(super) fn usual_site(&self) -> Option<SiteId> {
+        match self {
+            Self::Api(site) => Some(site.id),
+            Self::Reflect(_, sites) => Some(sites.watch),
+            Self::Elect(_, sites, _) | Self::Heartbeat(_, sites) => Some(sites.update),
+            _ => None,
+        }
+    }
+}
+
+/// The branches follow this instruction, each with its own `Join`.
 #[derive(Clone, Debug)]
 pub struct Fork {
     pub branches: Vec<u32>,
@@ -142,7 +155,10 @@ impl<'a> Plan<'a> {
                 program.push(Instruction::Cpu { work, per_item: *per_item, alloc: *alloc });
             }
             Action::Wait(delay) => program.push(Instruction::Wait(delay)),
-            Action::Api(request) => program.push(Instruction::Api(self.add_site(task, request, ""))),
+            Action::Api(request) => {
+                let site = self.add_site(task, request, "");
+                program.push(Instruction::Api(self.sites[site as usize].clone()));
+            }
             &(Action::Call { task, timeout, balance } | Action::Send { task, timeout, balance }) => {
                 let waits = matches!(step.action, Action::Call { .. });
                 program.push(Instruction::Call { task, timeout: self.deadline(task, timeout), balance, waits });
@@ -156,7 +172,7 @@ impl<'a> Plan<'a> {
                 for branch in branches {
                     starts.push(program.len() as u32);
                     self.compile_step(task, branch, program);
-                    program.push(Instruction::End);
+                    program.push(Instruction::Join);
                 }
                 program[fork] = Instruction::Fork(Fork {
                     total: step.times.saturating_mul(starts.len() as u32),

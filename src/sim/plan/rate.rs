@@ -8,7 +8,8 @@ use crate::scenario::{Arrival, ChangeAction, Model, Role, TaskId};
 pub struct Rate {
     /// The corners of the line, in order of time. It is level before the first and after the last.
     corners: Vec<(Time, f64)>,
-    /// Nanoseconds between arrivals after the last corner.
+    /// The time of the last corner, unless the rate ends at zero, and the nanoseconds between arrivals from then on.
+    steady_from: Time,
     final_gap: f64,
 }
 
@@ -37,24 +38,24 @@ impl Rate {
             corners.retain(|&(time, _)| time <= at);
             corners.extend([(at, from), (at + over, to)]);
         }
-        Self { final_gap: 1e9 / corners.last().map_or(first, |&(_, last)| last), corners }
+        let (last, rate) = corners.last().copied().unwrap_or((Time(i64::MIN), first));
+        Self { corners, steady_from: if rate > 0.0 { last } else { Time::NEVER }, final_gap: 1e9 / rate }
     }
 
     /// When `expected` more arrivals are due, counting from `now`.
     #[inline(always)]
     pub fn after(&self, now: Time, expected: f64) -> Time {
-        match self.corners.last() {
-            Some(&(last, _)) if now < last => self.after_ramping(now, expected),
-            _ if self.final_gap == f64::INFINITY => Time::NEVER,
-            _ => now + Nanos::from_f64(expected * self.final_gap),
+        if now < self.steady_from {
+            return self.after_ramping(now, expected);
         }
+        now + Nanos::from_f64(expected * self.final_gap)
     }
 
     #[cold]
     fn after_ramping(&self, mut now: Time, mut expected: f64) -> Time {
         let next = self.corners.partition_point(|&(time, _)| time <= now);
-        let mut rate =
-            if next == 0 { self.corners[0].1 } else { between(self.corners[next - 1], self.corners[next], now) };
+        let Some(&ahead) = self.corners.get(next) else { return Time::NEVER };
+        let mut rate = if next == 0 { ahead.1 } else { between(self.corners[next - 1], ahead, now) };
         for &(until, then) in &self.corners[next..] {
             let seconds = (until - now).as_secs();
             let due = (rate + then) / 2.0 * seconds;

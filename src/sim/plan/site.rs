@@ -1,5 +1,7 @@
 //! A place in a task that calls the apiserver, and what the server does for it.
 
+use std::borrow::Cow;
+
 use super::Plan;
 use super::cost::{CPU_P99_OVER_P50, built_in_cost};
 use crate::apf::{self, Demand, Estimator, ResourceStats};
@@ -21,10 +23,12 @@ pub struct Site<'a> {
     pub task: TaskId,
     pub request: &'a Request,
     pub client: Client,
+    /// Whether a call goes out as it begins, with no limiter, time-out or GOAWAY to think of.
+    pub sends_at_once: bool,
     /// May hold [`REPLICA`].
     pub url: String,
     /// Of replica 0.
-    pub info: RequestInfo,
+    pub info: Box<RequestInfo>,
     /// Whether replicas differ in identity or URL.
     pub varies: bool,
     pub path: Vec<Stage>,
@@ -70,13 +74,16 @@ pub enum Stage {
     Allocate(u64),
     Cpu(Dist),
     Respond,
-    /// Takes the place of the rest of the path when a webhook fails.
+    /// The last stage of every path, to which a request skips when a webhook fails.
     Deny,
 }
 
 impl Site<'_> {
-    pub fn info_for(&self, replica: u32) -> RequestInfo {
-        RequestInfo::parse(self.request.method, &self.url.replace(REPLICA, &replica.to_string()))
+    pub fn info_for(&self, replica: u32) -> Cow<'_, RequestInfo> {
+        if !self.url.contains(REPLICA) {
+            return Cow::Borrowed(&self.info);
+        }
+        Cow::Owned(RequestInfo::parse(self.request.method, &self.url.replace(REPLICA, &replica.to_string())))
     }
 }
 
@@ -111,6 +118,7 @@ impl<'a> Plan<'a> {
             task,
             request,
             client,
+            sends_at_once: client.limiter.is_none() && client.timeout.is_none() && server.goaway_chance == 0.0,
             varies,
             path: self.path(request, &info, cpu, wait),
             demand: Estimator::new(server.version, server.consistent_list_from_cache).demand(&info, stats),
@@ -133,9 +141,9 @@ impl<'a> Plan<'a> {
                 followers: self.followers_of(task, resource, &info),
             }),
             url,
-            info,
+            info: info.into(),
         };
-        self.sites.push(site);
+        self.sites.push(site.into());
         self.sites.len() as SiteId - 1
     }
 
@@ -165,7 +173,7 @@ impl<'a> Plan<'a> {
         } else {
             path.push(Stage::Cpu(cpu));
         }
-        path.push(Stage::Respond);
+        path.extend([Stage::Respond, Stage::Deny]);
         path
     }
 

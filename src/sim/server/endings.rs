@@ -77,6 +77,7 @@ impl World<'_> {
     }
 
     pub fn free_request(&mut self, id: RequestId) {
+        self.meters.note_if_unread(&self.requests[id]);
         self.requests[id].retire(self.agenda.now(), &self.meters, &mut self.routes);
         self.requests.free(id);
     }
@@ -212,6 +213,7 @@ impl World<'_> {
                 }
                 _ => {}
             }
+            self.meters.note_if_unread(&request);
             if let Some(seats) = request.seats {
                 self.routes[request.route].seat_time += self.meters.seat_time(seats, now);
             }

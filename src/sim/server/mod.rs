@@ -4,8 +4,10 @@ mod endings;
 mod instance;
 mod request;
 mod routes;
+mod serving;
+mod webhooks;
 mod writes;
 
 pub use instance::Instance;
 pub use request::{REFUSAL, Request, RequestId, State};
-pub use routes::Routes;
+pub use routes::{RouteId, Routes};

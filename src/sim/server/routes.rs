@@ -21,10 +21,11 @@ pub struct Routes<'a> {
     pub watches: WatchIndex,
     /// Those of earlier configs too.
     routes: Vec<Route>,
-    /// By site, and then by replica where they differ: the route under the present config.
-    current: Vec<Vec<RouteId>>,
+    /// The routes under the present config: by site, or by site and replica where these differ.
+    shared: Vec<RouteId>,
+    own: Vec<Vec<RouteId>>,
     /// Without their attempts.
-    flows: IndexSet<Flow>,
+    flows: IndexSet<Flow, foldhash::fast::RandomState>,
 }
 
 /// It also keeps the counts that every request adds to, so that a request touches one record for them all.
@@ -53,24 +54,42 @@ impl Route {
 
 impl<'a> Routes<'a> {
     pub fn new(plan: &'a Plan<'a>) -> Self {
-        let current = vec![Vec::new(); plan.sites.len()];
-        Self { plan, config: 0, watches: WatchIndex::default(), routes: Vec::new(), current, flows: IndexSet::new() }
+        Self {
+            plan,
+            config: 0,
+            watches: WatchIndex::default(),
+            routes: Vec::new(),
+            shared: vec![NONE; plan.sites.len()],
+            own: vec![Vec::new(); plan.sites.len()],
+            flows: IndexSet::default(),
+        }
     }
 
     pub fn next_config(&mut self) {
         self.config += 1;
-        self.current.iter_mut().for_each(Vec::clear);
+        self.shared.fill(NONE);
+        self.own.iter_mut().for_each(Vec::clear);
     }
 
     /// The route from a site of the replica of this `index`.
     #[inline(always)]
     pub fn find(&mut self, site: &Site, index: u32, apf: &Controller) -> (RouteId, &mut Route) {
-        let index = if site.varies { index } else { 0 };
-        let id = match self.current[site.id as usize].get(index as usize) {
-            Some(&id) if id != NONE => id,
+        let id = match self.current(site, index) {
+            Some(&id) if self.get(id).is_some() => id,
             _ => self.classify(site, index, apf),
         };
         (id, &mut self[id])
+    }
+
+    /// Where that route is noted, if it is. The note may be [`NONE`].
+    #[inline(always)]
+    pub fn current(&self, site: &Site, index: u32) -> Option<&RouteId> {
+        if site.varies { self.own[site.id as usize].get(index as usize) } else { self.shared.get(site.id as usize) }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: RouteId) -> Option<&Route> {
+        self.routes.get(id as usize)
     }
 
     #[cold]
@@ -100,16 +119,20 @@ impl<'a> Routes<'a> {
             };
             route.flow = self.flows.insert_full(flow).0 as u32;
         }
-        let current = &mut self.current[site.id as usize];
-        current.resize(current.len().max(index as usize + 1), NONE);
-        current[index as usize] = self.routes.len() as RouteId;
+        let id = self.routes.len() as RouteId;
         self.routes.push(route);
-        current[index as usize]
+        if site.varies {
+            let own = &mut self.own[site.id as usize];
+            own.resize(own.len().max(index as usize + 1), NONE);
+            own[index as usize] = id;
+        } else {
+            self.shared[site.id as usize] = id;
+        }
+        id
     }
 
-    /// The routes that pass through APF, each with its level.
-    pub fn through_apf(&self) -> impl Iterator<Item = (LevelId, &Route)> {
-        self.routes.iter().filter_map(|route| Some((route.level?, route)))
+    pub fn iter(&self) -> impl Iterator<Item = &Route> {
+        self.routes.iter()
     }
 
     /// A route's flow, and a number that tells it from the others.
@@ -121,7 +144,9 @@ impl<'a> Routes<'a> {
     /// The flows that had attempts.
     pub fn flows(&self) -> Vec<Flow> {
         let mut flows: Vec<_> = self.flows.iter().cloned().collect();
-        self.through_apf().for_each(|(_, route)| flows[route.flow as usize].attempts += u64::from(route.attempts));
+        for route in self.iter().filter(|route| route.level.is_some()) {
+            flows[route.flow as usize].attempts += u64::from(route.attempts);
+        }
         flows.retain(|flow| flow.attempts > 0);
         flows
     }

@@ -1,7 +1,7 @@
 //! When operations arrive.
 
 use super::{Desk, DeskId, Draw, Fiber, FiberId, Life, Origin};
-use crate::engine::{Agenda, Key, Nanos, Time};
+use crate::engine::{Key, Nanos, Time};
 use crate::measure::Failure;
 use crate::scenario::{Arrival, TaskId};
 use crate::sim::plan::TaskPlan;
@@ -14,16 +14,6 @@ pub struct LoopClient {
     /// Of its next operation.
     pub key: Key,
     pub due: Time,
-}
-
-impl Desk<'_> {
-    #[inline(always)]
-    fn schedule(&mut self, id: DeskId, at: Time, agenda: &mut Agenda<Event>) {
-        self.next_arrival = at;
-        if at < Time::NEVER {
-            agenda.schedule(at, Event::Arrival(id));
-        }
-    }
 }
 
 impl World<'_> {
@@ -56,7 +46,10 @@ impl World<'_> {
     }
 
     pub fn schedule_arrival(&mut self, desk: DeskId, at: Time) {
-        self.desks[desk as usize].schedule(desk, at, &mut self.agenda);
+        self.desks[desk as usize].next_arrival = at;
+        if at < Time::NEVER {
+            self.agenda.schedule(at, Event::Arrival(desk));
+        }
     }
 
     #[inline(always)]
@@ -66,19 +59,21 @@ impl World<'_> {
             return;
         }
         let task = desk.task;
-        let Some(Arrival::Poisson { .. }) = task.arrival.filter(|_| now < task.open.end) else {
+        if now >= task.poisson_until {
             return self.on_timetable(desk_id);
-        };
+        }
         // The gap has its own stream, so that it can be drawn while the operation is being set up.
         let next = task.rate.after(now, desk.key.child(!desk.arrivals).exponential());
         let operation = Fiber::new(task, desk_id, desk.replica, desk.next_key(), now, self.meters.in_window);
-        desk.schedule(desk_id, next, &mut self.agenda);
+        desk.next_arrival = next;
+        self.agenda.schedule_soon(next, Event::Arrival(desk_id));
         self.submit(operation, task.timeout).ok();
     }
 
     /// An arrival at a fixed time, or the turn of a lease.
     #[inline(never)]
     fn on_timetable(&mut self, desk: DeskId) {
+        self.prefetch_replicas();
         let (now, task) = (self.now(), self.desks[desk as usize].task);
         let (count, next) = match task.arrival {
             Some(_) if now >= task.open.end => (0, Time::NEVER),
@@ -121,7 +116,7 @@ impl World<'_> {
     }
 
     /// A loop's operation has just been closed.
-    #[inline(never)]
+    #[inline(always)]
     pub fn think(&mut self, client: u32, ended: FiberId, result: Result<(), Failure>) {
         let Fiber { task, key, arrived, .. } = self.fibers[ended];
         // Even a failure that needs no round trip takes some time, or the loop would never let time pass.

@@ -228,7 +228,7 @@ impl Chain {
 impl<'a> World<'a> {
     #[inline(always)]
     pub fn add_fiber(&mut self, fiber: Fiber<'a>) -> FiberId {
-        let id = self.fibers.insert(fiber);
+        let (id, _) = self.fibers.insert(fiber);
         if id as usize >= MAX_IN_PROGRESS {
             self.stop_overwhelmed(fiber.task.id);
         }
@@ -253,7 +253,7 @@ impl<'a> World<'a> {
     pub fn sleep(&mut self, id: FiberId, time: Nanos, cause: Cause) -> Pause {
         let fiber = &mut self.fibers[id];
         (fiber.blocked, fiber.due) = (Blocked::Timer(cause), self.agenda.now() + time);
-        self.agenda.schedule(fiber.due, Event::Wake(id, fiber.tag()));
+        self.agenda.schedule(fiber.due, Event::Wake(fiber.tag(), id));
         Pause::Yield
     }
 
@@ -325,10 +325,7 @@ impl<'a> World<'a> {
                     self.drop_branch(id, branch);
                 }
             }
-            Blocked::Ready => {
-                let place = self.ready.iter().rposition(|&ready| ready == id);
-                self.ready.remove(place.expect("a ready fiber is on the list"));
-            }
+            Blocked::Ready => self.ready.remove(id),
             Blocked::No | Blocked::Waiting | Blocked::Parked(_) | Blocked::Timer(_) => {}
         }
     }

@@ -1,6 +1,6 @@
 //! What may stand between an arrival and a worker: load shedding, a batch, or a keyed work queue.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Blocked, Draw, Fiber, FiberId};
 use crate::engine::{Nanos, Time};
@@ -222,17 +222,16 @@ impl<'a> World<'a> {
                 self.unpark(id);
             }
             None => {
-                self.agenda.schedule(self.fibers[id].due, Event::Wake(id, self.fibers[id].tag()));
+                self.agenda.schedule(self.fibers[id].due, Event::Wake(self.fibers[id].tag(), id));
                 self.start_waiting(self.fibers[id].desk);
             }
         }
     }
 
     /// An operation is about to leave its desk for good.
-    #[inline(never)]
     pub fn leave_inbox(&mut self, id: FiberId, result: Result<(), Failure>) {
-        let (now, Fiber { queue_key, has_worker, arrived, .. }) = (self.now(), self.fibers[id]);
-        if let Some(Shed::Latency { half_life, .. }) = self.job_of(id).shed
+        let (now, Fiber { task, queue_key, has_worker, arrived, .. }) = (self.now(), self.fibers[id]);
+        if let Some(Shed::Latency { half_life, .. }) = task.job.and_then(|job| job.shed)
             && result != Err(Failure::Errored)
         {
             self.inbox(id).mean_latency.add(now, half_life, now - arrived);

@@ -11,6 +11,7 @@ mod fork;
 mod inbox;
 mod operation;
 mod process;
+mod ready;
 mod replica;
 mod steps;
 
@@ -18,4 +19,5 @@ pub use arrivals::LoopClient;
 pub use fiber::{Blocked, Draw, Fiber, FiberId, Origin, Pause, Polled};
 pub use operation::{Desk, DeskId};
 pub use process::draw_phases;
+pub use ready::Ready;
 pub use replica::{Fleet, Life, Post, Replica, ReplicaId};

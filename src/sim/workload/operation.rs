@@ -1,6 +1,6 @@
 //! An operation's life: it arrives at a desk, waits for a worker, starts, and ends.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::cache::Entry;
 use super::fiber::Chain;
@@ -79,15 +79,6 @@ impl<'a> Desk<'a> {
         }
     }
 
-    #[inline(never)]
-    fn unlink(&mut self, id: FiberId, was_waiting: bool, fibers: &mut Slab<Fiber>) {
-        if was_waiting {
-            self.waiting.remove(id, fibers);
-        } else if self.task.may_halt {
-            self.active.remove(id, fibers);
-        }
-    }
-
     pub fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_default()
     }
@@ -130,27 +121,43 @@ impl<'a> World<'a> {
     /// If the operation is shed, it is gone, and its origin is not told.
     #[inline(always)]
     pub fn submit(&mut self, mut operation: Fiber<'a>, timeout: Option<LineId>) -> Result<FiberId, Failure> {
-        let (task, desk_id) = (operation.task, operation.desk as usize);
+        let task = operation.task;
         self.meters.begin(task.id, operation.counted);
-        let desk = &mut self.desks[desk_id];
-        let starts = !task.has_inbox && desk.has_free_worker();
-        desk.busy_workers += u32::from(starts);
-        operation.has_worker = starts;
+        let is_ready = !task.is_tracked && !task.has_process;
+        operation.blocked = if is_ready { Blocked::Ready } else { Blocked::No };
         let id = self.add_fiber(operation);
         if let Some(line) = timeout {
             self.fibers[id].deadline = self.set_timeout(line, id);
         }
-        if starts {
-            if task.may_halt {
-                self.desks[desk_id].keep(id, &mut self.fibers);
-            }
-            self.resume(id, Wake::Request);
-        } else if task.has_inbox {
+        if is_ready {
+            self.ready.push(id);
+        } else if task.is_tracked {
+            self.join_desk(id)?;
+        } else {
+            self.wake_goroutine(id, Wake::Request);
+        }
+        Ok(id)
+    }
+
+    #[inline(never)]
+    fn join_desk(&mut self, id: FiberId) -> Result<(), Failure> {
+        let Fiber { task, desk, .. } = self.fibers[id];
+        if task.has_inbox {
             self.submit_to_inbox(id)?;
+        } else if self.desks[desk as usize].has_free_worker() {
+            self.start(id, desk);
         } else {
             self.line_up(id);
         }
-        Ok(id)
+        Ok(())
+    }
+
+    fn start(&mut self, id: FiberId, desk: DeskId) {
+        let desk = &mut self.desks[desk as usize];
+        desk.keep(id, &mut self.fibers);
+        desk.busy_workers += 1;
+        self.fibers[id].has_worker = true;
+        self.resume(id, Wake::Request);
     }
 
     #[inline(never)]
@@ -178,12 +185,9 @@ impl<'a> World<'a> {
                 return;
             }
             desk.waiting.remove(id, &mut self.fibers);
-            desk.keep(id, &mut self.fibers);
-            desk.busy_workers += 1;
-            self.fibers[id].has_worker = true;
             self.fibers[id].charge(Cause::WorkerQueue, now);
             self.take_key(id);
-            self.resume(id, Wake::Request);
+            self.start(id, desk_id);
         }
     }
 
@@ -204,44 +208,40 @@ impl<'a> World<'a> {
         let fiber = &mut self.fibers[id];
         let desk = &mut self.desks[fiber.desk as usize];
         desk.busy_workers -= u32::from(std::mem::take(&mut fiber.has_worker));
-        desk.unlink(id, fiber.blocked == Blocked::Waiting, &mut self.fibers);
+        if fiber.blocked == Blocked::Waiting {
+            desk.waiting.remove(id, &mut self.fibers);
+        } else if desk.task.may_halt {
+            desk.active.remove(id, &mut self.fibers);
+        }
     }
 
     /// Records an operation whose time is all booked, and tells whoever waits for it.
     #[inline(always)]
     pub fn close(&mut self, id: FiberId, result: Result<(), Failure>) {
-        if self.fibers[id].task.has_inbox {
+        let mut fiber = &mut self.fibers[id];
+        let is_tracked = fiber.task.is_tracked;
+        if is_tracked {
             self.leave_inbox(id, result);
+            self.leave_desk(id);
+            fiber = &mut self.fibers[id];
         }
-        let fiber = &mut self.fibers[id];
-        let (origin, desk_id) = (fiber.origin, fiber.desk);
         if !self.meters.end(fiber, self.agenda.now(), result) {
             self.running = false;
         }
-        let desk = &mut self.desks[desk_id as usize];
-        desk.busy_workers -= u32::from(std::mem::take(&mut fiber.has_worker));
-        let (was_waiting, may_halt) = (matches!(fiber.blocked, Blocked::Waiting), fiber.task.may_halt);
         // The record stays readable until the next fiber is made.
         fiber.retire();
+        let is_awaited = !matches!(fiber.origin, Origin::Nobody);
         self.fibers.free(id);
-        if was_waiting || may_halt {
-            desk.unlink(id, was_waiting, &mut self.fibers);
-        }
-        let others_wait = desk.waiting.first().is_some();
-        if !matches!(origin, Origin::Nobody | Origin::LoopClient(_)) {
-            self.tell_origin(id, result);
-        }
-        if others_wait {
-            self.start_waiting(desk_id);
-        }
-        if let Origin::LoopClient(client) = origin {
-            self.think(client, id, result);
+        if is_tracked || is_awaited {
+            self.follow_up(id, result);
         }
     }
 
+    /// Tells an operation's origin that it has ended, and passes its worker on.
     #[inline(never)]
-    fn tell_origin(&mut self, id: FiberId, result: Result<(), Failure>) {
-        match self.fibers[id].origin {
+    fn follow_up(&mut self, id: FiberId, result: Result<(), Failure>) {
+        let Fiber { origin, desk, task, .. } = self.fibers[id];
+        match origin {
             Origin::Caller(caller) => {
                 let spent = self.fibers[id].spent;
                 let fiber = &mut self.fibers[caller];
@@ -252,6 +252,12 @@ impl<'a> World<'a> {
             Origin::Webhook(request) => self.on_webhook_answer(request, result.is_ok()),
             Origin::LeaseHolder(holder) => self.on_round_end(holder, result),
             Origin::Nobody | Origin::LoopClient(_) | Origin::Parent(_) | Origin::Reflector(_) => {}
+        }
+        if task.is_tracked {
+            self.start_waiting(desk);
+        }
+        if let Origin::LoopClient(client) = origin {
+            self.think(client, id, result);
         }
     }
 }

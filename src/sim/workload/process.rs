@@ -1,7 +1,7 @@
 //! Puts fibers on their replica's CPU. Where a workload has a CPU table, a fiber needs a P to do anything at all, so
 //! a throttled client can neither send a request nor read its answer.
 
-use super::{Blocked, Fiber, FiberId, Pause, ReplicaId};
+use super::{Blocked, Fiber, FiberId, Pause, Ready, ReplicaId};
 use crate::cpu::{CpuSpec, Goroutine, Phases, Wake};
 use crate::engine::{Key, Nanos, Time};
 use crate::measure::Cause;
@@ -18,7 +18,7 @@ pub fn draw_phases(spec: &CpuSpec, key: Key) -> Phases {
 impl Fiber<'_> {
     /// Puts it on the ready list, unless it needs a P first. Says whether it does.
     #[inline(always)]
-    pub fn needs_goroutine(&mut self, id: FiberId, ready: &mut Vec<FiberId>) -> bool {
+    pub fn needs_goroutine(&mut self, id: FiberId, ready: &mut Ready) -> bool {
         if self.task.has_process {
             return true;
         }

@@ -14,28 +14,31 @@ impl<'a> World<'a> {
     pub fn advance(&mut self, id: FiberId) -> Pause {
         let mut fiber = &mut self.fibers[id];
         fiber.blocked = Blocked::No;
+        let mut instruction = fiber.instruction();
+        if let Instruction::Api(site) = instruction
+            && fiber.take_success(site, self.agenda.now(), &mut self.meters)
+        {
+            fiber.pc += 1;
+            instruction = fiber.instruction();
+        }
         loop {
-            match fiber.instruction() {
-                &Instruction::Api(site) => {
-                    let site = &self.plan.sites[site as usize];
-                    if fiber.take_success(site, self.agenda.now(), &mut self.meters) {
-                        fiber.pc += 1;
-                        continue;
-                    }
-                    return match self.attempt(id, site) {
+            match instruction {
+                Instruction::Api(site) => {
+                    let is_ready = fiber.begin_call(site, self.agenda.now());
+                    return match self.attempt(id, site, is_ready) {
                         Ok(answer) => self.fail(id, answer.failure()),
                         Err(pause) => pause,
                     };
                 }
                 Instruction::End => {
-                    match fiber.origin {
-                        Origin::Parent(parent) => self.join(parent, id, Ok(())),
-                        _ => self.close(id, Ok(())),
-                    }
+                    self.close(id, Ok(()));
                     return Pause::Yield;
                 }
                 other => match self.execute(id, other) {
-                    Ok(()) => fiber = &mut self.fibers[id],
+                    Ok(()) => {
+                        fiber = &mut self.fibers[id];
+                        instruction = fiber.instruction();
+                    }
                     Err(pause) => return pause,
                 },
             }
@@ -56,6 +59,11 @@ impl<'a> World<'a> {
             Instruction::Call { task, timeout, balance, waits } => self.call_task(id, task, timeout, balance, waits)?,
             Instruction::Enqueue { task, keys } => self.enqueue(id, task, keys),
             Instruction::Fork(ref fork) => return self.fork(id, fork),
+            Instruction::Join => {
+                let Origin::Parent(parent) = fiber.origin else { unreachable!("only a branch gets here") };
+                self.join(parent, id, Ok(()));
+                return Err(Pause::Yield);
+            }
             Instruction::Chance { of_running, otherwise } => {
                 if fiber.key_at(fiber.pc).unit() >= of_running {
                     fiber.pc = otherwise;
