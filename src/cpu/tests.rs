@@ -213,7 +213,8 @@ fn the_server_shares_its_cores_evenly() {
 #[test]
 fn the_idle_server_uses_quota_but_no_more_than_there_is() {
     for (limit, used) in [(None, 250), (Some(500), 250), (Some(10), 100)] {
-        let mut server = server(exact(2, 2, limit)).with_idle_cores(0.025);
+        let mut server = server(exact(2, 2, limit));
+        server.set_idle_cores(Time::ZERO, 0.025);
         assert_eq!((server.next_deadline(), millis(server.stats(at(10_000)).used)), (Time::NEVER, used));
     }
 }

@@ -117,11 +117,11 @@ impl SharedCpu {
         }
     }
 
-    /// Adds the server's own steady work. It takes quota and a free core, and delays no request by itself.
-    pub fn with_idle_cores(mut self, cores: f64) -> Self {
+    /// Sets the server's own steady work. It takes quota and a free core, and delays no request by itself.
+    pub fn set_idle_cores(&mut self, now: Time, cores: f64) {
+        self.catch_up(now);
         self.idle_cores = cores;
         self.reset_quota(false);
-        self
     }
 
     /// GOMAXPROCS.

@@ -39,6 +39,8 @@ pub struct Plan<'a> {
     pub followers: Vec<Vec<TaskId>>,
     /// By webhook: the time-out of a call to it.
     pub webhook_timeouts: Vec<Option<LineId>>,
+    /// What an instance uses with no requests.
+    pub idle_cores: f64,
 }
 
 pub struct TaskPlan<'a> {
@@ -87,6 +89,7 @@ impl<'a> Plan<'a> {
             may_halt: Vec::new(),
             followers: vec![Vec::new(); model.resources.len()],
             webhook_timeouts: Vec::new(),
+            idle_cores: 0.0,
         };
         let mut watchers = Vec::new();
         for (id, task) in model.tasks.iter().enumerate() {
@@ -111,6 +114,9 @@ impl<'a> Plan<'a> {
             model.webhooks.iter().map(|hook| plan.deadline(hook.task, Some(hook.timeout))).collect();
         plan.tasks = (0..model.tasks.len()).map(|task| plan.plan_task(task)).collect();
         watchers.into_iter().for_each(|(informer, task)| plan.tasks[informer].followers.push(task));
+        if plan.uses_built_in_costs() {
+            plan.idle_cores = cost::IDLE_CORES / model.apiserver.speed;
+        }
         plan
     }
 

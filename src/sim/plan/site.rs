@@ -40,6 +40,8 @@ pub struct Site<'a> {
     /// The server's deadline, and the time-outs of the queue wait and of the client.
     pub deadline: Nanos,
     pub wait_limit: LineId,
+    /// What is left of a wait limit that had to be cut at [`WRITE_LIMIT`].
+    pub rest_of_wait: Option<LineId>,
     pub client_timeout: Option<LineId>,
     /// A request that starts its wait at once, and draws less than this, is answered before any limit applies.
     pub safe_wait: Nanos,
@@ -109,6 +111,7 @@ impl<'a> Plan<'a> {
         };
         let asked = info.options.timeout.into_iter().chain(client.timeout).filter(|_| !info.is_watch());
         let deadline = asked.fold(server.request_timeout, Nanos::min);
+        let wait_limit = apf::wait_limit(deadline);
         let sli = SliKey::of(&info);
         let user = &model.tasks[task].user;
         let varies = [&url, &user.name].into_iter().chain(&user.groups).any(|text| text.contains(REPLICA));
@@ -131,7 +134,8 @@ impl<'a> Plan<'a> {
             },
             deadline: if info.is_watch() || info.bypasses_apf() { Nanos::MAX } else { deadline },
             safe_wait,
-            wait_limit: self.line(Limited::QueueWait, apf::wait_limit(deadline)),
+            wait_limit: self.line(Limited::QueueWait, wait_limit.min(WRITE_LIMIT)),
+            rest_of_wait: (wait_limit > WRITE_LIMIT).then(|| self.line(Limited::QueueWait, wait_limit - WRITE_LIMIT)),
             client_timeout: client.timeout.map(|after| self.line(Limited::Call, after)),
             threshold: sli.as_ref().map_or(Nanos::MAX, |key| key.threshold(&model.slo)),
             sli: sli.map(|key| self.sli_keys.insert_full(key).0),

@@ -107,11 +107,14 @@ impl World<'_> {
     /// its real deadline. So the many short ones set one time-out, not two.
     pub fn on_wait_limit(&mut self, id: RequestId) {
         self.requests[id].deadline = Time::NEVER;
-        if let State::Queued(_) = self.requests[id].state {
+        let Request { state: State::Queued(_), site, arrived, .. } = self.requests[id] else {
+            return self.on_overdue(id);
+        };
+        if let Some(rest) = site.rest_of_wait.filter(|_| self.now() == arrived + WRITE_LIMIT) {
+            self.requests[id].deadline = self.set_timeout(rest, id);
+        } else {
             self.charge_client(id);
             self.abort(id, Ending::Cancelled);
-        } else {
-            self.on_overdue(id);
         }
     }
 

@@ -4,7 +4,6 @@ use crate::apf::{ADJUSTMENT_PERIOD, Controller, WatchCounts};
 use crate::cpu::SharedCpu;
 use crate::engine::{Agenda, Key, Nanos, Time};
 use crate::kube::RequestInfo;
-use crate::sim::plan::cost::IDLE_CORES;
 use crate::sim::workload::{Draw, FiberId, draw_phases};
 use crate::sim::world::{Event, NONE, World};
 
@@ -38,7 +37,6 @@ impl Instance {
 impl World<'_> {
     pub fn start_instances(&mut self) {
         let (now, server) = (self.now(), &self.plan.model.apiserver);
-        let idle_cores = if self.plan.uses_built_in_costs() { IDLE_CORES / server.speed } else { 0.0 };
         for id in 0..server.weights.len() as u32 {
             let key = self.instance_key(id);
             let first = server.first_adjustment.unwrap_or_else(|| key.between(Nanos::ZERO, ADJUSTMENT_PERIOD));
@@ -46,9 +44,11 @@ impl World<'_> {
             let next_adjustment =
                 Time::ZERO + first - ADJUSTMENT_PERIOD * ((Time::ZERO + first - now).0 / ADJUSTMENT_PERIOD.0);
             self.agenda.schedule(next_adjustment, Event::Adjust(id));
+            let mut cpu = SharedCpu::new(&server.cpu, draw_phases(&server.cpu, key), now);
+            cpu.set_idle_cores(now, self.plan.idle_cores);
             self.instances.push(Instance {
                 apf: self.new_controller(next_adjustment - ADJUSTMENT_PERIOD),
-                cpu: SharedCpu::new(&server.cpu, draw_phases(&server.cpu, key), now).with_idle_cores(idle_cores),
+                cpu,
                 alarm: Time::NEVER,
                 watches: WatchCounts::default(),
                 up_since: Some(now),
@@ -125,6 +125,7 @@ impl World<'_> {
         self.reset_requests(id);
         let idle = self.new_controller(now);
         let instance = &mut self.instances[id as usize];
+        instance.cpu.set_idle_cores(now, 0.0);
         instance.cpu.restart(now);
         (instance.apf, instance.up_since, instance.next_adjustment) = (idle, None, Time::NEVER);
         instance.starts_at = down.map_or(Time::NEVER, |down| now + down);
@@ -139,6 +140,7 @@ impl World<'_> {
         let (now, instance) = (self.now(), &mut self.instances[id as usize]);
         if instance.starts_at == now {
             (instance.up_since, instance.next_adjustment) = (Some(now), now);
+            instance.cpu.set_idle_cores(now, self.plan.idle_cores);
             self.on_adjust(id);
         }
     }

@@ -129,7 +129,7 @@ impl<'a> World<'a> {
 
     /// A batch takes items until it is full or has started, so it goes on growing while every worker is busy.
     fn add_to_batch(&mut self, id: FiberId, batch: Batch) {
-        let now = self.now();
+        let (now, admitted) = (self.now(), self.fibers[id].due);
         let is_full = |fiber: &Fiber| batch.max_items.is_some_and(|most| fiber.items >= most);
         let newest = self.desks[self.fibers[id].desk as usize].waiting.last();
         let carrier = match newest.filter(|&newest| !is_full(&self.fibers[newest])) {
@@ -147,7 +147,7 @@ impl<'a> World<'a> {
         let opened = self.inbox(carrier).batch_opened;
         let ripe = [batch.quiet.map(|quiet| now + quiet), batch.max_age.map(|age| opened + age)];
         let fiber = &mut self.fibers[carrier];
-        fiber.due = ripe.into_iter().flatten().min().filter(|_| !is_full(fiber)).unwrap_or(now);
+        fiber.due = ripe.into_iter().flatten().min().filter(|_| !is_full(fiber)).unwrap_or(now).max(admitted);
     }
 
     fn add_key(&mut self, id: FiberId, keys: u32) {
@@ -182,7 +182,9 @@ impl<'a> World<'a> {
         if let Blocked::Parked(cause) = fiber.blocked {
             fiber.charge(cause, now);
         }
-        fiber.due = now;
+        if fiber.blocked == Blocked::Parked(Cause::RetryBackoff) {
+            fiber.due = now;
+        }
         self.leave_desk(id);
         self.line_up(id);
         self.start_waiting(self.fibers[id].desk);

@@ -61,6 +61,17 @@ fn a_rate_gate_admits_its_rate_and_refuses_the_rest() {
 }
 
 #[test]
+fn a_batch_or_a_key_still_waits_for_its_token() {
+    for inbox in ["batch = { max_items = 1, max_age = '1s' }", "queue = { keys = 1 }"] {
+        let shed = "shed = { qps = 1, max_wait = '10s' }";
+        let main = task(&format!(
+            "arrival = {{ every = '50ms' }}\nstart = '0s'\nstop = '60ms'\n{inbox}\n{shed}\nsteps = [{{ wait = '100ms' }}]"
+        ));
+        assert_eq!((main.ok.0, main.latency_ms.max), (2.0, Some(1050.0)), "{inbox}");
+    }
+}
+
+#[test]
 fn merged_arrivals_do_not_hide_that_batches_fail() {
     let call = "{ api = 'update pods', cost = { wait = '300ms' }, chance = 0.5 }";
     let main = task(&format!(

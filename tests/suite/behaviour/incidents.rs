@@ -17,9 +17,34 @@ fn after_a_504_the_handler_keeps_its_seat_and_counts_against_the_slo() {
 
 #[test]
 fn a_write_gives_up_after_34_s() {
-    let run = outcome("arrival = { once = 1 }\nsteps = [{ api = 'create pods', cost = { wait = '50s' } }]");
-    assert_eq!(run.tasks["app.main"].timed_out.0, 1.0);
-    assert_exact(run.levels["workload-low"].seats_in_use, 0.34);
+    for timeout in ["60s", "5m"] {
+        let run = outcome(&format!(
+            "arrival = {{ once = 1 }}\nsteps = [{{ api = 'create pods', cost = {{ wait = '50s' }} }}]
+            [apiserver]\nrequest_timeout = '{timeout}'"
+        ));
+        assert_eq!(run.tasks["app.main"].timed_out.0, 1.0);
+        assert_exact(run.levels["workload-low"].seats_in_use, 0.34);
+    }
+}
+
+#[test]
+fn a_long_request_timeout_lets_a_request_wait_for_a_minute() {
+    let main = task(&format!(
+        "arrival = {{ once = 2 }}\nclient.retries = 0\nsteps = [{}]\n{}",
+        get("'80s'"),
+        level_of(1, "").replace("[apiserver]", "[apiserver]\nrequest_timeout = '5m'")
+    ));
+    assert_eq!((main.ok.0, main.rejected.0), (1.0, 1.0));
+    assert_exact(main.failed_ms.values().sum::<f64>(), 60_000.0);
+}
+
+#[test]
+fn an_instance_that_is_down_uses_no_cpu() {
+    let used = |change: &str| {
+        let run = outcome(&format!("steps = [{{ api = 'get pods' }}]\narrival = {{ once = 1 }}\n{change}"));
+        run.apiserver.cpu.cpu_cores_used
+    };
+    assert_near(used("[[change]]\nat = '10s'\nrestart_apiserver = 0\ndown = '50s'"), used("") / 2.0, 0.01);
 }
 
 #[test]
