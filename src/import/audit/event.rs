@@ -101,7 +101,7 @@ impl<'a> Event<'a> {
                 b"namespace" => event.target.namespace = json.text()?,
             }),
             b"responseStatus" => fields!(json, {
-                b"code" => event.code = f64::from(json.parser.next_int()?) as u16,
+                b"code" => event.code = json.parser.next_float()? as u16,
             }),
             b"requestReceivedTimestamp" => received = Some(timestamp(json)?),
             b"stageTimestamp" => reached_stage = Some(timestamp(json)?),
@@ -178,7 +178,7 @@ mod tests {
     const EVENT: &str = r#"{ "verb": "list", "stageTimestamp": "1970-01-01T01:00:02+01:00", "stage": "Panic",
         "annotations": {"apiserver.latency.k8s.io/apf-queue-wait": "1.5s"}, "objectRef": null, "userAgent": null,
         "impersonatedUser": {"groups": ["a\"b", "é"], "username": "bob"}, "user": {"username": "alice", "groups": null},
-        "sourceIPs": ["10.0.0.1", "10.0.0.2"], "responseStatus": {"details": {"code": 1}, "code": 429},
+        "sourceIPs": ["10.0.0.1", "10.0.0.2"], "responseStatus": {"details": {"code": 1}, "code": 429.0},
         "requestURI": "/api?a\u0026b", "requestReceivedTimestamp": "1970-01-01T00:00:00.000001Z" }"#;
 
     #[test]
