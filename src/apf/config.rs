@@ -2,13 +2,17 @@
 
 use super::matching::matching_rule;
 use super::{deal, flow_hash};
-use crate::kube::{CATCH_ALL, Distinguisher, EXEMPT, FlowSchema, Objects, PriorityLevel, RequestInfo, User, Version};
+use crate::kube::{
+    ANY, CATCH_ALL, Distinguisher, EXEMPT, FlowSchema, Objects, PriorityLevel, RequestInfo, Subject, User, Version,
+};
 
 /// The levels, and the schemas that lead to one. The two mandatory objects of each kind are always there.
 #[derive(Clone, Debug)]
 pub struct Config {
     schemas: Vec<FlowSchema>,
     levels: Vec<PriorityLevel>,
+    /// The indexes of the schemas whose subjects name a user, a group or a service account's namespace, in order.
+    by_subject: foldhash::HashMap<String, Vec<usize>>,
 }
 
 impl Config {
@@ -23,7 +27,17 @@ impl Config {
         stored.sort_by_key(|schema| (schema.precedence, &schema.name));
         let missing = |name| built_in.schema(name).filter(|_| stored.iter().all(|schema| schema.name != name));
         let schemas = missing(EXEMPT).into_iter().chain(stored.iter().copied()).chain(missing(CATCH_ALL));
-        Self { schemas: schemas.cloned().collect(), levels }
+        let schemas: Vec<_> = schemas.cloned().collect();
+        let mut by_subject = foldhash::HashMap::<_, Vec<_>>::default();
+        for (index, schema) in schemas.iter().enumerate() {
+            for subject in schema.rules.iter().flat_map(|rule| &rule.subjects) {
+                let (Subject::User(name) | Subject::Group(name) | Subject::ServiceAccount { namespace: name, .. }) =
+                    subject;
+                let indexes = by_subject.entry(name.clone()).or_default();
+                indexes.extend(Some(index).filter(|index| indexes.last() != Some(index)));
+            }
+        }
+        Self { schemas, levels, by_subject }
     }
 
     /// In the order in which they are tried.
@@ -38,8 +52,13 @@ impl Config {
 
     /// The first schema that matches, or else `catch-all`.
     pub fn schema_for(&self, user: &User, request: &RequestInfo) -> &FlowSchema {
-        let first = self.schemas.iter().find(|schema| matching_rule(schema, user, request).is_some());
-        let schema = first.or_else(|| self.schemas.iter().find(|schema| schema.name == CATCH_ALL));
+        let account = user.name.strip_prefix(User::SERVICE_ACCOUNT_PREFIX).and_then(|rest| rest.split(':').next());
+        let names = account.into_iter().chain([&*user.name, ANY]).chain(user.groups.iter().map(String::as_str));
+        let matches = |&index: &usize| matching_rule(&self.schemas[index], user, request).is_some();
+        let first = names.filter_map(|name| self.by_subject.get(name)).fold(self.schemas.len(), |best, indexes| {
+            indexes.iter().copied().take_while(|&index| index < best).find(matches).unwrap_or(best)
+        });
+        let schema = self.schemas.get(first).or_else(|| self.schemas.iter().find(|schema| schema.name == CATCH_ALL));
         schema.expect("a config has a catch-all schema")
     }
 
