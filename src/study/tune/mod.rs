@@ -16,7 +16,7 @@ use serde::Serialize;
 pub use workload::WorkloadManifest;
 
 use self::score::Score;
-use self::search::{Search, WORTH_SHOWING};
+use self::search::{COST_WHEN_STOPPED, Search, WORTH_SHOWING};
 use super::{Comparison, Diagnosis, Trial, Watcher, diagnose, run_all, seeds};
 use crate::measure::{Outcome, Recording};
 use crate::scenario::{Document, Model};
@@ -73,7 +73,9 @@ pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Re
     let mut search = Search::new(document, &today, &seeds(today.seed, SEARCH_SEEDS), options, watcher);
     if let Some(stop) = search.today.stop() {
         let warning = Diagnostic::warning(format!("as the scenario is today, {}", stop.message));
-        watcher.warn(&warning.help("many of the changes tried may take as long; a shorter `duration` is much faster"));
+        let help =
+            format!("until a run ends, each change counts as {COST_WHEN_STOPPED} of --budget; shorten `duration`");
+        watcher.warn(&warning.help(help));
     }
     let mut next_seed = today.seed.wrapping_add(SEARCH_SEEDS.into());
     let mut on_fresh_seeds = |change: &Change, model: &Model| {

@@ -17,6 +17,8 @@ const PATIENCE: u32 = 3;
 /// A change that does not repair all is shown if it leaves at most this share of today's shortfall.
 pub const WORTH_SHOWING: f64 = 0.8;
 const FINALISTS: usize = 4;
+/// While every run stops early, a change counts as this many: such runs are slow, and do not show which came closer.
+pub const COST_WHEN_STOPPED: usize = 50;
 /// So many candidates run side by side.
 const BATCH: usize = 32;
 
@@ -101,14 +103,10 @@ impl<'a> Search<'a> {
             let best = |search: &Self| search.candidates.iter().map(Candidate::promise).fold(f64::INFINITY, f64::min);
             let before = best(self);
             let parent = *self.most_promising(|candidate| !candidate.expanded).first()?;
-            if fruitless == PATIENCE || self.candidates.len() > self.options.budget {
+            if fruitless == PATIENCE || self.room() == 0 {
                 return None;
             }
             self.expand(parent);
-            // Stopped runs are slow, and do not show which step came closer.
-            if self.candidates.iter().all(|candidate| candidate.worst.is_stopped()) {
-                return None;
-            }
             fruitless = if best(self) < before { 0 } else { fruitless + 1 };
         }
         let mut winner = self.winner()?;
@@ -142,6 +140,13 @@ impl<'a> Search<'a> {
         change.applied_to(self.document).expect("only a valid change becomes a candidate")
     }
 
+    /// How many more changes the budget allows.
+    fn room(&self) -> usize {
+        let all_stopped = self.candidates.iter().all(|candidate| candidate.worst.is_stopped());
+        let allowed = self.options.budget.div_ceil(if all_stopped { COST_WHEN_STOPPED } else { 1 });
+        (allowed + 1).saturating_sub(self.candidates.len())
+    }
+
     fn most_promising(&self, wanted: impl Fn(&Candidate) -> bool) -> Vec<usize> {
         let mut ids: Vec<_> = (0..self.candidates.len()).filter(|&id| wanted(&self.candidates[id])).collect();
         ids.sort_by(|&a, &b| self.candidates[a].promise().total_cmp(&self.candidates[b].promise()));
@@ -155,8 +160,7 @@ impl<'a> Search<'a> {
         let mut children: Vec<_> = situation.moves(self.options).into_iter().map(|step| change.with(step)).collect();
         children.sort_by_cached_key(Change::size);
         for alike in children.chunk_by(|a, b| a.size() / UNIT == b.size() / UNIT) {
-            let room = (self.options.budget + 1).saturating_sub(self.candidates.len());
-            self.screen(alike.iter().take(room).cloned().collect());
+            self.screen(alike.iter().take(self.room()).cloned().collect());
             if self.winner().is_some() {
                 return;
             }

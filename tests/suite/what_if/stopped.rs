@@ -65,3 +65,12 @@ fn sweep_capacity_tune_and_dumps_say_why() {
     desk.refuses("run s.toml --metrics run.om --dumps dumps", WHY);
     assert!(!desk.0.path().join("run.om").exists());
 }
+
+#[test]
+fn tune_tries_few_changes_while_every_run_stops() {
+    let desk = Desk::with(
+        "duration = '9s'\nwarmup = '0s'\n[workload.app]\ncpu.limit = '500m'
+        task.work = { arrival = { poisson = 1000000 }, steps = [{ cpu = '1ms' }] }",
+    );
+    assert_eq!(desk.json("tune s.toml --budget 100")["changes_tried"], 2);
+}

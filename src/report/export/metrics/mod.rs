@@ -4,8 +4,10 @@ mod names;
 mod readings;
 mod store;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
 
 use self::store::{SeriesId, Store, labels};
 use super::{Calendar, Export, instance_name};
@@ -62,7 +64,7 @@ impl Metrics {
             store: Store::new(*scrapes.start()),
             scrapes,
             window_ends,
-            known: HashMap::new(),
+            known: HashMap::default(),
             calls: BTreeMap::new(),
         })
     }
