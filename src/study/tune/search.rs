@@ -140,10 +140,13 @@ impl<'a> Search<'a> {
         change.applied_to(self.document).expect("only a valid change becomes a candidate")
     }
 
+    fn all_stopped(&self) -> bool {
+        self.candidates.iter().all(|candidate| candidate.worst.is_stopped())
+    }
+
     /// How many more changes the budget allows.
     fn room(&self) -> usize {
-        let all_stopped = self.candidates.iter().all(|candidate| candidate.worst.is_stopped());
-        let allowed = self.options.budget.div_ceil(if all_stopped { COST_WHEN_STOPPED } else { 1 });
+        let allowed = self.options.budget.div_ceil(if self.all_stopped() { COST_WHEN_STOPPED } else { 1 });
         (allowed + 1).saturating_sub(self.candidates.len())
     }
 
@@ -159,9 +162,15 @@ impl<'a> Search<'a> {
         let situation = Situation { today: self.todays_model, model: &self.model(change), run: worst };
         let mut children: Vec<_> = situation.moves(self.options).into_iter().map(|step| change.with(step)).collect();
         children.sort_by_cached_key(Change::size);
+        // The largest steps are the likeliest to let a run end.
+        for change in children.iter().rev() {
+            if self.all_stopped() && self.room() > 0 {
+                self.screen(vec![change.clone()]);
+            }
+        }
         for alike in children.chunk_by(|a, b| a.size() / UNIT == b.size() / UNIT) {
             self.screen(alike.iter().take(self.room()).cloned().collect());
-            if self.winner().is_some() {
+            if self.winner().is_some_and(|id| self.candidates[id].rank().0 <= alike[0].size() / UNIT) {
                 return;
             }
         }

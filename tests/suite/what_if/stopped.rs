@@ -74,3 +74,14 @@ fn tune_tries_few_changes_while_every_run_stops() {
     );
     assert_eq!(desk.json("tune s.toml --budget 100")["changes_tried"], 2);
 }
+
+#[test]
+fn tune_repairs_a_run_that_stops_if_a_large_step_lets_it_end() {
+    let desk = Desk::with(
+        "duration = '6s'\nwarmup = '0s'\n[workload.app]\ncpu = { limit = '50m', overhead = false }
+        task.work = { arrival = { poisson = 200000 }, steps = [{ cpu = '10us' }] }",
+    );
+    let answer = desk.json("tune s.toml --runs 1");
+    assert_eq!(answer["comparison"]["baseline"]["result"]["misses"][0]["objective"], "stopped");
+    assert_eq!(answer["finding"], "repaired");
+}
