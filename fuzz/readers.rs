@@ -47,7 +47,8 @@ fn url(text: &str) -> Result<()> {
     let request_timeout = engine::Nanos::secs(60);
     let server = explain::Server { version: Version::NEWEST, seats: 600, request_timeout, objects: &DEFAULTS };
     let pricing = explain::Pricing { count: Some(5000), mean_bytes: None, watchers: Some(50), old_etcd: false };
-    report::classify::report(&server.explain(User::authenticated(line(4).to_owned(), [line(5)]), call, &pricing)).text();
+    report::classify::report(&server.explain(User::authenticated(line(4).to_owned(), [line(5)]), call, &pricing))
+        .text();
     Ok(())
 }
 
