@@ -3,7 +3,7 @@
 use super::event::Event;
 use crate::kube::{Call, RequestInfo, Resource};
 
-/// A call as a scenario's step writes it. Only what APF reads is kept: no names, versions or selectors' values.
+/// A call as a scenario's step writes it. Only what APF or the SLI reads is kept: no names, versions or selectors' values.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
     /// Such as `patch pods/status`, or `get /healthz`.
@@ -85,6 +85,8 @@ fn write_query(verb: &str, query: &str, mut write: impl FnMut(&str)) {
             _ if value.is_empty() => continue,
             "timeout" if verb != "watch" && value.len() <= 16 => value,
             "dryRun" => "All",
+            // It marks a server-side apply, which has its own SLI.
+            "force" if verb == "patch" => "true",
             _ if !reads_many => continue,
             "limit" if value.parse::<i64>().is_ok() => value,
             "resourceVersion" if value == "0" => value,

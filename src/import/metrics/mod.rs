@@ -68,7 +68,7 @@ impl CallKey {
     fn from_labels(labels: &Labels) -> Self {
         let [verb, group, resource, subresource, scope] =
             ["verb", "group", "resource", "subresource", "scope"].map(|name| labels.get(name).to_string());
-        Self { verb: if verb == "APPLY" { "PATCH".into() } else { verb }, group, resource, subresource, scope }
+        Self { verb, group, resource, subresource, scope }
     }
 }
 

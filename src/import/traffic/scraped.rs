@@ -143,6 +143,7 @@ fn shape(call: &CallKey, namespace: &str) -> Option<Shape> {
         ("POST", _) => "create",
         ("PUT", _) => "update",
         ("PATCH", _) => "patch",
+        ("APPLY", _) => "apply",
         ("DELETE", "resource") => "delete",
         _ => return None,
     };

@@ -156,6 +156,14 @@ fn a_request_for_a_resource_that_does_not_exist_still_takes_its_seat() {
 }
 
 #[test]
+fn a_server_side_apply_stays_apart_from_other_patches() {
+    let [patch, mut apply] = [0.0, 1_000.0].map(|at| event("alice", "patch", "pods", "a", at, 3.0));
+    apply["requestURI"] = "/api/v1/namespaces/a/pods/web?fieldManager=kubectl&force=false".into();
+    let imported = imported(&logs(&[lines(&[patch, apply])]).0);
+    assert_eq!(["patch pods", "force=true"].map(|words| text(&imported).matches(words).count()), [2, 1]);
+}
+
+#[test]
 fn a_large_cluster_becomes_a_short_scenario_with_all_its_requests_and_flows() {
     let request = |i: u32| {
         let (user, namespace) = match i % 3 {
