@@ -1,6 +1,6 @@
 //! Percentiles of durations in bounded memory.
 
-use crate::engine::Nanos;
+use crate::engine::{Nanos, prefetch};
 
 /// Buckets in each doubling are 2^8, so each is at most 0.4% wide.
 const PRECISION_BITS: u32 = 8;
@@ -35,6 +35,11 @@ impl<const EXACT: usize> Samples<EXACT> {
             Some(bucket) => *bucket += 1,
             None => self.keep(value),
         }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch(self.values.last());
     }
 
     pub fn record_zeros(&mut self, count: u32) {

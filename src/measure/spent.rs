@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use super::samples::log_index;
 use super::{Cause, Causes};
-use crate::engine::Nanos;
+use crate::engine::{Nanos, prefetch};
 
 /// Nanoseconds by [`Cause`]. Floats hold one operation's exactly, and a billion operations' without overflow.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,6 +62,11 @@ impl SpentByLatency {
         };
         *sum += spent;
         *members += 1;
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, latency: Nanos) {
+        prefetch(self.classes.get(log_index(latency.0 as f64, 1).wrapping_sub(self.first)));
     }
 
     #[cold]

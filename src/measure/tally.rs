@@ -45,6 +45,13 @@ impl TaskTally {
         self.spent.record(latency, spent);
     }
 
+    /// Starts to fetch what [`Self::succeed`] will add to.
+    #[inline(always)]
+    pub fn prefetch(&self, latency: Nanos) {
+        self.latency.prefetch();
+        self.spent.prefetch(latency);
+    }
+
     pub fn fail(&mut self, failure: Failure, spent: &Spent) {
         self.failures[failure as usize] += 1;
         self.spent_failing += spent;

@@ -57,6 +57,21 @@ impl World<'_> {
         self.routes.current(desk.task.usual_site.as_ref()?, id - self.desk_of(desk.task.id, 0))
     }
 
+    /// Asks at once for what a new operation would come to one by one.
+    #[cold]
+    pub fn prefetch_task(&self, id: DeskId) {
+        let desk @ Desk { task, replica, .. } = &self.desks[id as usize];
+        prefetch(task.program.first());
+        prefetch(self.meters.tasks.get(task.id).map(|tally| &tally.backlog));
+        prefetch(self.replicas.get(*replica as usize));
+        if let Some(site) = &task.usual_site {
+            prefetch(Some(&**site));
+            prefetch(site.path.first());
+            prefetch(self.meters.sites.get(site.id as usize));
+            prefetch(self.usual_route(id, desk).and_then(|&route| self.routes.get(route)));
+        }
+    }
+
     /// Takes a request that has left its queue, and the two behind it, one step further.
     #[inline(always)]
     pub fn prefetch_waiters(&self, id: RequestId, seats: Seats) {

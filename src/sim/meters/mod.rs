@@ -18,6 +18,8 @@ use crate::engine::{Nanos, Time};
 use crate::measure::sli::SliSeries;
 use crate::measure::{CacheOutcome, Failure, LeaseOutcome, LevelTally, Recording, Spent, TaskTally};
 
+const BOOKED_TOGETHER: usize = 32;
+
 pub struct Meters {
     pub in_window: bool,
     window_closed: bool,
@@ -25,6 +27,8 @@ pub struct Meters {
     /// The window's operations, and the requests that outlive them, that have yet to end.
     pub unsettled: u64,
     wants_exchanges: bool,
+    /// Successes that are still to be added to their tasks.
+    unbooked: Vec<(usize, Nanos, Spent)>,
 
     // By task.
     pub tasks: Vec<TaskTally>,
@@ -102,6 +106,7 @@ impl Meters {
             end: Time::ZERO + model.duration,
             unsettled: 0,
             wants_exchanges,
+            unbooked: Vec::new(),
             tasks: defaults(tasks),
             informers: defaults(tasks),
             leases: defaults(tasks),
@@ -135,6 +140,7 @@ impl Meters {
             let latency = now - operation.arrived;
             debug_assert_eq!(operation.spent.total(), latency, "the causes add up to the latency");
             match result {
+                Ok(()) if operation.task.is_one_of_many => self.book_later(operation, latency),
                 Ok(()) => tally.succeed(latency, &operation.spent),
                 Err(failure) => tally.fail(failure, &operation.spent),
             }
@@ -143,6 +149,20 @@ impl Meters {
             }
         }
         self.settle(operation.counted)
+    }
+
+    /// The tallies of many tasks do not fit in the cache, and one tight loop waits for several at once.
+    #[cold]
+    fn book_later(&mut self, operation: &Fiber, latency: Nanos) {
+        self.unbooked.push((operation.task.id, latency, operation.spent));
+        if self.unbooked.len() == BOOKED_TOGETHER {
+            self.book_successes();
+        }
+    }
+
+    fn book_successes(&mut self) {
+        self.unbooked.iter().for_each(|(task, latency, _)| self.tasks[*task].prefetch(*latency));
+        self.unbooked.drain(..).for_each(|(task, latency, spent)| self.tasks[task].succeed(latency, &spent));
     }
 
     pub fn merge(&mut self, operation: &Fiber) -> bool {

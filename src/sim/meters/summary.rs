@@ -58,6 +58,7 @@ impl World<'_> {
     /// Counts whatever is still going on.
     fn close_books(&mut self) {
         let now = self.now();
+        self.meters.book_successes();
         self.close_window();
         self.close_requests();
         self.close_observer();

@@ -20,6 +20,8 @@ use crate::engine::{Nanos, Time};
 use crate::measure::sli::SliKey;
 use crate::scenario::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId};
 
+const MANY_TASKS: usize = 200;
+
 pub struct Plan<'a> {
     pub model: &'a Model,
     pub tasks: Vec<TaskPlan<'a>>,
@@ -63,6 +65,8 @@ pub struct TaskPlan<'a> {
     pub has_inbox: bool,
     /// Whether its desks keep track of its operations, because these may have to wait or to be found.
     pub is_tracked: bool,
+    /// Whether there are more tasks than the cache holds.
+    pub is_one_of_many: bool,
     pub rate: Rate,
     /// When its Poisson arrivals end. The beginning of time if it has none.
     pub poisson_until: Time,
@@ -142,6 +146,7 @@ impl<'a> Plan<'a> {
             timeout: self.deadline(task, None),
             has_inbox,
             is_tracked: may_wait || self.may_halt[workload],
+            is_one_of_many: self.model.tasks.len() > MANY_TASKS,
             rate: Rate::of(self.model, task),
             followers: Vec::new(),
         }

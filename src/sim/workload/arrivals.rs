@@ -54,11 +54,15 @@ impl World<'_> {
 
     #[inline(always)]
     pub fn on_arrival(&mut self, desk_id: DeskId) {
-        let (now, desk) = (self.now(), &mut self.desks[desk_id as usize]);
+        let (now, mut desk) = (self.now(), &mut self.desks[desk_id as usize]);
         if desk.next_arrival != now {
             return;
         }
         let task = desk.task;
+        if task.is_one_of_many {
+            self.prefetch_task(desk_id);
+            desk = &mut self.desks[desk_id as usize];
+        }
         if now >= task.poisson_until {
             return self.on_timetable(desk_id);
         }
