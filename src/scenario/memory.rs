@@ -30,7 +30,7 @@ pub(super) mod bytes {
 
 /// The most operations that a run keeps in progress. Past it, the run stops. It is a little under a power of two,
 /// so that the last few do not double their list.
-pub const MAX_IN_PROGRESS: usize = 1_000_000;
+pub const MAX_IN_PROGRESS: u32 = 1_000_000;
 /// What they then take.
 pub const BACKLOG_BYTES: f64 = MAX_IN_PROGRESS as f64 * bytes::OPERATION;
 

@@ -38,6 +38,8 @@ pub struct Model {
     pub assumptions: Vec<String>,
     /// An estimate of what one run takes before any backlog builds up.
     pub memory_bytes: f64,
+    /// A run stops when it has more operations in progress.
+    pub max_in_progress: u32,
 }
 
 #[derive(Clone, Debug)]

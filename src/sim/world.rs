@@ -61,6 +61,7 @@ pub struct World<'a> {
     pub desks: Vec<Desk<'a>>,
     pub loop_clients: Vec<LoopClient>,
     pub fibers: Slab<Fiber<'a>>,
+    pub max_in_progress: u32,
     pub ready: Ready,
 
     pub reflectors: Vec<Reflector>,
@@ -96,6 +97,7 @@ impl<'a> World<'a> {
             desks: Vec::new(),
             loop_clients: Vec::new(),
             fibers: Slab::default(),
+            max_in_progress: model.max_in_progress,
             ready: Ready::EMPTY,
             reflectors: Vec::new(),
             lease_holders: Vec::new(),

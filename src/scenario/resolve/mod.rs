@@ -86,6 +86,7 @@ pub fn model(scenario: &Scenario, inputs: &Inputs) -> Result<Model> {
         webhooks: webhooks.concat(),
         changes,
         memory_bytes: 0.0,
+        max_in_progress: super::memory::MAX_IN_PROGRESS,
     };
     let load = load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>())?;
     model.memory_bytes = load.memory_bytes;

@@ -4,7 +4,6 @@ use super::{DeskId, ReplicaId};
 use crate::cpu::{Goroutine, Job, Wake};
 use crate::engine::{Key, Nanos, Slab, Time};
 use crate::measure::{Cause, Failure, Spent};
-use crate::scenario::memory::MAX_IN_PROGRESS;
 use crate::sim::client::Call;
 use crate::sim::plan::{Instruction, TaskPlan};
 use crate::sim::server::RequestId;
@@ -229,7 +228,7 @@ impl<'a> World<'a> {
     #[inline(always)]
     pub fn add_fiber(&mut self, fiber: Fiber<'a>) -> FiberId {
         let (id, _) = self.fibers.insert(fiber);
-        if id as usize >= MAX_IN_PROGRESS {
+        if id >= self.max_in_progress {
             self.stop_overwhelmed(fiber.task.id);
         }
         id
@@ -237,10 +236,10 @@ impl<'a> World<'a> {
 
     #[cold]
     fn stop_overwhelmed(&mut self, task: usize) {
-        let name = &self.plan.model.tasks[task].name;
+        let (name, limit) = (&self.plan.model.tasks[task].name, f64::from(self.max_in_progress) / 1e6);
         self.stop(format!(
-            "over a million operations were in progress when another of {name} arrived; lower the load, or give \
-             the task a `timeout`"
+            "over {limit} million operations were in progress when another of {name} arrived; lower the load, or \
+             give the task a `timeout`"
         ));
     }
 

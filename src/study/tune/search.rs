@@ -19,6 +19,8 @@ pub const WORTH_SHOWING: f64 = 0.8;
 const FINALISTS: usize = 4;
 /// While every run stops early, a change counts as this many: such runs are slow, and do not show which came closer.
 pub const COST_WHEN_STOPPED: usize = 50;
+/// Meanwhile, a trial stops at this many operations in progress: the full limit takes seconds to reach.
+const HOPELESS_BACKLOG: u32 = 100_000;
 /// So many candidates run side by side.
 const BATCH: usize = 32;
 
@@ -180,11 +182,14 @@ impl<'a> Search<'a> {
     /// Runs those that are new and valid on the first seed.
     fn screen(&mut self, changes: Vec<Change>) {
         for batch in changes.chunks(BATCH) {
-            let mut new = Vec::new();
+            let (mut new, all_stopped) = (Vec::new(), self.all_stopped());
             for change in batch {
                 if self.candidates.iter().all(|known| known.change != *change)
-                    && let Some(model) = change.applied_to(self.document)
+                    && let Some(mut model) = change.applied_to(self.document)
                 {
+                    if all_stopped {
+                        model.max_in_progress = HOPELESS_BACKLOG;
+                    }
                     new.push((self.candidates.len(), model));
                     self.candidates.push(candidate(change.clone()));
                 }
