@@ -187,7 +187,7 @@ pub struct Call {
 
 impl Call {
     /// Stands in for the name of an object that a call needs and the user left out.
-    const PLACEHOLDER_NAME: &str = "example";
+    pub const PLACEHOLDER_NAME: &str = "example";
     const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
     /// Builds the request for `list pods`, `patch pods/status`, `list widgets.example.com` or `get /healthz`.

@@ -19,10 +19,13 @@ impl Shape {
         Self { api, namespace: namespace.into(), query: String::new() }
     }
 
-    /// A Namespace object is in the namespace that it names.
+    /// A Namespace object is in the namespace that it names. Only beside a name does an odd subresource stay one.
     pub fn name(&self) -> Option<&str> {
-        let target = self.api.split([' ', '/']).nth(1);
-        (target == Some("namespaces") && !self.namespace.is_empty()).then_some(&self.namespace)
+        let (_, target) = self.api.split_once(' ')?;
+        if target.split('/').next() == Some("namespaces") && !self.namespace.is_empty() {
+            return Some(&self.namespace);
+        }
+        Resource::split_name(target).map(|_| Call::PLACEHOLDER_NAME)
     }
 
     /// For messages.

@@ -156,6 +156,17 @@ fn a_request_for_a_resource_that_does_not_exist_still_takes_its_seat() {
 }
 
 #[test]
+fn a_misspelt_or_unknown_subresource_stays_a_subresource() {
+    for word in ["logs", "junk"] {
+        let mut stray = event("alice", "get", "pods", "a", 0.0, 3.0);
+        stray["objectRef"]["subresource"] = word.into();
+        let imported = imported(&logs(&[lines(&[stray])]).0);
+        assert!(text(&imported).contains(&format!(r#"api = "get pods/{word}", namespace = "a", name = "#)), "{word}");
+        assert_eq!(backtest(imported).levels["global-default"].predicted.requests, 1.0);
+    }
+}
+
+#[test]
 fn a_server_side_apply_stays_apart_from_other_patches() {
     let [patch, mut apply] = [0.0, 1_000.0].map(|at| event("alice", "patch", "pods", "a", at, 3.0));
     apply["requestURI"] = "/api/v1/namespaces/a/pods/web?fieldManager=kubectl&force=false".into();
