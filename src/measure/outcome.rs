@@ -63,6 +63,17 @@ pub struct Outcome {
     pub detail: Detail,
 }
 
+impl Outcome {
+    /// Why the run, or one of the runs, stopped at a limit of the simulator.
+    pub fn stop(&self) -> Option<&Miss> {
+        self.misses.iter().find(|miss| miss.objective == Objective::Stopped)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop().is_some()
+    }
+}
+
 /// An objective that was not met.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Miss {

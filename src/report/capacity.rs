@@ -72,6 +72,7 @@ fn verdict(Capacity { key, find, value, beyond, monotonic, probes, .. }: &Capaci
 
 fn doubts(capacity: &Capacity) -> Vec<String> {
     let always_missed = |probe: &&Probe| probe.runs_missed == probe.summary.runs;
+    let is_cut_short = |probe: &&Probe| probe.summary.runs < capacity.runs as usize;
     let mut doubts = Vec::new();
     if !capacity.monotonic {
         let stretch = |(from, to): &(String, String)| {
@@ -80,6 +81,9 @@ fn doubts(capacity: &Capacity) -> Vec<String> {
         let stretches = listed(capacity.met.iter().map(stretch)).unwrap_or_default();
         doubts
             .push(format!("Not monotonic: the objectives are met {stretches}, and missed at the other values tried."));
+    }
+    if let Some(values) = listed(capacity.probes.iter().filter(is_cut_short).map(|probe| &probe.value)) {
+        doubts.push(format!("At {values} a run stopped early, and later seeds were left out."));
     }
     if capacity.runs == 1 {
         doubts.push("One run a value cannot tell the limit from noise: use `--runs 5`.".into());

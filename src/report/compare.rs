@@ -32,6 +32,9 @@ fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
     // The figures of a stopped run cover less time than the other side's.
     match [baseline, &variant.side].map(|side| side.result.mean.is_stopped()) {
         [true, true] => return (Tone::Doubtful, format!("CANNOT TELL: a run of each stopped early ({pair})")),
+        [true, false] if !variant.newly_missed.is_empty() => {
+            return (Tone::Doubtful, format!("MIXED: its runs no longer stop early, but it has new misses ({pair})"));
+        }
         [true, false] => return (Tone::Good, format!("BETTER: its runs no longer stop early ({pair})")),
         [false, true] => return (Tone::Bad, format!("WORSE: one of its runs stopped early ({pair})")),
         [false, false] => {}

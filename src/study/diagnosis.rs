@@ -91,8 +91,10 @@ pub fn diagnose(model: &Model, outcome: &Outcome) -> Vec<Diagnosis> {
             Some(task) => case.of_task(task, miss),
             None => (None, of_slo.clone()),
         };
+        // A latency was measured on what finished, so the stop did not cause it.
+        let is_slow = miss.objective >= Objective::CallLatency && miss.observed.is_some();
         let (evidence, bottleneck) = match bottleneck {
-            Bottleneck::Work if is_stopped => (None, Bottleneck::Stopped),
+            Bottleneck::Work if is_stopped && !is_slow => (None, Bottleneck::Stopped),
             _ => (evidence, bottleneck),
         };
         // Each subject's work is its own.

@@ -8,7 +8,7 @@ use std::sync::{Condvar, Mutex};
 
 use rayon::prelude::*;
 
-use crate::measure::{Miss, Objective, Observer, Outcome, Recording};
+use crate::measure::{Observer, Outcome, Recording};
 use crate::scenario::Model;
 use crate::scenario::memory::{self, BACKLOG_BYTES};
 use crate::sim::Simulation;
@@ -62,17 +62,6 @@ pub fn replicate_after(
         runs[stopped].warnings.push("A run stopped early, so later seeds were left out.".into());
     }
     runs
-}
-
-impl Outcome {
-    /// Why the run, or one of the runs, stopped at a limit of the simulator.
-    pub fn stop(&self) -> Option<&Miss> {
-        self.misses.iter().find(|miss| miss.objective == Objective::Stopped)
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.stop().is_some()
-    }
 }
 
 /// Keeps to one thread if two runs could never go side by side, since each thread reserves address space of its own.

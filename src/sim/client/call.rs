@@ -119,14 +119,14 @@ impl<'a> World<'a> {
         if fiber.take_success(site, now, &mut self.meters) {
             return Ok(Ok(()));
         }
-        let is_ready = fiber.begin_call(site, now);
-        self.attempt(id, site, is_ready).map(Err)
+        let sends_at_once = fiber.begin_call(site, now);
+        self.attempt(id, site, sends_at_once).map(Err)
     }
 
     /// Goes on with a call that has not succeeded yet. Returns the last answer if it has failed.
     #[inline(always)]
-    pub fn attempt(&mut self, id: FiberId, site: &'a Site, is_ready: bool) -> Polled<Answer> {
-        if !is_ready && let Some(last) = self.prepare(id, site)? {
+    pub fn attempt(&mut self, id: FiberId, site: &'a Site, sends_at_once: bool) -> Polled<Answer> {
+        if !sends_at_once && let Some(last) = self.prepare(id, site)? {
             return Ok(last);
         }
         Err(self.send(id, site))

@@ -24,8 +24,8 @@ impl<'a> World<'a> {
         loop {
             match instruction {
                 Instruction::Api(site) => {
-                    let is_ready = fiber.begin_call(site, self.agenda.now());
-                    return match self.attempt(id, site, is_ready) {
+                    let sends_at_once = fiber.begin_call(site, self.agenda.now());
+                    return match self.attempt(id, site, sends_at_once) {
                         Ok(answer) => self.fail(id, answer.failure()),
                         Err(pause) => pause,
                     };

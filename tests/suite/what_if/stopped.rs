@@ -36,6 +36,24 @@ fn the_work_is_not_blamed_for_what_the_stop_cut_short() {
     assert_eq!(result["diagnosis"][0]["bottleneck"], json!({ "kind": "stopped" }));
 }
 
+/// A task that is too slow by itself if its wait is above 50 ms.
+const BESIDE: &str = "[workload.other.task.own]
+arrival = { poisson = 500 }
+objective.p50 = '50ms'
+steps = [{ wait = '1ms' }]";
+const SLOWER: &str = "--set workload.other.task.own.steps.0.wait=60ms";
+
+#[test]
+fn a_stop_hides_no_task_that_is_slow_by_itself() {
+    let late = BURST.replace("\"2s\"", "\"20s\"").replace("arrival =", "start = '19s'\narrival =");
+    let result = Desk::with(&format!("{late}{BESIDE}")).json(&format!("run s.toml {SLOWER}"));
+    let own = result["diagnosis"].as_array().unwrap().iter().find(|it| it["subjects"][0] == "other.own").unwrap();
+    assert_eq!(own["bottleneck"], json!({ "kind": "work" }));
+
+    let said = Desk::with(&format!("{late}{BESIDE}")).text(&format!("compare s.toml --set {STEP}.times=9 {SLOWER}"));
+    assert!(said.starts_with("MIXED"), "{said}");
+}
+
 #[test]
 fn a_comparison_says_which_side_stopped_and_why() {
     let desk = Desk::with(BURST);
