@@ -157,6 +157,7 @@ impl<E: Copy + Default> Agenda<E> {
 
     #[cold]
     fn put_in_current(&mut self, at: Time, event: E) {
+        assert!(at >= self.now, "time never runs backwards");
         (self.latest, self.next) = (self.latest + 1, self.slot);
         let index = self.nodes.add(Node { at, event, next: END });
         self.current.push(Reverse((at, self.latest, index)));
