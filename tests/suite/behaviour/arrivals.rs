@@ -91,3 +91,21 @@ fn another_workload_leaves_the_load_unchanged_and_another_seed_does_not() {
     let reseeded = simulate(&format!("seed = 2\nduration = '100s'\nwarmup = '0s'\n[workload.app.task.main]\n{load}"));
     assert_ne!(reseeded.tasks["app.main"], alone);
 }
+
+/// Hundreds of tasks have their successes booked in batches.
+#[test]
+fn a_task_has_the_same_figures_among_hundreds_of_others() {
+    let among = |tasks: u32| {
+        let keys =
+            "arrival = { poisson = 5 }\nsteps = [{ api = 'get pods', cost = { wait = { exponential = '5ms' } } }]";
+        let tables: String = (0..tasks).map(|task| format!("[workload.w{task}.task.own]\n{keys}\n")).collect();
+        crate::support::simulate(&format!("duration = '10s'\nwarmup = '1s'\n{tables}")).tasks
+    };
+    let (few, many) = (among(100), among(300));
+    assert!(many.values().all(|task| task.ok.0 > 0.0 && task.ok == task.started));
+    for (name, task) in &few {
+        let other = &many[name];
+        assert_eq!((task.ok, task.attempts, task.latency_ms), (other.ok, other.attempts, other.latency_ms), "{name}");
+        assert_eq!(task.slowest_ms, other.slowest_ms, "{name}");
+    }
+}
