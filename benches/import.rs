@@ -7,7 +7,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use throttlesim::engine::Key;
+use throttlesim::engine::StreamKey;
 use throttlesim::import::{self, Inputs};
 use throttlesim::source::Existing;
 
@@ -17,7 +17,7 @@ const APPS: u32 = 300;
 const REQUESTS_PER_SECOND: f64 = 1_500.0;
 
 /// One request of a large cluster: user, verb, group, resource, subresource, namespace, query and mean milliseconds.
-fn request(key: Key) -> (String, [&'static str; 4], String, String, f64) {
+fn request(key: StreamKey) -> (String, [&'static str; 4], String, String, f64) {
     let (node, app, version) = (key.child(1).below(NODES), key.child(2).below(APPS), key.child(3).below(1 << 30));
     let team = format!("team-{}", key.child(4).below(NAMESPACES));
     let kubelet = format!("system:node:ip-10-0-{}-{}.ec2.internal", node / 250, node % 250);
@@ -40,7 +40,7 @@ fn request(key: Key) -> (String, [&'static str; 4], String, String, f64) {
     }
 }
 
-fn event(key: Key, arrival: f64) -> String {
+fn event(key: StreamKey, arrival: f64) -> String {
     let (user, [verb, group, resource, subresource], namespace, query, millis) = request(key);
     let stamp =
         |seconds: f64| jiff::Timestamp::from_microsecond(1_780_000_000_000_000 + (seconds * 1e6) as i64).unwrap();
@@ -63,7 +63,7 @@ fn event(key: Key, arrival: f64) -> String {
 fn generate(path: &Path, bytes: u64) {
     let (mut log, mut written, mut arrival) = (BufWriter::new(File::create(path).unwrap()), 0, 0.0);
     while written < bytes {
-        let key = Key::seed(1).child(written);
+        let key = StreamKey::seed(1).child(written);
         arrival += key.child(0).exponential() / REQUESTS_PER_SECOND;
         let line = event(key, arrival);
         writeln!(log, "{line}").unwrap();

@@ -19,6 +19,7 @@ pub mod import;
 pub mod kube;
 pub mod lint;
 pub mod measure;
+mod model;
 pub mod report;
 pub mod scenario;
 pub mod sim;

@@ -8,6 +8,6 @@ mod time;
 
 pub use agenda::Agenda;
 pub use prefetch::prefetch;
-pub use random::{Dist, Key};
+pub use random::{Dist, StreamKey};
 pub use slab::Slab;
 pub use time::{Nanos, Time};

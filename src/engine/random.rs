@@ -15,9 +15,9 @@ const GOLDEN_GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// A place in the tree of random streams: seed, workload, task, replica, operation, purpose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Key(u64);
+pub struct StreamKey(u64);
 
-impl Key {
+impl StreamKey {
     pub fn seed(seed: u64) -> Self {
         Self(mix(seed))
     }
@@ -69,7 +69,7 @@ fn mix(mut bits: u64) -> u64 {
 }
 
 /// The bits of one draw. Most draws need only the key itself.
-struct Stream(Key);
+struct Stream(StreamKey);
 
 impl TryRng for Stream {
     type Error = Infallible;
@@ -127,7 +127,7 @@ impl Dist {
 
     /// `row` is the trace row that started the operation, if any.
     #[inline(always)]
-    pub fn draw(&self, key: Key, row: u32) -> Nanos {
+    pub fn draw(&self, key: StreamKey, row: u32) -> Nanos {
         match self {
             Self::Constant(value) => *value,
             Self::Exponential { mean } => mean.scaled(key.exponential()),
@@ -135,7 +135,7 @@ impl Dist {
         }
     }
 
-    fn draw_uncommon(&self, key: Key, row: u32) -> Nanos {
+    fn draw_uncommon(&self, key: StreamKey, row: u32) -> Nanos {
         match self {
             Self::Uniform { low, high } => key.between(*low, *high),
             Self::LogNormal { median, sigma } => median.scaled((sigma * key.normal()).exp()),
@@ -167,7 +167,7 @@ mod tests {
     use super::*;
 
     fn sorted_draws(dist: &Dist) -> Vec<Nanos> {
-        let mut draws: Vec<_> = (0..200_000).map(|index| dist.draw(Key::seed(1).child(index), 0)).collect();
+        let mut draws: Vec<_> = (0..200_000).map(|index| dist.draw(StreamKey::seed(1).child(index), 0)).collect();
         draws.sort();
         draws
     }
@@ -200,7 +200,7 @@ mod tests {
 
     #[test]
     fn sibling_streams_are_uncorrelated() {
-        let draw = |operation, purpose| Key::seed(1).child(operation).child(purpose).unit() - 0.5;
+        let draw = |operation, purpose| StreamKey::seed(1).child(operation).child(purpose).unit() - 0.5;
         let covariance = (0..100_000).map(|n| draw(n, 0) * draw(n, 1)).sum::<f64>() / 100_000.0;
         assert!((12.0 * covariance).abs() < 0.01);
     }
@@ -208,7 +208,7 @@ mod tests {
     /// A change here, by an upgrade of rand_distr for one, changes every result of every seed.
     #[test]
     fn draws_are_pinned() {
-        let key = Key::seed(1).named("workload");
+        let key = StreamKey::seed(1).named("workload");
         let draws = [key.unit(), key.exponential(), key.normal()].map(|draw| (draw * 1e9) as i64);
         assert_eq!(draws, [604_043_842, 1_031_824_493, 323_729_082]);
     }

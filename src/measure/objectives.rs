@@ -1,9 +1,9 @@
 //! Judges a task against its objective.
 
 use super::sli::ALLOWED_SLOW_SHARE;
-use super::{Miss, Objective, TaskOutcome, TaskTally, share};
+use super::{Miss, MissKind, TaskOutcome, TaskTally, share};
 use crate::engine::Nanos;
-use crate::scenario;
+use crate::model;
 
 /// How one of a task's API calls fared against the SLO's threshold, as the client saw it.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub fn percent(share: f64) -> String {
 /// The gravest first.
 pub fn misses(
     name: &str,
-    wanted: &scenario::Objective,
+    wanted: &model::Objective,
     task: &TaskOutcome,
     tally: &mut TaskTally,
     calls: &[CallTimes],
@@ -36,18 +36,18 @@ pub fn misses(
         let (lost, first) = (lease.lost.0, lease.first_lost_at_s.unwrap_or_default());
         let times = if lost == 1.0 { "once, at".into() } else { format!("{lost} times, first at") };
         miss(
-            Objective::Lease,
+            MissKind::Lease,
             Some(lost),
             Some(wanted.max_lost.into()),
             format!("its lease ran out {times} {first:.0} s"),
         );
     }
     if task.ok.0 == 0.0 && task.failed() > 0.0 || tally.backlog.is_stuck() {
-        miss(Objective::Starved, None, None, "it had work and finished none".into());
+        miss(MissKind::Starved, None, None, "it had work and finished none".into());
     }
     for (objective, observed, limit, what) in [
-        (Objective::MaxFailed, task.failed_share(), wanted.max_failed, "of its operations failed"),
-        (Objective::MaxThrottled, task.throttled_share(), wanted.max_throttled, "of its attempts were answered 429"),
+        (MissKind::MaxFailed, task.failed_share(), wanted.max_failed, "of its operations failed"),
+        (MissKind::MaxThrottled, task.throttled_share(), wanted.max_throttled, "of its attempts were answered 429"),
     ] {
         if observed > limit {
             miss(
@@ -60,7 +60,7 @@ pub fn misses(
     }
     if let Some(backlog) = tally.backlog.growing() {
         miss(
-            Objective::Backlog,
+            MissKind::Backlog,
             Some(backlog as f64),
             None,
             format!("its backlog was still growing, at {backlog} operations"),
@@ -71,15 +71,15 @@ pub fn misses(
         let slow = share(call.slow as f64, call.calls as f64);
         if slow > ALLOWED_SLOW_SHARE {
             let message = format!("{} of its calls of {} took over {}", percent(slow), call.call, call.threshold);
-            miss(Objective::CallLatency, Some(slow), Some(ALLOWED_SLOW_SHARE), message);
+            miss(MissKind::CallLatency, Some(slow), Some(ALLOWED_SLOW_SHARE), message);
         }
     }
     let ended = (task.ok.0 + task.failed()) as u64;
     for (objective, label, quantile, limit) in [
-        (Objective::P50, "p50", 0.5, wanted.p50),
-        (Objective::P90, "p90", 0.9, wanted.p90),
-        (Objective::P99, "p99", 0.99, wanted.p99),
-        (Objective::P999, "p99.9", 0.999, wanted.p999),
+        (MissKind::P50, "p50", 0.5, wanted.p50),
+        (MissKind::P90, "p90", 0.9, wanted.p90),
+        (MissKind::P99, "p99", 0.99, wanted.p99),
+        (MissKind::P999, "p99.9", 0.999, wanted.p999),
     ] {
         let Some(limit) = limit.filter(|_| ended > 0) else { continue };
         let observed = tally.latency.quantile_among(quantile, ended);

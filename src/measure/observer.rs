@@ -7,7 +7,7 @@ use crate::apf::{Controller, Reason, Work};
 use crate::cpu::{CpuSpec, CpuStats};
 use crate::engine::{Nanos, Time};
 use crate::kube::RequestInfo;
-use crate::scenario::{REPLICA, Task};
+use crate::model::{REPLICA, Task};
 
 /// Is told of a run's progress, and if it asks, of every request and of the state at some times.
 pub trait Observer {

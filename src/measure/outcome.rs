@@ -66,7 +66,7 @@ pub struct Outcome {
 impl Outcome {
     /// Why the run, or one of the runs, stopped at a limit of the simulator.
     pub fn stop(&self) -> Option<&Miss> {
-        self.misses.iter().find(|miss| miss.objective == Objective::Stopped)
+        self.misses.iter().find(|miss| miss.objective == MissKind::Stopped)
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -77,7 +77,7 @@ impl Outcome {
 /// An objective that was not met.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Miss {
-    pub objective: Objective,
+    pub objective: MissKind,
     /// A task's name; for `slo`, the call, such as `LIST pods (cluster)`; or `apiserver`.
     pub subject: String,
     /// In the objective's unit. Null where it is infinite or has no size.
@@ -95,7 +95,7 @@ impl fmt::Display for Miss {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Objective {
+pub enum MissKind {
     /// The run hit a limit of the simulator and stopped early.
     Stopped,
     /// Leases lost by leaders, or nodes that turned NotReady.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::format::Scenario;
 use super::inputs::{File, Inputs};
 use super::limits::{MAX_DEPTH, MAX_SCENARIO_BYTES, MAX_TABLES};
-use super::tree::{self, Key, Lists, Node, Origin, Span, Value};
+use super::tree::{self, KeyPath, Lists, Node, Origin, Span, Value};
 use super::{Example, Model, cluster, resolve};
 use crate::source::{Diagnostic, Position, Result, Source, did_you_mean};
 
@@ -83,7 +83,7 @@ impl Document {
         })?;
         // A faulty `[cluster]` may be about to be mended.
         let tree = self.tree().unwrap_or_else(|_| self.root.clone());
-        let (key, start) = (Key::parse(key.trim_end(), &tree, place)?, assignment.len() - value.trim_start().len());
+        let (key, start) = (KeyPath::parse(key.trim_end(), &tree, place)?, assignment.len() - value.trim_start().len());
         if key.parts().next() == Some("extends") {
             return Err(place(0..start).error("`extends` cannot be overridden").help("run the other scenario instead"));
         }
@@ -99,7 +99,7 @@ impl Document {
 
     fn effective(&self, key: &str, place: &dyn Fn(Range<usize>) -> Span) -> tree::Result<Option<toml::Value>> {
         let tree = self.tree()?;
-        let key = Key::parse(key, &tree, place)?;
+        let key = KeyPath::parse(key, &tree, place)?;
         let mut scenario: Scenario = tree.decode()?;
         if key.parts().next() == Some("level") {
             scenario.level = resolve::objects(&scenario, &self.inputs)?.levels().map(resolve::level_keys).collect();
@@ -114,7 +114,7 @@ impl Document {
     /// Where a key is written, or else the nearest table that holds it.
     pub fn position(&self, key: &str) -> Option<Position> {
         let tree = self.tree().ok()?;
-        let key = Key::parse(key, &tree, &|_| Span::default()).ok()?;
+        let key = KeyPath::parse(key, &tree, &|_| Span::default()).ok()?;
         let written = key.parts().scan(&tree, |node, part| node.get(part).inspect(|&child| *node = child)).last()?;
         Some(self.inputs.origins.position(written.place()))
     }

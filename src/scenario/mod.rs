@@ -4,7 +4,6 @@
 //! `cluster` are merged into that tree. It is then read into the typed structs of `format`, which `resolve` checks and
 //! turns into the model.
 
-mod calls;
 mod cluster;
 mod document;
 mod examples;
@@ -12,14 +11,13 @@ mod format;
 mod inputs;
 pub mod limits;
 pub mod memory;
-mod model;
 mod resolve;
 mod trace;
 mod tree;
 
+pub use crate::model::*;
 pub use document::Document;
 pub use examples::{EXAMPLES, Example};
-pub use model::*;
 pub use resolve::{DEFAULT_COUNT, DEFAULT_SIZE};
 pub(crate) use tree::{toml_key, toml_string};
 

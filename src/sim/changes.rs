@@ -2,7 +2,7 @@
 
 use super::world::{Event, World};
 use crate::engine::Nanos;
-use crate::scenario::ChangeAction;
+use crate::model::ChangeAction;
 
 /// When the `index`th of `count` things happens, if they are spread evenly over a time.
 pub fn stagger(over: Nanos, index: u32, count: u32) -> Nanos {

@@ -20,7 +20,7 @@ pub use world::MAX_EVENTS;
 use self::plan::Plan;
 use self::world::World;
 use crate::measure::{Observer, Outcome, Recording};
-use crate::scenario::Model;
+use crate::model::Model;
 
 /// Simulates a scenario once. The same model and seed give the same outcome.
 pub fn run(model: &Model, seed: u64) -> Outcome {

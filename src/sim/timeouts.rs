@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use super::world::{Event, World};
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Nanos, StreamKey, Time};
 use crate::measure::Failure;
 
 /// An index into the plan's `timeouts`.
@@ -37,7 +37,7 @@ struct Pending {
     at: Time,
     subject: u32,
     /// Tells the subject from a later one in its place with the same deadline, which must wait its own turn.
-    key: Key,
+    key: StreamKey,
 }
 
 impl Line {

@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::server::{Instance, Request, RequestId, Routes};
 use super::timeouts::{Line, LineId};
 use super::workload::{Desk, DeskId, Fiber, FiberId, Fleet, LoopClient, Post, Ready, Replica, ReplicaId};
-use crate::engine::{Agenda, Key, Slab, Time};
+use crate::engine::{Agenda, Slab, StreamKey, Time};
 use crate::measure::{Observer, Recording};
 
 /// A run stops after this many events: some minutes of work.
@@ -126,8 +126,8 @@ impl<'a> World<'a> {
     }
 
     /// The root of the random streams of one part of the scenario.
-    pub fn key(&self, part: &str) -> Key {
-        Key::seed(self.seed).named(part)
+    pub fn key(&self, part: &str) -> StreamKey {
+        StreamKey::seed(self.seed).named(part)
     }
 
     pub fn run(&mut self, max_events: u64) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::measure::{Cause, Causes, CpuOutcome, Miss, Objective, Outcome, TaskOutcome, main_cause, share};
+use crate::measure::{Cause, Causes, CpuOutcome, Miss, MissKind, Outcome, TaskOutcome, main_cause, share};
 use crate::scenario::{ChangeAction, Model, Role, TaskId};
 
 /// A delay is named ahead of the work itself once it is this share of the time.
@@ -82,17 +82,16 @@ pub fn diagnose(model: &Model, outcome: &Outcome) -> Vec<Diagnosis> {
     let case = Case { model, outcome, holders: holders_by_level(outcome) };
     let (of_slo, is_stopped) = (case.of_slo(), outcome.is_stopped());
     let (mut diagnoses, mut seen) = (IndexMap::new(), BTreeSet::new());
-    for miss in outcome.misses.iter().filter(|miss| miss.objective != Objective::Stopped && seen.insert(&miss.subject))
-    {
+    for miss in outcome.misses.iter().filter(|miss| miss.objective != MissKind::Stopped && seen.insert(&miss.subject)) {
         let (evidence, bottleneck) = match outcome.tasks.get_index_of(&miss.subject) {
-            _ if miss.objective == Objective::MaxListBytes => {
+            _ if miss.objective == MissKind::MaxListBytes => {
                 (None, Bottleneck::ListBytes { holders: case.holders(None) })
             }
             Some(task) => case.of_task(task, miss),
             None => (None, of_slo.clone()),
         };
         // A latency was measured on what finished, so the stop did not cause it.
-        let is_slow = miss.objective >= Objective::CallLatency && miss.observed.is_some();
+        let is_slow = miss.objective >= MissKind::CallLatency && miss.observed.is_some();
         let (evidence, bottleneck) = match bottleneck {
             Bottleneck::Work if is_stopped && !is_slow => (None, Bottleneck::Stopped),
             _ => (evidence, bottleneck),
@@ -138,7 +137,7 @@ impl Case<'_> {
             |count: f64| evidence.is_none_or(|it| it.operations == Operations::Failed) && 2.0 * count > task.failed();
         let refusing = self.busiest_level(id).filter(|_| self.any_in_tree(id, |task| task.throttled.0 > 0.0));
         let bottleneck = match refusing {
-            Some(level) if miss.objective == Objective::MaxThrottled || mostly(task.rejected.0) => level,
+            Some(level) if miss.objective == MissKind::MaxThrottled || mostly(task.rejected.0) => level,
             None if mostly(task.rejected.0) => Bottleneck::Shedding,
             _ => {
                 let delayed = evidence.and_then(|evidence| self.behind(id, evidence.cause));
@@ -283,12 +282,12 @@ impl Case<'_> {
 /// The operations that a miss is about, and what delayed them most.
 fn evidence(task: &TaskOutcome, miss: &Miss) -> Option<Evidence> {
     let by_failure = match miss.objective {
-        Objective::Lease | Objective::Starved | Objective::MaxFailed => true,
+        MissKind::Lease | MissKind::Starved | MissKind::MaxFailed => true,
         _ => miss.observed.is_none() || task.slowest_ms.is_empty(),
     };
     let (operations, mut causes) = match miss.objective {
         _ if by_failure && task.failed() > 0.0 => (Operations::Failed, task.failed_ms.clone()),
-        Objective::P50 | Objective::P90 | Objective::Backlog => (Operations::All, task.causes()),
+        MissKind::P50 | MissKind::P90 | MissKind::Backlog => (Operations::All, task.causes()),
         _ => (Operations::Slowest, task.slowest_ms.clone()),
     };
     let cause = main_delay(&causes).or(main_cause(&causes).map(|(cause, _)| cause))?;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::{Miss, Objective, Outcome, TaskOutcome};
+use crate::measure::{Miss, MissKind, Outcome, TaskOutcome};
 use crate::scenario::{Model, Role, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,8 +91,8 @@ pub(super) fn shortfall(run: &Outcome) -> f64 {
     /// Misses by more than this many powers of e are all equally far off.
     const FARTHEST: f64 = 8.0;
     let distance = |miss: &Miss| match (miss.objective, miss.observed, miss.limit) {
-        (Objective::Stopped, ..) => 100.0 * FARTHEST,
-        (Objective::Backlog, Some(operations), _) => operations.ln_1p().min(FARTHEST) / 2.0,
+        (MissKind::Stopped, ..) => 100.0 * FARTHEST,
+        (MissKind::Backlog, Some(operations), _) => operations.ln_1p().min(FARTHEST) / 2.0,
         (_, Some(observed), Some(limit)) => (observed / limit.max(1e-3)).ln().clamp(0.0, FARTHEST),
         _ => FARTHEST,
     };

@@ -273,7 +273,7 @@ impl Tally {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::measure::{Latency, Objective};
+    use crate::measure::{Latency, MissKind};
 
     fn run(seed: u64, p99: Option<f64>, cause: Cause, resource: &str) -> Outcome {
         let task = TaskOutcome {
@@ -289,7 +289,7 @@ mod tests {
 
     fn three_runs() -> Summary {
         let miss = Miss {
-            objective: Objective::Starved,
+            objective: MissKind::Starved,
             subject: "app".into(),
             observed: None,
             limit: None,

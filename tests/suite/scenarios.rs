@@ -1,6 +1,6 @@
 //! Each built-in scenario shows the effect that it is there for.
 
-use throttlesim::measure::{Cause, Objective, Outcome, Verdict, main_cause};
+use throttlesim::measure::{Cause, MissKind, Outcome, Verdict, main_cause};
 use throttlesim::scenario::{Document, EXAMPLES};
 use throttlesim::sim;
 
@@ -20,7 +20,7 @@ fn met(name: &str, overrides: &[&str]) -> Outcome {
     outcome
 }
 
-fn misses(outcome: &Outcome, subject: &str, objective: Objective) -> bool {
+fn misses(outcome: &Outcome, subject: &str, objective: MissKind) -> bool {
     outcome.misses.iter().any(|miss| miss.subject == subject && miss.objective == objective)
 }
 
@@ -31,10 +31,10 @@ fn slowest_cause(outcome: &Outcome, task: &str) -> Cause {
 #[test]
 fn each_problem_is_missed_and_its_fix_is_met_whatever_the_seed() {
     let pairs = [
-        ("list-flood", "operator.reconcile", Objective::P99, "list-flood-isolated"),
-        ("gomaxprocs-node", "app.serve", Objective::P99, "gomaxprocs-limit"),
-        ("lost-lease", "operator.leader_election", Objective::Lease, "lost-lease-saved"),
-        ("daemonset-storm", "operator.reconcile", Objective::P99, "daemonset-storm-isolated"),
+        ("list-flood", "operator.reconcile", MissKind::P99, "list-flood-isolated"),
+        ("gomaxprocs-node", "app.serve", MissKind::P99, "gomaxprocs-limit"),
+        ("lost-lease", "operator.leader_election", MissKind::Lease, "lost-lease-saved"),
+        ("daemonset-storm", "operator.reconcile", MissKind::P99, "daemonset-storm-isolated"),
     ];
     for ((problem, subject, objective, fix), seed) in pairs.into_iter().flat_map(|pair| [1, 2, 3].map(|n| (pair, n))) {
         assert!(misses(&run_seed(problem, &[], seed), subject, objective), "{problem}, seed {seed}");
@@ -89,7 +89,7 @@ fn an_operator_that_loses_its_lease_restarts_and_lists_again() {
 #[test]
 fn a_level_of_its_own_bounds_a_daemonsets_bytes_and_it_still_syncs() {
     let (storm, isolated) = (run("daemonset-storm", &[]), run("daemonset-storm-isolated", &[]));
-    assert!(misses(&storm, "apiserver", Objective::MaxListBytes));
+    assert!(misses(&storm, "apiserver", MissKind::MaxListBytes));
     assert!(storm.apiserver.peak_list_bytes.0 > 5.0 * isolated.apiserver.peak_list_bytes.0);
     assert_eq!(isolated.tasks["agent.pods"].informer.unwrap().unsynced.0, 0.0);
 }
@@ -97,7 +97,7 @@ fn a_level_of_its_own_bounds_a_daemonsets_bytes_and_it_still_syncs() {
 #[test]
 fn a_throttled_webhook_holds_seats_that_others_need() {
     let slow = run("slow-webhook", &[]);
-    assert!(misses(&slow, "operator.reconcile", Objective::P99) && slow.sli.iter().all(|row| row.met));
+    assert!(misses(&slow, "operator.reconcile", MissKind::P99) && slow.sli.iter().all(|row| row.met));
     assert_eq!(slowest_cause(&slow, "operator.reconcile"), Cause::ApfQueue);
     met("slow-webhook", &["workload.policy.cpu.limit=none"]);
 }
@@ -105,7 +105,7 @@ fn a_throttled_webhook_holds_seats_that_others_need() {
 #[test]
 fn pricing_lists_by_size_trades_memory_for_queueing() {
     let (old, new) = (run("upgrade-1.33", &[]), met("upgrade-1.35", &[]));
-    assert!(misses(&old, "apiserver", Objective::MaxListBytes));
+    assert!(misses(&old, "apiserver", MissKind::MaxListBytes));
     assert!(old.apiserver.peak_list_bytes.0 > 5.0 * new.apiserver.peak_list_bytes.0);
     assert_eq!(slowest_cause(&new, "gitops.releases"), Cause::ApfQueue);
 }

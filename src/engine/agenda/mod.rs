@@ -265,7 +265,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::engine::{Key, Nanos};
+    use crate::engine::{Nanos, StreamKey};
 
     #[test]
     fn events_come_by_time_and_then_in_the_order_of_scheduling() {
@@ -273,7 +273,7 @@ mod tests {
             let mut agenda = Agenda::new(Time(-3_000_000_000));
             let mut expected = BTreeSet::new();
             for number in 0..60_000 {
-                let key = Key::seed(seed).child(number);
+                let key = StreamKey::seed(seed).child(number);
                 let horizon = Nanos(1 << key.child(0).below(reach));
                 let grain = 1 << key.child(1).below(reach - 5);
                 let wanted = agenda.now() + key.child(2).between(Nanos::ZERO, horizon);

@@ -6,7 +6,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use super::backoff::Backoff;
 use super::{loops, rates, retries};
 use crate::apf::RetryAfter;
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Nanos, StreamKey, Time};
 use crate::import::audit::{Fate, Record};
 
 const START: Time = Time(Nanos::secs(1_000).0);
@@ -35,7 +35,7 @@ const SMALL: Server = Server { seats: 4, queue: 20, service: Nanos::millis(100),
 
 /// The log, and how many of its requests are not retries.
 fn record(client: Client, backoff: Option<Backoff>, server: Server, seed: u64) -> (Vec<Record>, usize) {
-    let mut draws = (0..).map(|i| Key::seed(seed).child(i));
+    let mut draws = (0..).map(|i| StreamKey::seed(seed).child(i));
     let mut exponential = |mean: Nanos| mean.scaled(draws.next().unwrap().exponential());
     let jitter = Nanos::micros(300);
     let mut due = BinaryHeap::new();

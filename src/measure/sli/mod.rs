@@ -11,7 +11,7 @@ pub use series::{
 
 use crate::engine::Nanos;
 use crate::kube::RequestInfo;
-use crate::scenario::Slo;
+use crate::model::Slo;
 
 /// How much a call reaches. It decides the threshold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -8,7 +8,7 @@ use super::diagnosis::{self, Explained};
 use super::format::{counted, seconds};
 use super::{Plot, Report, Table, Tone};
 use crate::apf::Reason;
-use crate::measure::{Objective, Outcome, Rejections, Verdict};
+use crate::measure::{MissKind, Outcome, Rejections, Verdict};
 use crate::study::Summary;
 
 /// What a report holds beside the result itself.
@@ -83,7 +83,7 @@ fn what_missed(outcome: &Outcome) -> String {
         return "the run stopped early".into();
     }
     let objectives = counted(outcome.misses.len() as f64, "objective");
-    match (missed(Objective::Slo), outcome.sli.is_empty()) {
+    match (missed(MissKind::Slo), outcome.sli.is_empty()) {
         (true, _) => format!("{objectives}, including the API latency SLO"),
         (false, false) => format!("{objectives}, though the API latency SLO holds"),
         (false, true) => objectives,

@@ -9,9 +9,9 @@ const MAX_PARTS: usize = 80;
 
 /// The names and indexes that lead to a value.
 #[derive(Debug)]
-pub struct Key(Vec<(String, Span)>);
+pub struct KeyPath(Vec<(String, Span)>);
 
-impl Key {
+impl KeyPath {
     /// Reads a key. The name of a resource or level, and any name that `root` has, may hold dots without quotes.
     pub fn parse(text: &str, root: &Node, place: &dyn Fn(Range<usize>) -> Span) -> Result<Self> {
         let parts = split(text).filter(|parts| parts.len() <= MAX_PARTS).ok_or_else(|| {

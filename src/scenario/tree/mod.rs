@@ -13,7 +13,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 pub use decode::{At, OrNone, refuse};
-pub use key::Key;
+pub use key::KeyPath;
 pub use place::{Fault, Origin, Origins, Result, Span};
 pub use print::{toml_key, toml_string};
 

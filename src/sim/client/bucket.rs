@@ -1,7 +1,7 @@
 //! A token bucket whose balance may go negative, so that callers take their turns in order.
 
 use crate::engine::{Nanos, Time};
-use crate::scenario::Bucket;
+use crate::model::Bucket;
 
 /// It starts full.
 #[derive(Clone, Copy, Debug, Default)]

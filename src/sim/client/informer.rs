@@ -2,9 +2,9 @@
 
 use super::Answer;
 use crate::apf::WatchSlot;
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Nanos, StreamKey, Time};
 use crate::measure::Cause;
-use crate::scenario::{Arrival, Informer, REPLICA, Role};
+use crate::model::{Arrival, Informer, REPLICA, Role};
 use crate::sim::plan::{DECODE, InformerSites, Instruction};
 use crate::sim::workload::{Desk, DeskId, Draw, FiberId, Origin, Pause, Polled, ReplicaId};
 use crate::sim::world::{Event, NONE, World};
@@ -20,7 +20,7 @@ const BACK_OFF_RESETS_AFTER: Nanos = Nanos::secs(120);
 /// One informer in one replica.
 pub struct Reflector {
     pub desk: DeskId,
-    key: Key,
+    key: StreamKey,
     slot: Option<WatchSlot>,
     next: Next,
     /// The instance that its watch is open on, and when that watch ends.
@@ -125,7 +125,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn next_reflector_key(&mut self, id: u32) -> Key {
+    fn next_reflector_key(&mut self, id: u32) -> StreamKey {
         let reflector = &mut self.reflectors[id as usize];
         reflector.key = Draw::Successor.of(reflector.key);
         Draw::Step.of(reflector.key)

@@ -2,7 +2,7 @@
 
 use crate::engine::{Nanos, Time};
 use crate::measure::{Cause, Failure};
-use crate::scenario::{LeaderElection, NodeLease, Role};
+use crate::model::{LeaderElection, NodeLease, Role};
 use crate::sim::plan::{Instruction, LeaseSites, SiteId};
 use crate::sim::workload::{Desk, DeskId, Draw, FiberId, Life, Origin, Polled, ReplicaId};
 use crate::sim::world::{Event, World};

@@ -2,7 +2,7 @@
 
 use crate::engine::Nanos;
 use crate::measure::{Cause, Outcome, TaskOutcome};
-use crate::scenario::Arrival;
+use crate::model::Arrival;
 use crate::sim::world::World;
 use crate::source::listed;
 

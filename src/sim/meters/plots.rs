@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 
 use crate::apf::{LevelId, Reason, Status};
 use crate::cpu::{CpuSpec, LaneSpan, LaneState};
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Nanos, StreamKey, Time};
 use crate::measure::{Detail, Failure, Lane, Lanes, LevelPoint, Samples, TaskPoint, Timelines};
-use crate::scenario::Model;
+use crate::model::Model;
 use crate::sim::workload::draw_phases;
 use crate::sim::world::{Event, World};
 
@@ -93,7 +93,7 @@ impl World<'_> {
         let Some(plots) = &self.meters.plots else { return };
         let bin = i64::from(number / SAMPLES_IN_A_BIN);
         let (start, end) = (plots.step * bin, (plots.step * (bin + 1)).min(self.plan.model.duration));
-        let within = f64::from(number % SAMPLES_IN_A_BIN) + Key::seed(number.into()).unit();
+        let within = f64::from(number % SAMPLES_IN_A_BIN) + StreamKey::seed(number.into()).unit();
         if start < end {
             let at = Time::ZERO + start + (end - start).scaled(within / f64::from(SAMPLES_IN_A_BIN));
             self.agenda.schedule(at, Event::Sample(number));
@@ -160,7 +160,7 @@ impl World<'_> {
 }
 
 /// The few periods in a row with the most throttling, or failing that, with the most work.
-fn most_throttled(spans: Vec<LaneSpan>, spec: &CpuSpec, key: Key) -> Lanes {
+fn most_throttled(spans: Vec<LaneSpan>, spec: &CpuSpec, key: StreamKey) -> Lanes {
     let origin = Time::ZERO + draw_phases(spec, key).period;
     let period_of = |span: &LaneSpan| (span.from - origin).0.div_euclid(spec.period.0);
     let mut busy = BTreeMap::<i64, (Nanos, Nanos)>::new();

@@ -9,10 +9,10 @@ use crate::engine::{Nanos, Time};
 use crate::measure::objectives::{self, CallTimes, percent};
 use crate::measure::sli::{ALLOWED_SLOW_SHARE, last_scrape};
 use crate::measure::{
-    ApiserverOutcome, CpuOutcome, FORMAT, Failure, InformerOutcome, InstanceOutcome, Miss, Objective, Outcome, SliRow,
+    ApiserverOutcome, CpuOutcome, FORMAT, Failure, InformerOutcome, InstanceOutcome, Miss, MissKind, Outcome, SliRow,
     TaskOutcome, Verdict, WorkloadOutcome, share,
 };
-use crate::scenario::Role;
+use crate::model::Role;
 use crate::sim::plan::Instruction;
 use crate::sim::server::Instance;
 use crate::sim::world::World;
@@ -87,7 +87,7 @@ impl World<'_> {
         let when =
             if self.now() < Time::ZERO { "in the warm-up".into() } else { format!("at {:.0} s", self.now().as_secs()) };
         let message = format!("it stopped {when} because {}", self.stopped.as_ref()?);
-        Some(Miss { objective: Objective::Stopped, subject: "the run".into(), observed: None, limit: None, message })
+        Some(Miss { objective: MissKind::Stopped, subject: "the run".into(), observed: None, limit: None, message })
     }
 
     fn task(&mut self, id: usize, sites: &[usize], misses: &mut Vec<Miss>) -> TaskOutcome {
@@ -137,7 +137,7 @@ impl World<'_> {
             if !row.met {
                 let (slow, threshold) = (series.worst_slow_share(end), Nanos::from_secs(row.threshold_s));
                 misses.push(Miss {
-                    objective: Objective::Slo,
+                    objective: MissKind::Slo,
                     subject: key.to_string(),
                     observed: Some(slow),
                     limit: Some(ALLOWED_SLOW_SHARE),
@@ -173,7 +173,7 @@ impl World<'_> {
         if let Some(limit) = self.plan.model.apiserver.max_list_bytes.filter(|&limit| peak > limit) {
             let [peak, limit] = [peak, limit].map(|bytes| bytes as f64);
             misses.push(Miss {
-                objective: Objective::MaxListBytes,
+                objective: MissKind::MaxListBytes,
                 subject: "apiserver".into(),
                 observed: Some(peak),
                 limit: Some(limit),

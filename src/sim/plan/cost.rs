@@ -3,7 +3,7 @@
 use crate::apf::Estimator;
 use crate::engine::Nanos;
 use crate::kube::RequestInfo;
-use crate::scenario::{Apiserver, Client, Resource};
+use crate::model::{Apiserver, Client, Resource};
 
 /// The spread of a request's CPU time, garbage collection included.
 pub const CPU_P99_OVER_P50: f64 = 3.0;

@@ -18,7 +18,7 @@ use super::timeouts::{Limited, LineId, Timeout};
 use crate::apf::Config;
 use crate::engine::{Nanos, Time};
 use crate::measure::sli::SliKey;
-use crate::scenario::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId};
+use crate::model::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId};
 
 const MANY_TASKS: usize = 200;
 

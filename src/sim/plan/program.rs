@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Plan, Site, SiteId};
 use crate::engine::{Dist, Nanos};
-use crate::scenario::{
+use crate::model::{
     Action, Balance, Cache, Informer, LeaderElection, LeaseCalls, NodeLease, Request, Role, Step, TaskId,
 };
 use crate::sim::timeouts::{Limited, LineId};

@@ -1,7 +1,7 @@
 //! A Poisson rate that ramps move in straight lines.
 
 use crate::engine::{Nanos, Time};
-use crate::scenario::{Arrival, ChangeAction, Model, Role, TaskId};
+use crate::model::{Arrival, ChangeAction, Model, Role, TaskId};
 
 /// Arrivals per second over time.
 #[derive(Clone, Debug, Default)]

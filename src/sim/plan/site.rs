@@ -8,7 +8,7 @@ use crate::apf::{self, Demand, Estimator, ResourceStats};
 use crate::engine::{Dist, Nanos};
 use crate::kube::RequestInfo;
 use crate::measure::sli::SliKey;
-use crate::scenario::{Arrival, Client, Informer, REPLICA, Request, Role, TaskId, WriteFilter};
+use crate::model::{Arrival, Client, Informer, REPLICA, Request, Role, TaskId, WriteFilter};
 use crate::sim::timeouts::{Limited, LineId};
 
 /// The handler of a write gives up after this long, whatever the request's deadline.

@@ -2,7 +2,7 @@
 
 use crate::apf::{ADJUSTMENT_PERIOD, Controller, WatchCounts};
 use crate::cpu::SharedCpu;
-use crate::engine::{Agenda, Key, Nanos, Time};
+use crate::engine::{Agenda, Nanos, StreamKey, Time};
 use crate::kube::RequestInfo;
 use crate::sim::workload::{Draw, FiberId, draw_phases};
 use crate::sim::world::{Event, NONE, World};
@@ -62,7 +62,7 @@ impl World<'_> {
         self.note_limits();
     }
 
-    pub fn instance_key(&self, id: u32) -> Key {
+    pub fn instance_key(&self, id: u32) -> StreamKey {
         self.key("apiserver").child(id.into())
     }
 

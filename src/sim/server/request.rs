@@ -6,7 +6,7 @@ use super::Instance;
 use super::routes::{RouteId, Routes};
 use crate::apf::{Admission, Reason, Seats, Waiter};
 use crate::cpu::Ticket;
-use crate::engine::{Agenda, Key, Nanos, Time};
+use crate::engine::{Agenda, Nanos, StreamKey, Time};
 use crate::measure::Cause;
 use crate::sim::meters::Meters;
 use crate::sim::plan::{Site, Stage};
@@ -27,7 +27,7 @@ pub struct Request<'a> {
     /// The sender's index in its workload.
     pub replica: u32,
     pub counted: bool,
-    pub key: Key,
+    pub key: StreamKey,
     row: u32,
     /// How many stages it has begun.
     pub passed: u32,

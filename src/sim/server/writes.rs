@@ -1,14 +1,14 @@
 //! What follows a write: its watchers are told, which costs the server CPU and may start other workloads' tasks.
 
 use crate::apf::Interest;
-use crate::engine::{Key, Nanos};
+use crate::engine::{Nanos, StreamKey};
 use crate::sim::plan::Write;
 use crate::sim::workload::Draw;
 use crate::sim::world::World;
 
 impl World<'_> {
     #[inline(never)]
-    pub fn announce(&mut self, write: &Write, interest: Interest, key: Key) {
+    pub fn announce(&mut self, write: &Write, interest: Interest, key: StreamKey) {
         let now = self.now();
         self.last_writes[write.resource] = now;
         for id in 0..self.instances.len() {

@@ -1,9 +1,9 @@
 //! When operations arrive.
 
 use super::{Desk, DeskId, Draw, Fiber, FiberId, Life, Origin};
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Nanos, StreamKey, Time};
 use crate::measure::Failure;
-use crate::scenario::{Arrival, TaskId};
+use crate::model::{Arrival, TaskId};
 use crate::sim::plan::TaskPlan;
 use crate::sim::server::REFUSAL;
 use crate::sim::world::{Event, World};
@@ -12,7 +12,7 @@ use crate::sim::world::{Event, World};
 pub struct LoopClient {
     pub desk: DeskId,
     /// Of its next operation.
-    pub key: Key,
+    pub key: StreamKey,
     pub due: Time,
 }
 
@@ -170,7 +170,7 @@ impl World<'_> {
 }
 
 #[inline(always)]
-fn think_time(task: &TaskPlan, key: Key) -> Nanos {
+fn think_time(task: &TaskPlan, key: StreamKey) -> Nanos {
     match task.arrival {
         Some(Arrival::Closed { think, .. }) if !think.is_zero() => think.draw(Draw::Gap.of(key), 0),
         _ => Nanos::ZERO,

@@ -2,7 +2,7 @@
 
 use super::FiberId;
 use crate::engine::Time;
-use crate::scenario::Cache;
+use crate::model::Cache;
 use crate::sim::world::World;
 
 pub struct Entry {

@@ -2,7 +2,7 @@
 
 use super::{DeskId, ReplicaId};
 use crate::cpu::{Goroutine, Job, Wake};
-use crate::engine::{Key, Nanos, Slab, Time};
+use crate::engine::{Nanos, Slab, StreamKey, Time};
 use crate::measure::{Cause, Failure, Spent};
 use crate::sim::client::Call;
 use crate::sim::plan::{Instruction, TaskPlan};
@@ -22,7 +22,7 @@ pub struct Fiber<'a> {
     pub pc: u32,
     /// The counters of the loops that it is in, as the digits of one number.
     pub iteration: u64,
-    pub key: Key,
+    pub key: StreamKey,
     /// The trace row that started it, or its key in a work queue.
     pub row: u32,
     pub queue_key: u32,
@@ -106,14 +106,21 @@ pub enum Draw {
 
 impl Draw {
     #[inline(always)]
-    pub fn of(self, key: Key) -> Key {
+    pub fn of(self, key: StreamKey) -> StreamKey {
         key.child(self as u64)
     }
 }
 
 impl<'a> Fiber<'a> {
     #[inline(always)]
-    pub fn new(task: &'a TaskPlan<'a>, desk: DeskId, replica: ReplicaId, key: Key, now: Time, counted: bool) -> Self {
+    pub fn new(
+        task: &'a TaskPlan<'a>,
+        desk: DeskId,
+        replica: ReplicaId,
+        key: StreamKey,
+        now: Time,
+        counted: bool,
+    ) -> Self {
         Self {
             task,
             desk,
@@ -183,7 +190,7 @@ impl<'a> Fiber<'a> {
 
     /// The random stream of one pass through the instruction at `pc`.
     #[inline(always)]
-    pub fn key_at(&self, pc: u32) -> Key {
+    pub fn key_at(&self, pc: u32) -> StreamKey {
         const FIRST: u64 = Draw::QueueKey as u64 + 1;
         self.key.child((self.iteration << 24) + u64::from(pc) + FIRST)
     }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Blocked, Draw, Fiber, FiberId};
 use crate::engine::{Nanos, Time};
 use crate::measure::{Cause, Failure};
-use crate::scenario::{Batch, Bucket, Job, Shed};
+use crate::model::{Batch, Bucket, Job, Shed};
 use crate::sim::client::TokenBucket;
 use crate::sim::world::{Event, NONE, World};
 

@@ -7,9 +7,9 @@ use super::fiber::Chain;
 use super::inbox::Inbox;
 use super::{Blocked, Draw, Fiber, FiberId, Life, Origin, ReplicaId};
 use crate::cpu::Wake;
-use crate::engine::{Key, Slab, Time};
+use crate::engine::{Slab, StreamKey, Time};
 use crate::measure::{Cause, Failure};
-use crate::scenario::TaskId;
+use crate::model::TaskId;
 use crate::sim::plan::TaskPlan;
 use crate::sim::timeouts::LineId;
 use crate::sim::world::{Event, World};
@@ -20,7 +20,7 @@ pub type DeskId = u32;
 pub struct Desk<'a> {
     pub task: &'a TaskPlan<'a>,
     pub replica: ReplicaId,
-    pub key: Key,
+    pub key: StreamKey,
     /// How many operations it has drawn keys for, and when the next one arrives.
     pub arrivals: u64,
     pub next_arrival: Time,
@@ -44,7 +44,7 @@ pub struct Extras {
 }
 
 impl<'a> Desk<'a> {
-    pub fn new(task: &'a TaskPlan<'a>, replica: ReplicaId, key: Key) -> Self {
+    pub fn new(task: &'a TaskPlan<'a>, replica: ReplicaId, key: StreamKey) -> Self {
         Self {
             task,
             replica,
@@ -61,7 +61,7 @@ impl<'a> Desk<'a> {
     }
 
     #[inline(always)]
-    pub fn next_key(&mut self) -> Key {
+    pub fn next_key(&mut self) -> StreamKey {
         self.arrivals += 1;
         self.key.child(self.arrivals)
     }
@@ -87,7 +87,7 @@ impl<'a> Desk<'a> {
 impl<'a> World<'a> {
     /// An operation that arrives now.
     #[inline(always)]
-    pub fn create(&self, desk: DeskId, key: Key) -> Fiber<'a> {
+    pub fn create(&self, desk: DeskId, key: StreamKey) -> Fiber<'a> {
         let Desk { task, replica, .. } = self.desks[desk as usize];
         Fiber::new(task, desk, replica, key, self.now(), self.meters.in_window)
     }
@@ -103,7 +103,7 @@ impl<'a> World<'a> {
         &mut self,
         task: TaskId,
         sticky: Option<u32>,
-        key: Key,
+        key: StreamKey,
         origin: Origin,
         items: u32,
         timeout: Option<LineId>,

@@ -3,13 +3,13 @@
 
 use super::{Blocked, Fiber, FiberId, Pause, Ready, ReplicaId};
 use crate::cpu::{CpuSpec, Goroutine, Phases, Wake};
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Nanos, StreamKey, Time};
 use crate::measure::Cause;
-use crate::scenario::WorkloadId;
+use crate::model::WorkloadId;
 use crate::sim::world::{Event, World};
 
 /// The phases that a CPU table leaves open.
-pub fn draw_phases(spec: &CpuSpec, key: Key) -> Phases {
+pub fn draw_phases(spec: &CpuSpec, key: StreamKey) -> Phases {
     let phase =
         |given: Option<Nanos>, name, length| given.unwrap_or_else(|| key.named(name).between(Nanos::ZERO, length));
     Phases { period: phase(spec.period_phase, "period", spec.period), tick: phase(spec.tick_phase, "tick", spec.tick) }

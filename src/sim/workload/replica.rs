@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::{Desk, DeskId, LoopClient, draw_phases};
 use crate::cpu::Process;
-use crate::engine::{Key, Nanos, Time};
+use crate::engine::{Nanos, StreamKey, Time};
 use crate::measure::Failure;
-use crate::scenario::{Arrival, ChangeAction, Role, TaskId, WorkloadId};
+use crate::model::{Arrival, ChangeAction, Role, TaskId, WorkloadId};
 use crate::sim::changes::stagger;
 use crate::sim::client::TokenBucket;
 use crate::sim::world::{Event, NONE, World};
@@ -109,7 +109,7 @@ impl World<'_> {
         }
     }
 
-    pub fn replica_key(&self, workload: WorkloadId, index: u32) -> Key {
+    pub fn replica_key(&self, workload: WorkloadId, index: u32) -> StreamKey {
         self.key("workload").named(&self.plan.model.workloads[workload].name).child(index.into())
     }
 
@@ -237,7 +237,7 @@ impl World<'_> {
     }
 
     /// The index of a replica that takes calls.
-    pub fn pick_replica(&self, workload: WorkloadId, sticky: Option<u32>, key: Key) -> Option<u32> {
+    pub fn pick_replica(&self, workload: WorkloadId, sticky: Option<u32>, key: StreamKey) -> Option<u32> {
         let fleet = &self.fleets[workload];
         let serving = u32::try_from(fleet.serving.len()).ok().filter(|&count| count > 0)?;
         let usual = sticky.map(|caller| caller % fleet.size.max(1));

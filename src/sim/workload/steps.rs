@@ -3,7 +3,7 @@
 use super::{Blocked, Draw, FiberId, Origin, Pause, Polled};
 use crate::engine::Nanos;
 use crate::measure::{Cause, Failure};
-use crate::scenario::{Balance, TaskId};
+use crate::model::{Balance, TaskId};
 use crate::sim::plan::Instruction;
 use crate::sim::timeouts::LineId;
 use crate::sim::world::World;

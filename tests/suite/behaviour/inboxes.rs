@@ -1,6 +1,6 @@
 //! Work queues, batches and load shedding.
 
-use throttlesim::measure::Objective;
+use throttlesim::measure::MissKind;
 
 use super::{assert_exact, assert_near, level_of, outcome, task};
 use crate::support::simulate;
@@ -85,7 +85,7 @@ fn work_that_joins_an_operation_from_the_warmup_shares_its_fate() {
     let run = simulate(
         "[workload.app.task.main]\narrival = { poisson = 50 }\nbatch = { quiet = '1s' }\nsteps = [{ wait = '1ms' }]",
     );
-    assert_eq!((run.tasks["app.main"].unfinished.0, run.misses[0].objective), (1.0, Objective::Starved));
+    assert_eq!((run.tasks["app.main"].unfinished.0, run.misses[0].objective), (1.0, MissKind::Starved));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Time-outs, webhooks and instances that fail, and runs that cannot go on.
 
-use throttlesim::measure::Objective;
+use throttlesim::measure::MissKind;
 use throttlesim::scenario::Document;
 use throttlesim::sim::Simulation;
 
@@ -107,7 +107,7 @@ fn a_run_that_is_cut_short_keeps_its_figures_and_says_why() {
     let text = "[workload.app.task.main]\narrival = { poisson = 1000 }\nsteps = [{ wait = '1ms' }]";
     let model = Document::from_text("long.toml", &format!("warmup = '0s'\n{text}"), None).unwrap().resolve().unwrap();
     let run = Simulation::new(&model, 1).stop_after(100_000).run();
-    assert_eq!(run.misses[0].objective, Objective::Stopped);
+    assert_eq!(run.misses[0].objective, MissKind::Stopped);
     assert!((10_000.0..100_000.0).contains(&run.tasks["app.main"].ok.0));
 }
 
@@ -123,5 +123,5 @@ fn scaling_down_takes_its_time() {
 #[test]
 fn a_task_that_has_been_stuck_since_the_warmup_misses() {
     let run = simulate("[workload.app.task.main]\narrival = { closed = 2 }\nsteps = [{ wait = '1h' }]");
-    assert_eq!(run.misses[0].objective, Objective::Starved);
+    assert_eq!(run.misses[0].objective, MissKind::Starved);
 }

@@ -1,6 +1,6 @@
 //! Leader election and node heartbeats.
 
-use throttlesim::measure::{Objective, Verdict};
+use throttlesim::measure::{MissKind, Verdict};
 
 use super::{assert_exact, assert_near, exchanges};
 use crate::support::simulate;
@@ -37,7 +37,7 @@ fn a_starved_leader_makes_the_attempts_of_a_real_one_and_loses_its_lease_after_1
         ]
     );
     assert_exact(run.tasks["app.leader_election"].lease.unwrap().first_lost_at_s, renewed + 12.0);
-    assert_eq!((run.misses[0].objective, run.workloads["app"].restarts.0), (Objective::Lease, 1.0));
+    assert_eq!((run.misses[0].objective, run.workloads["app"].restarts.0), (MissKind::Lease, 1.0));
 }
 
 #[test]

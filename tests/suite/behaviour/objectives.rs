@@ -1,10 +1,10 @@
 //! What makes a run miss its objectives.
 
-use throttlesim::measure::{Objective, Outcome, Verdict};
+use throttlesim::measure::{MissKind, Outcome, Verdict};
 
 use super::{get, level_of, outcome, outcome_over};
 
-fn missed(run: &Outcome) -> Vec<Objective> {
+fn missed(run: &Outcome) -> Vec<MissKind> {
     assert_eq!(run.verdict == Verdict::Missed, !run.misses.is_empty());
     run.misses.iter().map(|miss| miss.objective).collect()
 }
@@ -15,7 +15,7 @@ fn offering_22_calls_a_second_to_a_limiter_of_20_misses() {
         let client = "client = { qps = 20, burst = 30 }";
         missed(&outcome_over("10m", &format!("arrival = {{ poisson = {rate} }}\n{client}\nsteps = [{}]", get("'5ms'"))))
     };
-    assert!(offering(22).contains(&Objective::Backlog));
+    assert!(offering(22).contains(&MissKind::Backlog));
     assert_eq!(offering(15), []);
 }
 
@@ -25,7 +25,7 @@ fn rejections_that_retries_hide_miss() {
     let run = outcome(&format!("arrival = {{ poisson = 20 }}\nsteps = [{}]\n{level}", get("'100ms'")));
     assert_eq!(run.tasks["app.main"].failed(), 0.0);
     assert!(run.sli.iter().all(|row| row.met));
-    assert!(missed(&run).contains(&Objective::MaxThrottled));
+    assert!(missed(&run).contains(&MissKind::MaxThrottled));
 }
 
 #[test]
@@ -35,10 +35,10 @@ fn a_task_without_an_objective_may_fail() {
             "arrival = {{ poisson = 100 }}\ntimeout = '1s'\nsteps = [{{ wait = '2s', chance = 0.05 }}]\n{objective}"
         )))
     };
-    assert_eq!(with(""), [Objective::MaxFailed]);
+    assert_eq!(with(""), [MissKind::MaxFailed]);
     assert_eq!(with("objective = 'none'"), []);
     assert_eq!(with("objective = { max_failed = 0.1, p90 = '1s' }"), []);
-    assert_eq!(with("objective = { max_failed = 0.1, p99 = '1h' }"), [Objective::P99], "a failure is infinitely slow");
+    assert_eq!(with("objective = { max_failed = 0.1, p99 = '1h' }"), [MissKind::P99], "a failure is infinitely slow");
 }
 
 #[test]
@@ -47,20 +47,20 @@ fn each_percentile_has_its_own_limit() {
         "arrival = { poisson = 100 }\nsteps = [{ wait = { uniform = ['0s', '100ms'] } }]\n\
          objective = { p50 = '55ms', p90 = '85ms', p99 = '100ms', p999 = '95ms' }",
     );
-    assert_eq!(missed(&run), [Objective::P90, Objective::P999]);
+    assert_eq!(missed(&run), [MissKind::P90, MissKind::P999]);
 }
 
 #[test]
 fn slow_calls_miss_the_slo_of_their_scope() {
     let with =
         |slo: &str| missed(&outcome(&format!("arrival = {{ poisson = 5 }}\nsteps = [{}]\n{slo}", get("'1500ms'"))));
-    assert_eq!(with("[slo]\ncluster = '1m'"), [Objective::CallLatency, Objective::Slo]);
+    assert_eq!(with("[slo]\ncluster = '1m'"), [MissKind::CallLatency, MissKind::Slo]);
     assert_eq!(with("[slo]\nresource = '2s'"), []);
 }
 
 #[test]
 fn a_task_that_finishes_nothing_misses() {
-    assert!(missed(&outcome("arrival = { once = 1 }\nsteps = [{ wait = '1h' }]")).contains(&Objective::Starved));
+    assert!(missed(&outcome("arrival = { once = 1 }\nsteps = [{ wait = '1h' }]")).contains(&MissKind::Starved));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use throttlesim::engine::Key;
+use throttlesim::engine::StreamKey;
 
 const RESOURCES: [&str; 3] = ["pods", "configmaps", "events"];
 const TASKS: u32 = 2;
@@ -29,7 +29,7 @@ spec:
 
 pub fn scenario(seed: u64) -> String {
     let mut dice =
-        Dice { key: Key::seed(seed), text: String::new(), workloads: 0, ramped: Vec::new(), limited: Vec::new() };
+        Dice { key: StreamKey::seed(seed), text: String::new(), workloads: 0, ramped: Vec::new(), limited: Vec::new() };
     dice.workloads = 1 + dice.below(3);
     dice.server();
     (0..dice.workloads).for_each(|workload| dice.workload(workload));
@@ -39,7 +39,7 @@ pub fn scenario(seed: u64) -> String {
 }
 
 struct Dice {
-    key: Key,
+    key: StreamKey,
     text: String,
     workloads: u32,
     /// The tasks with a Poisson rate, and the workloads with a CPU table.

@@ -1,5 +1,7 @@
 //! The validated scenario, with defaults filled in and names turned into indexes. This is what a run takes.
 
+mod calls;
+
 use std::sync::Arc;
 
 use crate::cpu::CpuSpec;
