@@ -25,3 +25,4 @@ pub mod scenario;
 pub mod sim;
 pub mod source;
 pub mod study;
+pub mod units;

@@ -9,10 +9,11 @@ use super::terminal::{self, Progress};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
 use crate::kube::{parse_bytes, parse_duration, parse_millicores};
-use crate::report::{self, format};
+use crate::report::{self};
 use crate::source::{Diagnostic, Result};
 use crate::study::cpu::{Answer, Dashboard, Heap, Load, Question, Service, Spread};
 use crate::study::seeds;
+use crate::units;
 
 /// Each of the two lists of things to try.
 const MOST_TRIES: usize = 32;
@@ -192,8 +193,8 @@ impl Args {
             format!(
                 "This load is throttled in {} of periods, not {}. Check `--gomaxprocs`, and read both figures from one \
                  replica over a steady stretch.",
-                format::percent(simulated),
-                format::percent(given)
+                units::percent(simulated),
+                units::percent(given)
             )
         });
         let no_rate = self.load().is_none().then(|| {

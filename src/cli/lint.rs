@@ -9,9 +9,10 @@ use super::{Status, terminal};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::kube::Manifests;
 use crate::lint::{self, Input, Rule};
-use crate::report::{self, format};
+use crate::report::{self};
 use crate::scenario::{Document, Example};
 use crate::source::{Diagnostic, Result, Severity};
+use crate::units;
 
 /// Find mistakes in APF objects and in containers' CPU settings
 #[derive(clap::Args)]
@@ -124,7 +125,7 @@ fn checked(input: &Input) -> String {
         (workloads.len(), "pod template"),
     ];
     let counted =
-        counts.iter().filter(|(count, _)| *count > 0).map(|&(count, noun)| format::counted(count as f64, noun));
+        counts.iter().filter(|(count, _)| *count > 0).map(|&(count, noun)| units::counted(count as f64, noun));
     let mut parts: Vec<_> = counted.chain(input.scenario.map(|_| "the scenario".into())).collect();
     if parts.is_empty() {
         parts.push(if input.manifests.refused.is_empty() { "the default objects" } else { "the manifests" }.into());

@@ -10,6 +10,7 @@ use crate::engine::Nanos;
 use crate::kube::{Resource, User};
 use crate::scenario::{toml_key, toml_string};
 use crate::source::printable;
+use crate::units::{Millicores, limit_text, three_digits};
 
 pub const MANIFESTS: &str = "apf.yaml";
 
@@ -116,11 +117,7 @@ impl Page {
             let millicores = limit.value.map(|millicores| millicores.min(u64::from(Gomaxprocs::MAX) * 1_000));
             let cores = millicores.unwrap_or(0).div_ceil(1_000).max(CpuSpec::default().node_cores.into());
             self.set("cpu.node_cores", cores, &Known::default((), "no manifest shows it"));
-            self.set(
-                "cpu.limit",
-                toml_string(millicores.map_or("none".into(), |millicores| format!("{millicores}m"))),
-                limit,
-            );
+            self.set("cpu.limit", toml_string(limit_text(millicores, Millicores::in_millis)), limit);
             match gomaxprocs.value {
                 Gomaxprocs::Fixed(procs) => self.set("cpu.gomaxprocs", procs, gomaxprocs),
                 rule => self.set("cpu.gomaxprocs", toml_string(rule), gomaxprocs),
@@ -161,7 +158,7 @@ impl Page {
                 format!("trace = {}", toml_string(path))
             }
             Arrival::Poisson(rate) => {
-                format!("poisson = {}", rounded(rate / f64::from(workload.owner.replicas.value)).clamp(1e-6, 1e7))
+                format!("poisson = {}", three_digits(rate / f64::from(workload.owner.replicas.value)).clamp(1e-6, 1e7))
             }
             Arrival::Closed { clients, think } => format!("closed = {clients}, think = {}", distribution(*think, 1.0)),
         };
@@ -240,7 +237,7 @@ fn push_millis(text: &mut String, time: Nanos) {
 fn distribution(Spread { mean, variation }: Spread, share: f64) -> String {
     const Z_99: f64 = 2.326;
     const MAX_VARIATION: f64 = 3.0;
-    let time = |seconds: f64| toml_string(Nanos::from_secs(rounded(seconds * share)).min(Nanos::secs(86_400)));
+    let time = |seconds: f64| toml_string(Nanos::from_secs(three_digits(seconds * share)).min(Nanos::secs(86_400)));
     if variation < 0.1 || mean * share < 1e-6 {
         time(mean)
     } else if (0.75..1.33).contains(&variation) {
@@ -254,9 +251,4 @@ fn distribution(Spread { mean, variation }: Spread, share: f64) -> String {
             time(median * (Z_99 * log_variance.sqrt()).exp())
         )
     }
-}
-
-/// To three significant digits.
-fn rounded(value: f64) -> f64 {
-    format!("{value:.2e}").parse().expect("a printed number can be read")
 }

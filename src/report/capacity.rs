@@ -2,12 +2,12 @@
 
 use super::diagnosis::{self, Explained};
 use super::figure::{self, curve, with_margin};
-use super::format::counted;
 use super::plot::{Axis, Lines, Mark, Panel, Unit};
 use super::{Plot, Report, Table, Tone};
 use crate::source::listed;
 use crate::study::capacity::{Capacity, Goal, Probe};
 use crate::study::{Figure, Scale};
+use crate::units::counted;
 
 const SHOWN_TASKS: usize = 2;
 const SHOWN_MISSES: usize = 5;

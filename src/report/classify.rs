@@ -1,8 +1,9 @@
 //! The report of `classify`.
 
-use super::{Report, Tone, format};
+use super::{Report, Tone};
 use crate::kube::{Distinguisher, RequestInfo, User};
 use crate::study::explain::{Cap, Charge, Explanation, NearMiss, Reasons};
+use crate::units;
 
 /// More near misses than this are left to the JSON.
 const MAX_NEAR_MISSES: usize = 10;
@@ -61,17 +62,17 @@ fn near_miss(miss: &NearMiss) -> String {
 
 fn charge(charge: &Charge, request: &RequestInfo) -> String {
     let mut text = match charge.seats {
-        Some(seats) => format!("it is charged {}", format::counted(seats.into(), "seat")),
+        Some(seats) => format!("it is charged {}", units::counted(seats.into(), "seat")),
         None => format!("it is charged 1 to {} seats", charge.max_seats),
     };
     if let Some(cached) = charge.from_cache {
-        let objects = charge.objects.map(|count| format!(" of {}", format::counted(count as f64, "object")));
-        let size = charge.object_bytes.map(|bytes| format!(" at {} each", format::bytes(bytes as f64)));
+        let objects = charge.objects.map(|count| format!(" of {}", units::counted(count as f64, "object")));
+        let size = charge.object_bytes.map(|bytes| format!(" at {} each", units::bytes(bytes as f64)));
         let source = if cached { "the watch cache" } else { "etcd" };
         text += &format!(", as a read from {source}{}{}", objects.unwrap_or_default(), size.unwrap_or_default());
     }
     if let Some((watchers, extra_ms)) = charge.watchers.zip(charge.extra_ms).filter(|&(_, extra_ms)| extra_ms > 0.0) {
-        text += &format!(", held for {} after the answer to notify {watchers} watchers", format::millis(extra_ms));
+        text += &format!(", held for {} after the answer to notify {watchers} watchers", units::millis(extra_ms));
     }
     text += match charge.cap {
         Some(Cap::Level) => "; the cap is the level's: 15% of its nominal seats, or those over its hand size if fewer",
@@ -89,7 +90,7 @@ fn charge(charge: &Charge, request: &RequestInfo) -> String {
 fn level_seats(Reasons { level, .. }: &Reasons) -> String {
     let seats = format!(
         "the level has {} on an idle server; it is guaranteed {}, its share is {}, and it can reach {}",
-        format::counted(level.idle_seats.into(), "seat"),
+        units::counted(level.idle_seats.into(), "seat"),
         level.lower_seats,
         level.nominal_seats,
         level.reachable_seats
@@ -123,8 +124,8 @@ fn queues(reasons: &Reasons, hand: &[u32]) -> Vec<String> {
         format!("it joins the shortest of queues {hand:?}, out of {}", queuing.queues),
         format!(
             "it gets 429 after waiting {}, or at once if {} of its flow already wait",
-            format::seconds(reasons.wait_limit_s),
-            format::counted(queuing.max_waiting_per_flow as f64, "request")
+            units::seconds(reasons.wait_limit_s),
+            units::counted(queuing.max_waiting_per_flow as f64, "request")
         ),
     ]
 }

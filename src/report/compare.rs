@@ -1,12 +1,13 @@
 //! The report of `compare`, which `tune` shares.
 
 use super::figure::{name, show, tail, tails};
-use super::format::{ABSENT, counted, number, throttled_periods};
+use super::format::throttled_periods;
 use super::plot::{Axis, Bar, Bars, Unit, colour};
 use super::{Plot, Report, Table, Tone};
 use crate::measure::{Miss, Outcome};
 use crate::source::listed;
 use crate::study::{Comparison, Difference, Effect, Figure, Side, Variant};
+use crate::units::{ABSENT, counted, number};
 
 /// Past this many tasks, those that saw no difference are only counted.
 const MOST_TASKS: usize = 12;

@@ -2,11 +2,11 @@
 
 use indexmap::IndexMap;
 
-use super::format::{counted, millis, number, percent};
 use super::plot::{Axis, Cell, HeatMap, Lines, Mark, Panel, Series, Stroke, Unit};
-use super::{Plot, Report, Table, Tone, format};
+use super::{Plot, Report, Table, Tone};
 use crate::cpu::Gomaxprocs;
-use crate::study::cpu::{Aim, Answer, Load, Row, Service, Spread, limit_text};
+use crate::study::cpu::{Aim, Answer, Load, Row, Service, Spread};
+use crate::units::{Millicores, bytes, counted, limit_text, millis, number, percent};
 
 /// A p50 this many times another's is worth a word.
 const NOTABLY_SLOWER: f64 = 1.25;
@@ -49,7 +49,7 @@ fn describe(service: &Service) -> String {
         Load::Batches { size, every_ms } => format!("{} every {}", counted(size.into(), "request"), millis(every_ms)),
     };
     let spread = if service.spread == Spread::Constant { "constant" } else { "exponential" };
-    let heap = service.heap.map_or(String::new(), |heap| format!(", {} live", format::bytes(heap.live_bytes as f64)));
+    let heap = service.heap.map_or(String::new(), |heap| format!(", {} live", bytes(heap.live_bytes as f64)));
     format!(
         "{load}, {} of CPU each ({spread}){heap}, on {}",
         millis(service.cpu_ms),
@@ -83,7 +83,7 @@ fn limit_phrase(row: &Row) -> String {
 }
 
 fn quota_text(row: &Row) -> String {
-    limit_text(row.setting.limit_millicores) + if row.setting.burst { " + burst" } else { "" }
+    limit_text(row.setting.limit_millicores, Millicores::short) + if row.setting.burst { " + burst" } else { "" }
 }
 
 fn remarks(answer: &Answer) -> Vec<String> {
@@ -106,7 +106,7 @@ fn remarks(answer: &Answer) -> Vec<String> {
         if matters && plain.all(|plain| plain.is_slower_than(burst)) {
             remarks.push(format!(
                 "CFS burst would cut p99 under limit {} to {}, but a Pod has no field for it.",
-                limit_text(limit),
+                limit_text(limit, Millicores::short),
                 millis(burst.p99_ms)
             ));
         }

@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::Report;
-use super::format::{cause_name, counted, number, percent, shell_word};
+use super::format::{cause_name, shell_word};
 use crate::measure::CpuOutcome;
 use crate::source::listed;
 use crate::study::{Bottleneck, Diagnosis, Evidence, Holder, Operations};
+use crate::units::{counted, number, percent, whole_percent};
 
 /// A terminal shows this many bottlenecks. The JSON has all.
 const MOST_SHOWN: usize = 4;
@@ -61,7 +62,7 @@ fn explanation(Diagnosis { subjects, evidence, bottleneck }: &Diagnosis) -> Stri
             Operations::All => "operations",
         };
         let rest = if once_started { " once they have a worker, so others wait for one" } else { "" };
-        format!("{} takes {:.0}% of the time of {whose} {which}{rest}. ", cause_name(cause), share * 100.0)
+        format!("{} takes {} of the time of {whose} {which}{rest}. ", cause_name(cause), whole_percent(share))
     });
     format!("{}: {evidence}{}", listed(subjects).unwrap_or_default(), describe(bottleneck))
 }

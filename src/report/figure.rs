@@ -1,8 +1,9 @@
 //! How the figures of a study are named, written and drawn.
 
-use super::format::{millis, number, percent, relative_margin, seconds};
+use super::format::relative_margin;
 use super::plot::{Axis, Lines, Mark, Panel, Series, Stroke, Unit};
 use crate::study::{Figure, Sample};
+use crate::units::{millis, number, percent, seconds};
 
 pub fn name(figure: Figure) -> &'static str {
     match figure {

@@ -1,8 +1,9 @@
 //! What `import` wrote, and how far to trust it.
 
-use super::format::{counted, millis, number, percent, shell_word};
+use super::format::shell_word;
 use super::{Report, Table, Tone};
 use crate::import::{Backtest, LevelFigures};
+use crate::units::{counted, millis, number, percent};
 
 pub fn report(result: &Backtest) -> Report {
     let (workloads, tasks) = (counted(result.workloads as f64, "workload"), counted(result.tasks as f64, "task"));

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use super::{Report, Table, Tone, format};
+use super::{Report, Table, Tone};
 use crate::lint::{RULES, Rule};
 use crate::source::{Diagnostic, Severity, printable};
+use crate::units;
 
 /// A finding in JSON.
 #[derive(Serialize)]
@@ -34,7 +35,7 @@ fn counts(findings: &[Diagnostic]) -> [usize; 3] {
 /// With colour codes. `checked` says what was looked at.
 pub fn text(findings: &[Diagnostic], checked: &str) -> String {
     let found = counts(findings).into_iter().zip(["error", "warning", "suggestion"]).filter(|&(count, _)| count > 0);
-    let found: Vec<_> = found.map(|(count, noun)| format::counted(count as f64, noun)).collect();
+    let found: Vec<_> = found.map(|(count, noun)| units::counted(count as f64, noun)).collect();
     let summary = match findings.first().and_then(|first| first.code) {
         None => format!("Checked {checked}: no findings."),
         Some(code) => {

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::{Report, Table, Tone, format};
+use super::{Report, Table, Tone};
 use crate::apf::{HEAVY_FLOWS, LevelSeats, SeatGain, SeatTable};
+use crate::units;
 
 /// `gains` are those since the objects that `base` names.
 pub fn report(table: &SeatTable, gains: &BTreeMap<String, SeatGain>, base: &str) -> Report {
     let mut report = Report::new("Seats by priority level");
     let shares: f64 = table.levels.values().map(|level| f64::from(level.shares)).sum();
-    let seats = format::counted(table.server_seats.into(), "seat");
+    let seats = units::counted(table.server_seats.into(), "seat");
     report.verdict(
         Tone::Plain,
-        format!("Kubernetes {}: {seats} on each apiserver, split by {} shares", table.version, format::number(shares)),
+        format!("Kubernetes {}: {seats} on each apiserver, split by {} shares", table.version, units::number(shares)),
     );
     report.table(seats_table(table, gains));
     let compared = (!gains.is_empty()).then(|| format!("in brackets: the gain or loss against {base}"));
@@ -82,8 +83,8 @@ fn queues_table(seats: &SeatTable) -> Table {
 
 fn odds(chance: f64) -> String {
     match 1.0 / chance {
-        ..1e3 => format::percent(chance),
-        ..1e6 => format!("1 in {}", format::number(1.0 / chance)),
+        ..1e3 => units::percent(chance),
+        ..1e6 => format!("1 in {}", units::number(1.0 / chance)),
         one_in => format!("1 in {one_in:.0e}"),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use super::Model;
 use crate::source::{Diagnostic, Result};
+use crate::units::gigabytes;
 
 /// Bytes for each part of a model: what was measured, and half as much again, since lists grow by doubling.
 pub(super) mod bytes {
@@ -40,7 +41,7 @@ impl Model {
         let (tasks, kept) = (self.tasks.len(), results as f64 * bytes::FIGURES + summaries as f64 * bytes::INTERVALS);
         let needed = self.memory_bytes + tasks as f64 * kept;
         fits(needed).then_some(()).ok_or_else(|| {
-            let needs = format!("{results} runs of {tasks} tasks would need about {:.1} GB", needed / 1e9);
+            let needs = format!("{results} runs of {tasks} tasks would need about {}", gigabytes(needed));
             Diagnostic::error(format!("{needs}; the system grants this process less"))
                 .help("make fewer runs, or write workloads that are alike as `replicas` of one")
         })

@@ -2,6 +2,7 @@
 
 use crate::engine::Nanos;
 use crate::kube::{parse_bytes, parse_duration, parse_millicores};
+use crate::units::Millicores;
 
 const MAX_DECIMALS: u32 = 6;
 
@@ -55,8 +56,7 @@ impl Scale {
                 }
             }
             Self::Duration => Nanos(i64::try_from(amount).unwrap_or(i64::MAX)).to_string(),
-            Self::Cpu if amount.is_multiple_of(1000) => (amount / 1000).to_string(),
-            Self::Cpu => format!("{amount}m"),
+            Self::Cpu => Millicores(amount).canonical(),
             Self::Size => {
                 let units = [
                     (1_000_000_000, "GB"),

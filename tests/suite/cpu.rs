@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 use throttlesim::measure::Cause;
-use throttlesim::report::format::number;
 
 use crate::support::{assert_section_fresh, project, simulate, throttlesim};
+use throttlesim::units::number;
 
 fn cpu(flags: &str) -> (i32, String, String) {
     throttlesim(["cpu"].into_iter().chain(flags.split_whitespace()))

@@ -8,6 +8,7 @@ use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::kube::{CATCH_ALL, PriorityLevel};
 use crate::measure::Outcome;
 use crate::scenario::{Arrival, Document, Model, Role, Task, WorkloadId, toml_key};
+use crate::units::{Millicores, limit_text};
 
 /// Levels, workloads and the tasks of each get controls up to this number.
 const MOST: usize = 30;
@@ -138,7 +139,7 @@ impl Group {
 
     fn cpu(&mut self, cpu: &CpuSpec) {
         let cores = f64::from(cpu.node_cores);
-        let limit = cpu.limit_millicores.map_or("none".into(), |millicores| (f64::from(millicores) / 1e3).to_string());
+        let limit = limit_text(cpu.limit_millicores, Millicores::in_cores);
         let limits = [0.1, 0.25, 0.5, 0.75].into_iter().chain(round_numbers(1.0..=cores)).chain([cores]);
         self.slider("CPU limit", "cpu.limit", limit, limits).then(["none"]);
         self.slider("GOMAXPROCS", "cpu.gomaxprocs", cpu.gomaxprocs, whole(1.0..=cores).chain([cores]))

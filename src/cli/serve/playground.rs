@@ -9,12 +9,13 @@ use serde::Serialize;
 use super::controls::{Control, controls};
 use crate::measure::{Outcome, Recording, Verdict};
 use crate::report::diagnosis::explain;
-use crate::report::format::{millis, percent, shell_word};
+use crate::report::format::shell_word;
 use crate::report::run::{Extras, plots, report};
 use crate::scenario::{Document, EXAMPLES, Model};
 use crate::sim::Simulation;
 use crate::source::{Diagnostic, Result};
 use crate::study::{Summary, diagnose};
+use crate::units::{millis, percent};
 
 /// A run stops here with what it has, after a few seconds at most.
 const MAX_EVENTS: u64 = 30_000_000;

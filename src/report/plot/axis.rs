@@ -3,7 +3,7 @@
 use plotters::style::text_anchor::HPos;
 
 use super::canvas::{Canvas, LINE, MARGIN, WIDTH, colour, fit, text_width};
-use crate::report::format::number;
+use crate::units::number;
 
 /// What the figures on an axis are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

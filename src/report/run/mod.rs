@@ -5,11 +5,11 @@ mod ranking;
 mod tables;
 
 use super::diagnosis::{self, Explained};
-use super::format::{counted, seconds};
 use super::{Plot, Report, Table, Tone};
 use crate::apf::Reason;
 use crate::measure::{MissKind, Outcome, Rejections, Verdict};
 use crate::study::Summary;
+use crate::units::{counted, seconds};
 
 /// What a report holds beside the result itself.
 #[derive(Default)]

@@ -9,11 +9,12 @@ use crate::measure::sli::SliKey;
 use crate::measure::{Cause, Causes, Flow, Lanes, LevelPoint, Outcome, TaskPoint, Timelines};
 use crate::report::Plot;
 use crate::report::figure::{tail, tails};
-use crate::report::format::{cause_name, counted, millis, number, percent, seconds};
+use crate::report::format::cause_name;
 use crate::report::plot::{
     Axis, Bar, Bars, Colour, Lines, Mark, Panel, Series, Span, Stroke, Track, Tracks, Unit, colour,
 };
 use crate::scenario::{Action, Model, Role, Step, Task};
+use crate::units::{counted, millis, number, percent, seconds};
 
 const MOST_PANELS: usize = 4;
 const MOST_CURVES: usize = 7;

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{BRIEF_ROWS, ranking};
 use crate::measure::{Causes, Outcome, Rejections, main_cause, share};
-use crate::report::format::{
-    ABSENT, bytes, cause_name, millis, number, percent, relative_margin, seconds, throttled_periods,
-};
+use crate::report::format::{cause_name, relative_margin, throttled_periods};
 use crate::report::{Table, Tone};
 use crate::study::Summary;
+use crate::units::{ABSENT, bytes, millis, number, percent, seconds, whole_percent};
 
 /// Each with its heading.
 pub fn all(summary: &Summary) -> [(&'static str, Table); 10] {
@@ -70,7 +69,7 @@ fn judgement(met: bool) -> String {
 }
 
 fn cause(causes: &Causes) -> String {
-    main_cause(causes).map_or(ABSENT.into(), |(cause, share)| format!("{} {:.0}%", cause_name(cause), share * 100.0))
+    main_cause(causes).map_or(ABSENT.into(), |(cause, share)| format!("{} {}", cause_name(cause), whole_percent(share)))
 }
 
 fn failures(outcome: &Outcome) -> Table {

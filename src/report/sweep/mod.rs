@@ -6,12 +6,12 @@ use indexmap::{IndexMap, IndexSet};
 pub use rows::{Rows, csv_line};
 
 use super::figure::{self, curve, show, with_margin};
-use super::format::{counted, number};
 use super::plot::{Axis, Cell, HeatMap, Lines, Panel, Unit, colour};
 use super::{Plot, Report, Table, Tone};
 use crate::source::listed;
 use crate::study::Figure;
 use crate::study::sweep::Point;
+use crate::units::{counted, number};
 
 /// A table has room for this many tasks.
 const SHOWN_TASKS: usize = 3;

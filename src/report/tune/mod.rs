@@ -6,7 +6,6 @@ pub use manifests::Manifests;
 use serde::Serialize;
 
 use super::diagnosis::{self, Explained};
-use super::format::counted;
 use super::{Report, Tone, compare};
 use crate::apf::{Config, SeatTable};
 use crate::kube::{LevelKind, PriorityLevel, inflight_flags};
@@ -15,6 +14,7 @@ use crate::scenario::Model;
 use crate::source::listed;
 use crate::study::tune::{Container, Edit, Finding, Options, Tuning, quantity};
 use crate::study::{Bottleneck, Comparison};
+use crate::units::counted;
 
 /// The value behind `-o json`.
 #[derive(Serialize)]

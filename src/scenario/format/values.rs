@@ -14,6 +14,7 @@ use crate::kube::{Version, parse_bytes, parse_duration, parse_millicores};
 use crate::scenario::limits::{MAX_BYTES, MAX_COUNT, MAX_RATE, MAX_TIME};
 use crate::scenario::tree::{At, refuse};
 use crate::source::{Diagnostic, Result};
+use crate::units::{Millicores, limit_text};
 
 pub const MS: i64 = Nanos::millis(1).0;
 pub const SECOND: i64 = Nanos::secs(1).0;
@@ -254,7 +255,7 @@ impl Scalar for Limit {
     }
 
     fn print(&self) -> toml::Value {
-        self.0.map_or("none".into(), |millicores| format!("{millicores}m").into())
+        limit_text(self.0, Millicores::in_millis).into()
     }
 
     fn schema() -> Schema {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 pub use advice::{Aim, Recommendation};
 pub use dashboard::Dashboard;
-pub use service::{Heap, Load, Service, Setting, Spread, limit_text};
+pub use service::{Heap, Load, Service, Setting, Spread};
 
 use self::service::{TASK, WORKLOAD};
 use super::{Estimate, Watcher, run_all, seeds};

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::engine::Nanos;
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Result};
+use crate::units::{Millicores, limit_text};
 
 pub(super) const WORKLOAD: &str = "app";
 pub(super) const TASK: &str = "app.handle";
@@ -121,15 +122,6 @@ impl Setting {
     }
 }
 
-/// A limit as a manifest has it: `500m`, `2`, or `none`.
-pub fn limit_text(millicores: Option<u32>) -> String {
-    match millicores {
-        None => "none".into(),
-        Some(millicores @ ..1_000) => format!("{millicores}m"),
-        Some(millicores) => (f64::from(millicores) / 1e3).to_string(),
-    }
-}
-
 impl Service {
     /// The cores that the requests' own work would use if nothing held it up.
     pub fn demand(&self) -> f64 {
@@ -146,7 +138,11 @@ impl Service {
         let mut text = format!("duration = {}\nwarmup = {1}\ndrain = {1}\n", time(duration_ms), time(margin_ms));
 
         text += &format!("\n[workload.{WORKLOAD}.cpu]\nnode_cores = {}\n", self.node_cores);
-        text += &format!("limit = \"{}\"\ngomaxprocs = {}\n", limit_text(setting.limit_millicores), setting.gomaxprocs);
+        text += &format!(
+            "limit = \"{}\"\ngomaxprocs = {}\n",
+            limit_text(setting.limit_millicores, Millicores::short),
+            setting.gomaxprocs
+        );
         if let Some(limit) = setting.limit_millicores.filter(|_| setting.burst) {
             text += &format!("burst = {}\n", time(f64::from(limit) / 10.0));
         }

@@ -2,7 +2,7 @@
 
 use crate::kube::{FlowSchema, Objects, PriorityLevel, Version, inflight_flags};
 use crate::scenario::{Document, Model};
-use crate::study::Scale;
+use crate::units::{Millicores, limit_text};
 
 /// A workload's container, or the apiserver's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -182,7 +182,7 @@ pub fn round_limit(millicores: u32) -> u32 {
 
 /// A CPU limit as a manifest has it, or `none`.
 pub fn quantity(millicores: Option<u32>) -> String {
-    millicores.map_or("none".into(), |millicores| Scale::Cpu.write(millicores.into()))
+    limit_text(millicores, Millicores::canonical)
 }
 
 /// The default is to change nothing.

@@ -1,13 +1,13 @@
 use std::fmt::Write;
 use std::io::read_to_string;
 
-use throttlesim::report::format::{millis, number, percent};
 use throttlesim::scenario::Document;
 use throttlesim::study::{self, Summary};
 use throttlesim::{measure, source};
 
 use super::*;
 use crate::support::{assert_section_fresh, project};
+use throttlesim::units::{millis, number, percent};
 
 pub fn observed(version: &str, log: bool, scrapes: bool) -> Inputs {
     let file = |name: &str| project(format!("tests/data/recorded/observed/{version}/{name}.gz"));

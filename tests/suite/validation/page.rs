@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use throttlesim::report::format::{ABSENT, millis, number};
 use throttlesim::report::{Report, Table};
 
 use super::score::{Figure, Metric, Spread};
 use super::suites::{Case, Results, Suite};
+use throttlesim::units::{ABSENT, millis, number};
 
 const MISSES_PER_SUITE: usize = 3;
 

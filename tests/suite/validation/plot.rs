@@ -4,10 +4,10 @@ use std::error::Error;
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
-use throttlesim::report::format::millis;
 
 use super::score::Metric;
 use super::suites::Results;
+use throttlesim::units::millis;
 
 const LOW_MS: f64 = 0.1;
 const HIGH_MS: f64 = 1e5;
