@@ -12,14 +12,17 @@
 //! public so that tests and benchmarks can drive them, and change without notice.
 
 pub mod apf;
+#[cfg(feature = "cli")]
 pub mod cli;
 pub mod cpu;
 pub mod engine;
+#[cfg(feature = "host")]
 pub mod import;
 pub mod kube;
 pub mod lint;
 pub mod measure;
 mod model;
+pub mod page;
 pub mod report;
 pub mod scenario;
 pub mod sim;

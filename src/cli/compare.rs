@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::Status;
 use super::files::Files;
-use super::flags::{Base, Check, Output, Overrides, Runs};
+use super::flags::{self, Base, Check, Output, Overrides, Runs};
 use super::terminal::Progress;
 use crate::report::compare::report;
 use crate::scenario::Document;
 use crate::source::{Diagnostic, Result};
-use crate::study::{Comparison, Trial, Variant, run_all, seeds};
+use crate::study::{Comparison, Trial, Variant, check_room_for, run_all, seeds};
 
 const MAX_SCENARIOS: usize = 20;
 
@@ -52,7 +52,7 @@ impl Args {
         let models = sides.iter().map(|(_, document)| document.resolve()).collect::<Result<Vec<_>>>()?;
         self.files.check()?;
         let seeds = seeds(self.overrides.seed.unwrap_or(models[0].seed), self.runs.runs);
-        models.iter().try_for_each(|model| model.check_room_for(models.len() * seeds.len(), models.len()))?;
+        models.iter().try_for_each(|model| check_room_for(model, models.len() * seeds.len(), models.len()))?;
         let variants: Vec<_> = models.iter().map(|model| (model, &seeds[..])).collect();
         let runs = run_all(&variants, self.files.recording(), &Progress::new("simulating", 0));
         let trials = sides.iter().zip(&models).zip(runs);
@@ -74,7 +74,7 @@ impl Args {
     fn sides(&self) -> Result<Vec<(String, Document)>> {
         self.check_standard_input()?;
         let base = |scenario: &Path| {
-            let mut document = Document::load(scenario)?;
+            let mut document = flags::load(scenario)?;
             self.base.files.iter().try_for_each(|path| document.apply_path(path))?;
             self.base_set.iter().try_for_each(|assignment| document.set(assignment))?;
             Ok((document.name().to_string(), document))

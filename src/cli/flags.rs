@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::{Status, terminal};
+use super::{Status, memory, terminal};
 use crate::kube::{DEFAULT_INFLIGHT, Objects, Version};
 use crate::report::Report;
 use crate::report::format::shell_word;
@@ -101,6 +101,13 @@ impl Server {
     }
 }
 
+/// Reads a scenario whose runs must fit in this process's memory.
+pub fn load(scenario: &Path) -> Result<Document> {
+    let mut document = Document::load(scenario)?;
+    document.limit_memory(memory::budget());
+    Ok(document)
+}
+
 /// What changes a scenario from the command line.
 #[derive(Args)]
 pub struct Overrides {
@@ -120,7 +127,7 @@ pub struct Overrides {
 impl Overrides {
     /// Reads a scenario, and makes these changes to it.
     pub fn load(&self, scenario: &Path) -> Result<Document> {
-        let mut document = Document::load(scenario)?;
+        let mut document = load(scenario)?;
         self.apply(&mut document).map(|()| document)
     }
 

@@ -98,7 +98,7 @@ impl Args {
 
     /// The server's flags win over the scenario's keys.
     fn load(&self, path: &Path) -> Result<Document> {
-        let mut document = Document::load(path)?;
+        let mut document = flags::load(path)?;
         let Server { kube_version, max_requests_inflight, max_mutating_requests_inflight } = self.server;
         let settings = [
             kube_version.map(|version| format!("version=\"{version}\"")),

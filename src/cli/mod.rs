@@ -11,6 +11,7 @@ mod files;
 mod flags;
 mod import;
 mod lint;
+mod memory;
 mod run;
 mod schema;
 mod seats;
@@ -93,7 +94,7 @@ const BAD_INPUT: u8 = 2;
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    crate::study::spare_threads_if_memory_is_short();
+    memory::share_among_threads();
     // Caught, the signal of `ulimit -f` becomes a failed write, after which no temporary file is left.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());

@@ -10,7 +10,7 @@ use super::terminal::{self, Progress};
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::run::{Extras, plots, report};
 use crate::source::Result;
-use crate::study::{STEPS_PER_RUN, Summary, diagnose, replicate_after, seeds};
+use crate::study::{STEPS_PER_RUN, Summary, check_room_for, diagnose, replicate_after, seeds};
 
 /// Simulate a scenario: what its clients see, whether its objectives hold, and where the time goes
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ impl Args {
         }
         let seeds = seeds(model.seed, self.runs.runs);
         if seeds.len() > 1 {
-            model.check_room_for(seeds.len(), 1)?;
+            check_room_for(&model, seeds.len(), 1)?;
         }
         self.files.check()?;
         let exported = Vec::from_iter(self.exports.write(&model, &self.files)?);

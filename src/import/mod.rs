@@ -22,7 +22,7 @@ pub use self::backtest::{Backtest, LevelCheck, LevelFigures, Saved};
 use self::draft::Known;
 use self::metrics::Metrics;
 use self::server::Server;
-use self::write::Page;
+use self::write::ScenarioWriter;
 use crate::engine::Nanos;
 use crate::kube::{Manifests, Objects, Version};
 use crate::scenario::limits::MAX_TIME;
@@ -84,7 +84,7 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     let metrics = inputs.metrics.as_ref().map(read_metrics).transpose()?;
     let log = (!inputs.audit.is_empty()).then(|| Log::read(&inputs.audit, inputs.window, &mut warnings)).transpose()?;
     let (title, duration) = window(log.as_ref(), metrics.as_ref())?;
-    let mut page = Page::new(title, &duration, log.is_some());
+    let mut writer = ScenarioWriter::new(title, &duration, log.is_some());
 
     let version = server::version(inputs, log.as_ref(), metrics.as_ref(), &mut warnings);
     let manifests = Manifests::read(&inputs.manifests, version.value)?;
@@ -112,12 +112,12 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     draft::settle_names(&mut traffic.workloads);
 
     let changed = objects.changed_from(&defaults);
-    page.apiserver(&server, !changed.is_empty());
-    page.resources(&server, &traffic.workloads);
-    traffic.workloads.into_iter().for_each(|workload| page.workload(&workload));
-    let mut files = page.traces;
+    writer.apiserver(&server, !changed.is_empty());
+    writer.resources(&server, &traffic.workloads);
+    traffic.workloads.into_iter().for_each(|workload| writer.workload(&workload));
+    let mut files = writer.traces;
     files.extend((!changed.is_empty()).then(|| (write::MANIFESTS.into(), changed.to_yaml())));
-    files.push((SCENARIO.into(), page.text));
+    files.push((SCENARIO.into(), writer.text));
     Ok(Imported { files, observed: traffic.observed, findings: traffic.findings, warnings })
 }
 

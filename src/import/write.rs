@@ -26,21 +26,21 @@ const LEAST_SHARE: f64 = 0.001;
 const CHARGED_WATCHERS: u32 = 10;
 
 #[derive(Default)]
-pub struct Page {
+pub struct ScenarioWriter {
     pub text: String,
     /// Paths and contents.
     pub traces: Vec<(String, String)>,
 }
 
-impl Page {
+impl ScenarioWriter {
     pub fn new(title: &str, duration: &Known<Nanos>, starts_idle: bool) -> Self {
-        let mut page = Self { text: LEGEND.into(), traces: Vec::new() };
-        page.line(format_args!("title = {}", toml_string(title)));
-        page.set("duration", toml_string(duration.value), duration);
+        let mut writer = Self { text: LEGEND.into(), traces: Vec::new() };
+        writer.line(format_args!("title = {}", toml_string(title)));
+        writer.set("duration", toml_string(duration.value), duration);
         if starts_idle {
-            page.set("warmup", toml_string("0s"), &Known::default((), "nothing is known of the time before"));
+            writer.set("warmup", toml_string("0s"), &Known::default((), "nothing is known of the time before"));
         }
-        page
+        writer
     }
 
     pub fn apiserver(&mut self, server: &Server, has_manifests: bool) {

@@ -6,9 +6,11 @@ pub mod classify;
 pub mod compare;
 pub mod cpu;
 pub mod diagnosis;
+#[cfg(feature = "host")]
 pub mod export;
 mod figure;
 pub mod format;
+#[cfg(feature = "host")]
 pub mod import;
 pub mod lint;
 mod model;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use super::format::Scenario;
 use super::inputs::{File, Inputs};
 use super::limits::{MAX_DEPTH, MAX_SCENARIO_BYTES, MAX_TABLES};
+use super::memory::MemoryBudget;
 use super::tree::{self, KeyPath, Lists, Node, Origin, Span, Value};
 use super::{Example, Model, cluster, resolve};
-use crate::source::{Diagnostic, Position, Result, Source, did_you_mean};
+use crate::source::{Diagnostic, Position, Result, Source, did_you_mean, disk};
 
 /// A scenario with the files that it extends and the overrides that were made to it.
 ///
@@ -28,6 +29,7 @@ pub struct Document {
     root: Node,
     inputs: Inputs,
     sealed: bool,
+    memory_budget: MemoryBudget,
 }
 
 impl Document {
@@ -45,7 +47,7 @@ impl Document {
     fn from_origin(origin: Origin) -> Result<Self> {
         let mut inputs = Inputs::default();
         let root = read_chain(origin, &mut inputs, &mut Vec::new());
-        Ok(Self { root: inputs.origins.locate(root)?, inputs, sealed: false })
+        Ok(Self { root: inputs.origins.locate(root)?, inputs, sealed: false, memory_budget: MemoryBudget::UNLIMITED })
     }
 
     /// The file or built-in name that it was loaded from.
@@ -56,6 +58,15 @@ impl Document {
     /// From now on [`Document::set`] may name no file. For overrides that come from a web page.
     pub fn seal(&mut self) {
         self.sealed = true;
+    }
+
+    /// From now on [`Document::resolve`] refuses a scenario whose run would need more memory than this.
+    pub fn limit_memory(&mut self, budget: MemoryBudget) {
+        self.memory_budget = budget;
+    }
+
+    pub(crate) fn memory_budget(&self) -> MemoryBudget {
+        self.memory_budget
     }
 
     /// Applies `KEY=VALUE`. A value that is not TOML is a string, and a table is merged into the present one.
@@ -123,7 +134,7 @@ impl Document {
     pub fn apply_path(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         // A pipe can be read only once, so its text is kept.
-        let manifest = if path.is_dir() { File::Path(path.into()) } else { File::Text(Source::read(path)?) };
+        let manifest = if disk::is_folder(path) { File::Path(path.into()) } else { File::Text(Source::read(path)?) };
         self.inputs.last.push(manifest);
         Ok(())
     }
@@ -135,7 +146,8 @@ impl Document {
 
     /// Checks the scenario, and returns what a run takes.
     pub fn resolve(&self) -> Result<Model> {
-        self.inputs.origins.locate(self.tree().and_then(|tree| resolve::model(&tree.decode()?, &self.inputs)))
+        let model = self.tree().and_then(|tree| resolve::model(&tree.decode()?, &self.inputs, self.memory_budget));
+        self.inputs.origins.locate(model)
     }
 
     /// One scenario that gives the same results from any folder: `[cluster]` is expanded, the APF objects that differ
@@ -160,11 +172,11 @@ impl fmt::Display for Document {
 
 /// The file at `path` if there is one, or else the built-in scenario `name`.
 fn find(name: &str, path: Option<&Path>) -> Result<Origin> {
-    let file = path.filter(|path| *path == "-" || (path.exists() && !path.is_dir()));
+    let file = path.filter(|path| *path == "-" || (disk::exists(path) && !disk::is_folder(path)));
     let (source, folder) = match (file, Example::find(name)) {
         (Some(file), _) => (Source::read(file)?, Some(file.parent().unwrap_or(file).into())),
         (None, Some(example)) => (Source::new(name, example.text), None),
-        (None, None) if path.is_some_and(Path::is_dir) => {
+        (None, None) if path.is_some_and(disk::is_folder) => {
             return Err(Diagnostic::error(format!("{name} is a folder")).help("name the scenario's .toml file in it"));
         }
         (None, None) => {
@@ -179,7 +191,7 @@ fn find(name: &str, path: Option<&Path>) -> Result<Origin> {
 /// Parses a file and lays it over those that it extends. `chain` holds the files that led here.
 fn read_chain(origin: Origin, inputs: &mut Inputs, chain: &mut Vec<PathBuf>) -> tree::Result<Node> {
     let source = origin.source.clone();
-    let identity = origin.folder.as_ref().and_then(|_| Path::new(source.name()).canonicalize().ok());
+    let identity = origin.folder.as_ref().and_then(|_| disk::canonical(Path::new(source.name())));
     let place = inputs.origins.add(origin);
     let bytes = || inputs.origins.texts().flat_map(str::bytes);
     if bytes().count() > MAX_SCENARIO_BYTES || bytes().filter(|byte| b"{[.".contains(byte)).count() > MAX_TABLES {

@@ -129,7 +129,7 @@ impl Inputs {
         }
         for node in tree.select(&["workload", "*", "task", "*", "arrival", "trace"]) {
             if let File::Path(path) = self.file(&node.decode()?)? {
-                node.value = Value::Text(std::path::absolute(&path).unwrap_or(path).display().to_string());
+                node.value = Value::Text(source::disk::absolute(&path).unwrap_or(path).display().to_string());
             }
         }
         Ok(tree)

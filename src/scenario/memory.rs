@@ -1,11 +1,6 @@
-//! The memory that a run will need, and how much of it this process can have.
-
-use std::hint::black_box;
-use std::sync::LazyLock;
+//! The memory that a run will need, and the budget that it must fit in.
 
 use super::Model;
-use crate::source::{Diagnostic, Result};
-use crate::units::gigabytes;
 
 /// Bytes for each part of a model: what was measured, and half as much again, since lists grow by doubling.
 pub(super) mod bytes {
@@ -35,31 +30,26 @@ pub const MAX_IN_PROGRESS: u32 = 1_000_000;
 /// What they then take.
 pub const BACKLOG_BYTES: f64 = MAX_IN_PROGRESS as f64 * bytes::OPERATION;
 
-impl Model {
-    /// Fails unless there is room for one run beside the results of so many, and so many summaries with intervals.
-    pub fn check_room_for(&self, results: usize, summaries: usize) -> Result<()> {
-        let (tasks, kept) = (self.tasks.len(), results as f64 * bytes::FIGURES + summaries as f64 * bytes::INTERVALS);
-        let needed = self.memory_bytes + tasks as f64 * kept;
-        fits(needed).then_some(()).ok_or_else(|| {
-            let needs = format!("{results} runs of {tasks} tasks would need about {}", gigabytes(needed));
-            Diagnostic::error(format!("{needs}; the system grants this process less"))
-                .help("make fewer runs, or write workloads that are alike as `replicas` of one")
-        })
+/// The memory that runs may use. A failed allocation aborts the process, so it is better to refuse a scenario first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MemoryBudget {
+    bytes: f64,
+}
+
+impl MemoryBudget {
+    pub const UNLIMITED: Self = Self::of_bytes(f64::INFINITY);
+
+    pub const fn of_bytes(bytes: f64) -> Self {
+        Self { bytes }
+    }
+
+    pub fn holds(self, bytes: f64) -> bool {
+        bytes <= self.bytes
     }
 }
 
-/// Whether the system would grant this much more at this moment. No page is touched.
-pub fn is_granted(bytes: f64) -> bool {
-    black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes as usize).is_ok()
-}
-
-/// Whether the process can have this much in all. A failed allocation aborts, so it is better to ask first.
-pub fn fits(bytes: f64) -> bool {
-    const SURELY: f64 = 50e6;
-    // Asked once, so that the answer does not change while runs hold memory.
-    static ROOM: LazyLock<f64> = LazyLock::new(|| {
-        let falling = std::iter::successors(Some(256e9), |size| Some(size * 0.95));
-        falling.take_while(|&size| size > SURELY).find(|&size| is_granted(size)).unwrap_or(SURELY)
-    });
-    bytes <= SURELY || bytes <= *ROOM
+/// The bytes that one run needs, beside the results of so many runs and so many summaries with intervals.
+pub(crate) fn bytes_with_results(model: &Model, results: usize, summaries: usize) -> f64 {
+    let per_task = results as f64 * bytes::FIGURES + summaries as f64 * bytes::INTERVALS;
+    model.memory_bytes + model.tasks.len() as f64 * per_task
 }

@@ -10,7 +10,7 @@ mod examples;
 mod format;
 mod inputs;
 pub mod limits;
-pub mod memory;
+pub(crate) mod memory;
 mod resolve;
 mod trace;
 mod tree;
@@ -18,8 +18,10 @@ mod tree;
 pub use crate::model::*;
 pub use document::Document;
 pub use examples::{EXAMPLES, Example};
+pub use memory::MemoryBudget;
 pub use resolve::{DEFAULT_COUNT, DEFAULT_SIZE};
-pub(crate) use tree::{toml_key, toml_string};
+#[doc(hidden)]
+pub use tree::{toml_key, toml_string};
 
 /// The JSON Schema of a scenario file, for editors.
 pub fn schema() -> serde_json::Value {

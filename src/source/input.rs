@@ -1,13 +1,12 @@
 //! Reading a file or standard input, gzipped or not, in UTF-8 or UTF-16.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use super::{Diagnostic, Result, Source};
+use super::{Diagnostic, Result, Source, disk};
 
 /// The most that [`Source::read`] takes, after decompression.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -51,15 +50,14 @@ pub fn open(path: impl AsRef<Path>) -> Result<Box<dyn BufRead + Send>> {
 
 /// A file itself, or a folder's files with one of these extensions (before any `.gz`), in order of name.
 pub fn files_in(path: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
+    if !disk::is_folder(path) {
         return Ok(vec![path.into()]);
     }
-    let listed = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = listed.map_err(|error| cannot_read(path, &error))?;
+    let mut files = disk::list(path).map_err(|error| cannot_read(path, &error))?;
     files.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let extension = name.trim_end_matches(".gz").rsplit_once('.').map(|(_, extension)| extension);
-        !name.starts_with('.') && extension.is_some_and(|found| extensions.contains(&found)) && !file.is_dir()
+        !name.starts_with('.') && extension.is_some_and(|found| extensions.contains(&found)) && !disk::is_folder(file)
     });
     files.sort();
     Ok(files)
@@ -71,8 +69,7 @@ pub fn display_name(path: &Path) -> String {
 }
 
 fn decompressed(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    let mut raw: Box<dyn Read + Send> =
-        if path == Path::new(STANDARD_INPUT) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut raw = if path == Path::new(STANDARD_INPUT) { disk::standard_input()? } else { disk::open(path)? };
     let mut magic = Vec::new();
     raw.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut magic)?;
     let gzipped = magic == GZIP_MAGIC;

@@ -10,18 +10,20 @@ mod compare;
 mod diagnosis;
 mod estimate;
 mod figure;
+mod memory;
 mod range;
-mod replicate;
 mod scale;
 mod summary;
-mod variants;
+#[cfg_attr(not(feature = "host"), path = "no_threads.rs")]
+mod threads;
+mod trials;
 
 pub use compare::{Comparison, Difference, Effect, Side, Trial, Variant};
 pub use diagnosis::{Bottleneck, Diagnosis, Evidence, Holder, Operations, diagnose};
 pub use estimate::{Estimate, Sample};
 pub use figure::{Figure, foremost_tasks};
+pub use memory::{check_room_for, limit_memory};
 pub use range::Dimension;
-pub use replicate::{STEPS_PER_RUN, replicate, replicate_after, seeds, spare_threads_if_memory_is_short};
 pub use scale::Scale;
 pub use summary::Summary;
-pub use variants::{Watcher, run_all};
+pub use trials::{STEPS_PER_RUN, Watcher, replicate, replicate_after, run_all, seeds};

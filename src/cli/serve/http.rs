@@ -1,10 +1,8 @@
 //! The page's few routes, and who may use them. No request has a body, and none names a file.
 
-use serde_json::json;
 use tiny_http::{Header, Method, Request, Response};
 
-use super::playground::Playground;
-use crate::report::STYLE_SHEET;
+use crate::page::{self, Playground};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -47,16 +45,13 @@ fn route(request: &Request, playground: &Playground) -> Result<(&'static str, St
     }
     let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
     Ok(match path {
-        "/" => ("text/html", include_str!("assets/page.html").into()),
-        "/page.js" => ("text/javascript", include_str!("assets/page.js").into()),
-        "/page.css" => ("text/css", [STYLE_SHEET, include_str!("assets/page.css")].concat()),
         "/scenarios" | "/run" if header(OWN_PAGE).is_none() => return Err((403, "only the page may ask this")),
-        "/scenarios" => ("application/json", json!(playground.names()).to_string()),
+        "/scenarios" => ("application/json", playground.names()),
         "/run" => {
             let settings = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-            ("application/json", json!(playground.run(settings)).to_string())
+            ("application/json", playground.run(settings))
         }
-        _ => return Err((404, "there is no such page")),
+        _ => page::asset(path).ok_or((404, "there is no such page"))?,
     })
 }
 

@@ -1,15 +1,13 @@
 //! `serve`: a local page on which controls change a scenario and its result follows.
 
-mod controls;
 mod http;
-mod playground;
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
-use self::playground::Playground;
 use super::flags::Overrides;
 use super::{Status, terminal};
+use crate::page::Playground;
 use crate::scenario::EXAMPLES;
 use crate::source::{Diagnostic, Result};
 

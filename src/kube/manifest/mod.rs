@@ -161,7 +161,7 @@ impl Input {
         };
         let kinds: BTreeSet<_> = self.1.iter().map(|item| item.kind.as_str()).collect();
         let help = match Vec::from_iter(kinds).join(", ") {
-            _ if Path::new(&self.0).is_dir() => {
+            _ if source::disk::is_folder(Path::new(&self.0)) => {
                 "only a folder's own .yaml, .yml and .json files are read, not its subfolders".into()
             }
             kinds if kinds.is_empty() => "it is empty: check the command that wrote it".into(),

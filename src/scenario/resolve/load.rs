@@ -6,9 +6,10 @@ use crate::cpu::CpuSpec;
 use crate::engine::{Nanos, Time};
 use crate::kube::Objects;
 use crate::scenario::limits::{MAX_DEPTH, MAX_MEMORY_BYTES, MAX_STEPS, MAX_STEPS_PER_OPERATION};
-use crate::scenario::memory::{self, BACKLOG_BYTES, bytes};
+use crate::scenario::memory::{BACKLOG_BYTES, MemoryBudget, bytes};
 use crate::scenario::tree::{Result, Span};
 use crate::scenario::{Action, Arrival, Cache, ChangeAction, Job, Model, Request, Role, Step, Task, TaskId};
+use crate::units::gigabytes;
 
 /// No request is cheaper under the built-in costs, in seconds.
 const CHEAPEST_REQUEST: f64 = 2e-4;
@@ -73,7 +74,7 @@ pub struct Load {
 }
 
 /// `spans` has the place of each task.
-pub fn check(model: &Model, spans: &[Span]) -> Result<Load> {
+pub fn check(model: &Model, spans: &[Span], budget: MemoryBudget) -> Result<Load> {
     let count = model.tasks.len();
     let (extents, cached, is_started) = (vec![None; count], vec![0.0; count], vec![false; count]);
     let mut walk = Walk { model, spans, extents, chain: Vec::new(), cached, is_started };
@@ -110,8 +111,8 @@ pub fn check(model: &Model, spans: &[Span]) -> Result<Load> {
     }
     let (of_tasks, of_queues) = (memory.iter().sum::<f64>(), queue_bytes(model));
     let memory_bytes = of_tasks + of_queues;
-    if let Some(bound) = memory_bound(memory_bytes) {
-        let needs = format!("a run would need about {:.1} GB", memory_bytes / 1e9);
+    if let Some(bound) = memory_bound(memory_bytes, budget) {
+        let needs = format!("a run would need about {}", gigabytes(memory_bytes));
         return Err(if of_queues > of_tasks {
             let message = format!("{needs}, most of all for the levels' queues; {bound}");
             spans[0].error(message).help("use fewer `queues` or apiserver `replicas`")
@@ -125,11 +126,11 @@ pub fn check(model: &Model, spans: &[Span]) -> Result<Load> {
 }
 
 /// What this much memory is past, if anything.
-fn memory_bound(bytes: f64) -> Option<String> {
+fn memory_bound(bytes: f64, budget: MemoryBudget) -> Option<String> {
     if bytes > MAX_MEMORY_BYTES {
         return Some(format!("the limit is {} GB", MAX_MEMORY_BYTES / 1e9));
     }
-    (!memory::fits(bytes)).then(|| "the system grants this process less".into())
+    (!budget.holds(bytes)).then(|| "the system grants this process less".into())
 }
 
 /// A task in all replicas, with the operations that it starts at one instant.

@@ -27,6 +27,7 @@ pub use requests::{DEFAULT_COUNT, DEFAULT_SIZE};
 use self::requests::Resources;
 use super::format::{self, Scenario};
 use super::inputs::Inputs;
+use super::memory::MemoryBudget;
 use super::tree::{At, Result, Span};
 use super::{Model, Slo, TaskId, Webhook, WorkloadId};
 
@@ -56,7 +57,7 @@ enum Written<'a> {
     NodeLease(&'a format::NodeLease),
 }
 
-pub fn model(scenario: &Scenario, inputs: &Inputs) -> Result<Model> {
+pub fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) -> Result<Model> {
     let apiserver = apiserver::resolve(scenario, inputs)?;
     let (tasks, resources) = (workload::declare(scenario)?, Resources::new(&scenario.resource)?);
     let mut resolver = Resolver { scenario, inputs, tasks, resources };
@@ -88,7 +89,7 @@ pub fn model(scenario: &Scenario, inputs: &Inputs) -> Result<Model> {
         memory_bytes: 0.0,
         max_in_progress: super::memory::MAX_IN_PROGRESS,
     };
-    let load = load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>())?;
+    let load = load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>(), budget)?;
     model.memory_bytes = load.memory_bytes;
     for idle in load.idle {
         model

@@ -13,7 +13,9 @@ use serde::Serialize;
 
 use self::ladder::model;
 use super::figure::shortfall;
-use super::{Diagnosis, Figure, Sample, Scale, Summary, Watcher, diagnose, foremost_tasks, run_all, seeds};
+use super::{
+    Diagnosis, Figure, Sample, Scale, Summary, Watcher, check_room_for, diagnose, foremost_tasks, run_all, seeds,
+};
 use crate::engine::Nanos;
 use crate::measure::{Miss, Recording, TaskOutcome};
 use crate::scenario::{Document, Task};
@@ -138,7 +140,7 @@ impl Search<'_> {
         let models = new.iter().map(|&rung| model(self.document, &self.ladder.key, &self.ladder.values[rung]));
         let models = models.collect::<Result<Vec<_>>>()?;
         let results = self.probes.len() + models.len() * self.runs as usize;
-        models.iter().try_for_each(|model| model.check_room_for(results, 0))?;
+        models.iter().try_for_each(|model| check_room_for(model, results, 0))?;
         let seeds: Vec<_> = models.iter().map(|model| seeds(model.seed, self.runs)).collect();
         let jobs: Vec<_> = models.iter().zip(&seeds).map(|(model, seeds)| (model, &seeds[..])).collect();
         let all_runs = run_all(&jobs, Recording::default(), self.watcher);

@@ -8,11 +8,10 @@ use std::fmt::Write;
 use indexmap::IndexMap;
 pub use parts::{Parts, Shard, dimensions_of, merge};
 pub use point::{Place, Point, TaskPoint};
-use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::range::{Dimension, MAX_POINTS, varied};
-use super::{Figure, STEPS_PER_RUN, Watcher, foremost_tasks, replicate, seeds};
+use super::{Figure, STEPS_PER_RUN, Watcher, check_room_for, foremost_tasks, replicate, seeds, threads};
 use crate::measure::{Outcome, Recording};
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Result, did_you_mean};
@@ -35,10 +34,10 @@ impl Sweep {
         let mut sweep = Self { base, dimensions, runs, points, tasks: IndexMap::new(), fingerprint: String::new() };
         // In batches, so that a fault shows early and it is always the first that is reported.
         for batch in Vec::from_iter(0..points).chunks(64) {
-            let found: Vec<_> = batch.par_iter().map(|&index| Ok(tasks_of(&sweep.model(index)?))).collect();
+            let found = threads::map(batch, |&index| Ok(tasks_of(&sweep.model(index)?)));
             found.into_iter().try_for_each(|tasks: Result<_>| tasks.map(|tasks| sweep.tasks.extend(tasks)))?;
         }
-        sweep.model(0)?.check_room_for(runs as usize * rayon::current_num_threads().min(points), 0)?;
+        check_room_for(&sweep.model(0)?, runs as usize * threads::count().min(points), 0)?;
         if !tasks.is_empty() {
             let chosen = |name: &String| {
                 let unknown = || {
@@ -70,7 +69,7 @@ impl Sweep {
     /// Starts the points in order, on all cores, and hands each to `finished` at once. It stops if that returns false.
     pub fn run(&self, shard: Shard, watcher: &dyn Watcher, finished: impl Fn(Point) -> bool + Sync) {
         watcher.expect(STEPS_PER_RUN * u64::from(self.runs) * self.indexes(shard).len() as u64);
-        self.indexes(shard).par_bridge().all(|index| {
+        threads::work_while(self.indexes(shard), |index| {
             let model = self.model(index).expect("every point was checked, and its files are in memory");
             let runs =
                 replicate(&model, &seeds(model.seed, self.runs), Recording::default(), &|steps| watcher.advance(steps));

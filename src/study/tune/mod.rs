@@ -17,7 +17,7 @@ pub use workload::WorkloadManifest;
 
 use self::score::Score;
 use self::search::{COST_WHEN_STOPPED, Search, WORTH_SHOWING};
-use super::{Comparison, Diagnosis, Trial, Watcher, diagnose, run_all, seeds};
+use super::{Comparison, Diagnosis, Trial, Watcher, check_room_for, diagnose, run_all, seeds};
 use crate::measure::{Outcome, Recording};
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Result};
@@ -69,7 +69,7 @@ pub struct Tuning {
 
 pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Result<Tuning> {
     let today = document.resolve()?;
-    today.check_room_for(options.budget + 2 * options.runs as usize, 2)?;
+    check_room_for(&today, options.budget + 2 * options.runs as usize, 2)?;
     let mut search = Search::new(document, &today, &seeds(today.seed, SEARCH_SEEDS), options, watcher);
     if let Some(stop) = search.today.stop() {
         let warning = Diagnostic::warning(format!("as the scenario is today, {}", stop.message));

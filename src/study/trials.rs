@@ -1,17 +1,15 @@
-//! One scenario over several seeds.
+//! The one place that runs many simulations: a scenario over several seeds, or several variants over the same seeds.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Condvar, Mutex};
 
-use rayon::prelude::*;
-
+use super::memory::MemoryPermit;
+use super::threads;
 use crate::measure::{Observer, Outcome, Recording};
 use crate::scenario::Model;
-use crate::scenario::memory::{self, BACKLOG_BYTES};
 use crate::sim::Simulation;
+use crate::source::Diagnostic;
 
 /// The steps of progress that one run reports.
 pub const STEPS_PER_RUN: u64 = 100;
@@ -37,8 +35,8 @@ pub fn replicate_after(
 ) -> Vec<Outcome> {
     let (next, any_stopped) = (AtomicUsize::new(runs.len()), AtomicBool::new(runs.iter().any(Outcome::is_stopped)));
     // Runs start in the order of their seeds, so all that come before a stopped one are made.
-    let run_next = |_| {
-        let _share = Share::wait_for(model.memory_bytes + BACKLOG_BYTES);
+    let run_next = |_: &u64| {
+        let _permit = MemoryPermit::wait_for(model);
         let mut steps = Steps { done: 0, advance };
         let run = (!any_stopped.load(SeqCst)).then(|| {
             let index = next.fetch_add(1, SeqCst);
@@ -50,11 +48,7 @@ pub fn replicate_after(
         steps.progress(1.0);
         run
     };
-    let made: BTreeMap<_, _> = match seeds.len() - runs.len() {
-        // One run is not worth starting a thread for each core.
-        few @ ..=1 => (0..few).filter_map(run_next).collect(),
-        many => (0..many).into_par_iter().filter_map(run_next).collect(),
-    };
+    let made: BTreeMap<_, _> = threads::map(&seeds[runs.len()..], run_next).into_iter().flatten().collect();
     runs.extend(made.into_values());
     // How many later ones had started depends on the number of threads.
     if let Some(stopped) = runs.iter().position(Outcome::is_stopped).filter(|&index| index + 1 < seeds.len()) {
@@ -64,40 +58,22 @@ pub fn replicate_after(
     runs
 }
 
-/// Keeps to one thread if two runs could never go side by side, since each thread reserves address space of its own.
-/// Call it before any parallel work.
-pub fn spare_threads_if_memory_is_short() {
-    /// A stack, and an arena of the allocator.
-    const THREAD_BYTES: f64 = 72e6;
-    let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|threads| threads.parse().ok());
-    let threads = asked.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    if !memory::is_granted(2.0 * BACKLOG_BYTES + threads as f64 * THREAD_BYTES) {
-        // It fails only if the threads have already started.
-        let _ = rayon::ThreadPoolBuilder::new().num_threads(1).build_global();
-    }
+/// Is told how much work a study has found, and how much of it is done.
+pub trait Watcher: Sync {
+    fn expect(&self, _steps: u64) {}
+    fn advance(&self, _steps: u64) {}
+    /// Of what should not wait for the result.
+    fn warn(&self, _warning: &Diagnostic) {}
 }
 
-/// The most memory that one run may come to need. Runs go side by side only while the process can have all their
-/// shares, so that a scenario whose runs each stop for their backlog does not exhaust it.
-struct Share(u64);
+/// Nobody watches.
+impl Watcher for () {}
 
-static TAKEN: Mutex<u64> = Mutex::new(0);
-static RETURNED: Condvar = Condvar::new();
-const UNPOISONED: &str = "nothing panics while it counts";
-
-impl Share {
-    fn wait_for(bytes: f64) -> Self {
-        let is_crowded = |taken: &mut u64| *taken > 0 && !memory::fits(*taken as f64 + bytes);
-        *RETURNED.wait_while(TAKEN.lock().expect(UNPOISONED), is_crowded).expect(UNPOISONED) += bytes as u64;
-        Self(bytes as u64)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        *TAKEN.lock().expect(UNPOISONED) -= self.0;
-        RETURNED.notify_all();
-    }
+/// [`replicate`]s each model over its seeds. Variants with the same seeds meet the same load.
+pub fn run_all(variants: &[(&Model, &[u64])], recording: Recording, watcher: &dyn Watcher) -> Vec<Vec<Outcome>> {
+    watcher.expect(STEPS_PER_RUN * variants.iter().map(|(_, seeds)| seeds.len() as u64).sum::<u64>());
+    let advance = |steps| watcher.advance(steps);
+    threads::map(variants, |(model, seeds)| replicate(model, seeds, recording, &advance))
 }
 
 struct Steps<'a> {

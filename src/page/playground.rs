@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::json;
 
 use super::controls::{Control, controls};
 use crate::measure::{Outcome, Recording, Verdict};
@@ -35,7 +36,7 @@ struct Scenario {
 
 /// With a problem, it may still have the controls that can mend it.
 #[derive(Default, Serialize)]
-pub struct Answer {
+struct Answer {
     controls: Vec<Control>,
     view: Option<View>,
     problem: Option<String>,
@@ -56,23 +57,30 @@ struct View {
 }
 
 impl Playground {
-    /// Offers `first`, and then the built-in scenarios.
+    /// Offers `first`, and then the built-in scenarios under the same memory budget.
     pub fn new(first: Document, arguments: String) -> Result<Self> {
         first.resolve()?;
+        let budget = first.memory_budget();
         let mut scenarios = IndexMap::from([(first.name().to_owned(), Scenario::new(first, arguments))]);
         for example in EXAMPLES {
-            let document = Document::from_text(example.name, example.text, None)?;
+            let mut document = Document::from_text(example.name, example.text, None)?;
+            document.limit_memory(budget);
             scenarios.entry(example.name.into()).or_insert(Scenario::new(document, example.name.into()));
         }
         Ok(Self { scenarios: Mutex::new(scenarios) })
     }
 
-    pub fn names(&self) -> Vec<String> {
-        self.scenarios.lock().unwrap_or_else(PoisonError::into_inner).keys().cloned().collect()
+    /// The scenarios' names, as a JSON array.
+    pub fn names(&self) -> String {
+        json!(Vec::from_iter(self.scenarios.lock().unwrap_or_else(PoisonError::into_inner).keys())).to_string()
     }
 
-    /// `settings` holds the `scenario`, and the stop of each control that was moved.
-    pub fn run(&self, mut settings: BTreeMap<String, String>) -> Answer {
+    /// What the page shows, as JSON. `settings` holds the `scenario`, and the stop of each control that was moved.
+    pub fn run(&self, settings: BTreeMap<String, String>) -> String {
+        json!(self.answer(settings)).to_string()
+    }
+
+    fn answer(&self, mut settings: BTreeMap<String, String>) -> Answer {
         let mut scenarios = self.scenarios.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(scenario) = settings.remove("scenario").and_then(|name| scenarios.get_mut(&name)) else {
             return Answer { problem: Some("choose a scenario from the list".into()), ..Answer::default() };
