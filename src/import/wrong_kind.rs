@@ -1,19 +1,18 @@
 //! Says what a file is, when it is not what its flag asked for.
 
-use super::audit::Event;
 use crate::source::Diagnostic;
 
 const SCRAPES: &str =
     "take two scrapes some minutes apart with `kubectl get --raw /metrics`, and pass them with --metrics";
 
-/// `text` is the start of a file in which no event was found.
-pub fn not_an_audit_log(name: &str, text: &str) -> Diagnostic {
+/// `text` is the start of a file in which no event was found. `fault_of` says why a line is not one.
+pub fn not_an_audit_log(name: &str, text: &str, fault_of: fn(&str) -> Option<String>) -> Diagnostic {
     if text.lines().any(|line| line.trim_start().starts_with("\"auditID\":")) {
         return Diagnostic::error(format!("{name} has audit events that are printed over several lines"))
             .help("put each on one line: `jq -c .`, or `jq -c '.[]'` for an array");
     }
     recognise(name, text).unwrap_or_else(|| {
-        let fault = text.lines().find(|line| line.contains("\"auditID\"")).and_then(|line| Event::parse(line).err());
+        let fault = text.lines().find(|line| line.contains("\"auditID\"")).and_then(fault_of);
         Diagnostic::error(format!("{name} is not a Kubernetes audit log: no whole event was found in it"))
             .help("an audit log has a JSON event on each line, plain or as EKS and AKS export it")
             .maybe_help(fault.map(|fault| format!("the first line that looks like one has this fault: {fault}")))

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::kube::{CATCH_ALL, PriorityLevel};
 use crate::measure::Outcome;
-use crate::scenario::{Arrival, Document, Model, Role, Task, WorkloadId, toml_key};
+use crate::scenario::{Arrival, Document, Model, Role, Task, WorkloadId, dotted_key};
 use crate::units::{Millicores, limit_text};
 
 /// Levels, workloads and the tasks of each get controls up to this number.
@@ -57,7 +57,7 @@ pub fn controls(document: &Document, model: &Model, outcome: &Outcome) -> Vec<Co
 }
 
 fn level(level: &PriorityLevel) -> Group {
-    let mut group = Group::new(format!("Level {}", level.name), format!("level.{}", toml_key(&level.name)));
+    let mut group = Group::new(format!("Level {}", level.name), dotted_key(["level", &level.name]));
     let tens = || (0..=10).map(|tens| f64::from(tens * 10));
     group.slider("shares", "shares", level.shares, whole(1.0..=1000.0));
     group.slider("lendable %", "lendable_percent", level.lendable_percent, tens());
@@ -78,7 +78,7 @@ fn level(level: &PriorityLevel) -> Group {
 
 fn workload(model: &Model, id: WorkloadId) -> Group {
     let workload = &model.workloads[id];
-    let mut group = Group::new(format!("Workload {}", workload.name), format!("workload.{}", toml_key(&workload.name)));
+    let mut group = Group::new(format!("Workload {}", workload.name), dotted_key(["workload", &workload.name]));
     group.slider("replicas", "replicas", workload.replicas, whole(1.0..=f64::from(workload.replicas.max(2)) * 5.0));
     for task in model.tasks.iter().filter(|task| task.workload == id).take(MOST) {
         group.load(&task.name[workload.name.len() + 1..], task);
@@ -134,7 +134,7 @@ impl Group {
             _ => return,
         };
         let stops = round_numbers(least..=now.max(1.0) * 10.0).filter(|stop| kind == "poisson" || stop.fract() == 0.0);
-        self.slider(&format!("{name}: {what}"), &format!("task.{}.arrival.{kind}", toml_key(name)), now, stops);
+        self.slider(&format!("{name}: {what}"), &dotted_key(["task", name, "arrival", kind]), now, stops);
     }
 
     fn cpu(&mut self, cpu: &CpuSpec) {

@@ -3,7 +3,8 @@
 use askama::Template;
 
 use super::format::Cluster;
-use super::tree::{At, Lists, Node, Result};
+use super::merge_rules::Lists;
+use super::tree::{At, Node, Result};
 
 const NODES_PER_NAMESPACE: u32 = 100;
 const PODS_PER_SERVICE: u32 = 20;
@@ -64,6 +65,6 @@ pub fn expand(root: &Node) -> Result<Node> {
         scheduler_qps: cluster.qps(50.0),
     };
     let mut tree = Node::parse(&expansion.to_string(), &|_| cluster.span)?;
-    tree.merge("", root.clone(), Lists::Append);
+    tree.merge("", root.clone(), &Lists::Append);
     Ok(tree)
 }

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::format::Scenario;
 use super::inputs::{File, Inputs};
+use super::keys::name_length;
 use super::limits::{MAX_DEPTH, MAX_SCENARIO_BYTES, MAX_TABLES};
 use super::memory::MemoryBudget;
-use super::tree::{self, KeyPath, Lists, Node, Origin, Span, Value};
-use super::{Example, Model, cluster, resolve};
+use super::merge_rules::Lists;
+use super::tree::{self, KeyPath, Node, Origin, Span, Value};
+use super::{Example, Model, cluster, layout, resolve};
 use crate::source::{Diagnostic, Position, Result, Source, did_you_mean, disk};
 
 /// A scenario with the files that it extends and the overrides that were made to it.
@@ -79,7 +81,7 @@ impl Document {
     pub fn set_by(&mut self, flag: &str, assignment: &str) -> Result<()> {
         let place = self.add_override(flag, assignment);
         let patch = self.patch(assignment, &place);
-        self.root.merge("", self.inputs.origins.locate(patch)?, Lists::Replace);
+        self.root.merge("", self.inputs.origins.locate(patch)?, &Lists::Replace);
         Ok(())
     }
 
@@ -94,11 +96,13 @@ impl Document {
         })?;
         // A faulty `[cluster]` may be about to be mended.
         let tree = self.tree().unwrap_or_else(|_| self.root.clone());
-        let (key, start) = (KeyPath::parse(key.trim_end(), &tree, place)?, assignment.len() - value.trim_start().len());
+        let (key, start) =
+            (KeyPath::parse(key.trim_end(), &tree, name_length, place)?, assignment.len() - value.trim_start().len());
         if key.parts().next() == Some("extends") {
             return Err(place(0..start).error("`extends` cannot be overridden").help("run the other scenario instead"));
         }
-        key.patch(&tree, Node::parse_value(value.trim(), &|bytes| place(start + bytes.start..start + bytes.end)))
+        let value = Node::parse_value(value.trim(), &|bytes| place(start + bytes.start..start + bytes.end));
+        key.patch(&tree, value, &Lists::Replace)
     }
 
     /// The value that a key has: as written, as `[cluster]` or the APF objects give it, or by default.
@@ -110,7 +114,7 @@ impl Document {
 
     fn effective(&self, key: &str, place: &dyn Fn(Range<usize>) -> Span) -> tree::Result<Option<toml::Value>> {
         let tree = self.tree()?;
-        let key = KeyPath::parse(key, &tree, place)?;
+        let key = KeyPath::parse(key, &tree, name_length, place)?;
         let mut scenario: Scenario = tree.decode()?;
         if key.parts().next() == Some("level") {
             scenario.level = resolve::objects(&scenario, &self.inputs)?.levels().map(resolve::level_keys).collect();
@@ -125,7 +129,7 @@ impl Document {
     /// Where a key is written, or else the nearest table that holds it.
     pub fn position(&self, key: &str) -> Option<Position> {
         let tree = self.tree().ok()?;
-        let key = KeyPath::parse(key, &tree, &|_| Span::default()).ok()?;
+        let key = KeyPath::parse(key, &tree, name_length, &|_| Span::default()).ok()?;
         let written = key.parts().scan(&tree, |node, part| node.get(part).inspect(|&child| *node = child)).last()?;
         Some(self.inputs.origins.position(written.place()))
     }
@@ -155,7 +159,7 @@ impl Document {
     pub fn expanded(&self) -> Result<String> {
         let model = self.resolve()?;
         let tree = self.tree().and_then(|tree| self.inputs.make_portable(tree, &model.apiserver));
-        Ok(self.inputs.origins.locate(tree)?.to_string())
+        Ok(layout::print(&self.inputs.origins.locate(tree)?))
     }
 
     fn tree(&self) -> tree::Result<Node> {
@@ -166,7 +170,7 @@ impl Document {
 /// The merged scenario as TOML, with its paths as they were written and without `-f`.
 impl fmt::Display for Document {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.root.fmt(f)
+        f.write_str(&layout::print(&self.root))
     }
 }
 
@@ -212,6 +216,6 @@ fn read_chain(origin: Origin, inputs: &mut Inputs, chain: &mut Vec<PathBuf>) -> 
     let base = find(name, inputs.path(name, extends.span).ok().as_deref());
     let mut base =
         base.map_err(Into::into).and_then(|base| read_chain(base, inputs, chain)).map_err(|e| extends.span.blame(e))?;
-    base.merge("", root, Lists::Append);
+    base.merge("", root, &Lists::Append);
     Ok(base)
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Apiserver;
-use super::resolve::kind_and_name;
+use super::format::kind_and_name;
+use super::merge_rules::Lists;
 use super::trace::Trace;
-use super::tree::{At, Lists, Node, Origins, Result, Span, Value};
+use super::tree::{At, Node, Origins, Result, Span, Value};
 use crate::kube::{Objects, Version};
 use crate::source::{self, Source};
 
@@ -117,7 +118,7 @@ impl Inputs {
         if !changed.is_empty() {
             let manifests = Value::Array(Arc::new(vec![Node::new(Value::Text(changed.to_yaml()), span)]));
             let apiserver = Node::table([("manifests".into(), Node::new(manifests, span))], span);
-            tree.merge("", Node::table([("apiserver".into(), apiserver)], span), Lists::Replace);
+            tree.merge("", Node::table([("apiserver".into(), apiserver)], span), &Lists::Replace);
         }
         for action in ["apply", "delete"] {
             for node in tree.select(&["change", "*", action, "*"]) {

@@ -9,8 +9,11 @@ mod document;
 mod examples;
 mod format;
 mod inputs;
+mod keys;
+mod layout;
 pub mod limits;
 pub(crate) mod memory;
+mod merge_rules;
 mod resolve;
 mod trace;
 mod tree;
@@ -18,6 +21,8 @@ mod tree;
 pub use crate::model::*;
 pub use document::Document;
 pub use examples::{EXAMPLES, Example};
+#[doc(hidden)]
+pub use keys::dotted_key;
 pub use memory::MemoryBudget;
 pub use resolve::{DEFAULT_COUNT, DEFAULT_SIZE};
 #[doc(hidden)]

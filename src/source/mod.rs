@@ -1,5 +1,6 @@
 //! Users' files: reading and writing them, and pointing at a place in one when something is wrong.
 
+pub(crate) mod csv;
 mod diagnostic;
 #[cfg_attr(not(feature = "host"), path = "no_disk.rs")]
 pub(crate) mod disk;

@@ -3,7 +3,6 @@
 //! Most of an import's time goes here. Pulling the fields from the parser takes a third less than deriving a reader.
 
 use std::hash::BuildHasher;
-use std::time::UNIX_EPOCH;
 
 use foldhash::quality::FixedState;
 
@@ -158,12 +157,7 @@ impl<'a> Identity<'a> {
 }
 
 fn timestamp(json: &mut Json) -> Result<Time, Fault> {
-    let text = json.parser.next_str()?;
-    // The first reads only UTC, as the apiserver writes it, but is several times as fast.
-    let nanos = match humantime::parse_rfc3339(text) {
-        Ok(time) => time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128,
-        Err(_) => text.parse::<jiff::Timestamp>()?.as_nanosecond(),
-    };
+    let nanos = json.parser.next_str()?.parse::<jiff::Timestamp>()?.as_nanosecond();
     if (1..Time::NEVER.0.into()).contains(&nanos) { Ok(Time(nanos as i64)) } else { Err(Fault::Date) }
 }
 

@@ -10,7 +10,6 @@ use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
-pub use self::event::Event;
 use self::reader::Reader;
 pub use self::shape::Shape;
 use crate::engine::{Nanos, Time};

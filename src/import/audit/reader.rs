@@ -145,7 +145,10 @@ impl Reader {
         }
         match preamble {
             Some(text) if text.trim().is_empty() => self.warnings.push(format!("{name} is empty")),
-            Some(text) => return Err(wrong_kind::not_an_audit_log(&name, &text)),
+            Some(text) => {
+                let fault_of = |line: &str| Event::parse(line).err().map(|fault| fault.to_string());
+                return Err(wrong_kind::not_an_audit_log(&name, &text, fault_of));
+            }
             // Between indented events, the other lines are the provider's own records.
             None if indented => {}
             None => damaged.add(other),

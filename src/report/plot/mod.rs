@@ -1,6 +1,9 @@
 //! Kinds of plot, drawn as SVG. Each is a plain struct: fill it in, then call `draw`.
 //!
 //! They know nothing of simulations. All have one width, and grow downwards with their content.
+//!
+//! Axes, ticks and legends are laid out here, and plotters only draws the shapes. Without a font library it cannot
+//! measure text, so its own layout lets labels overlap.
 
 mod axis;
 mod bars;

@@ -328,3 +328,20 @@ fn count<const N: u32, const MIN: u32, const MAX: u32>() -> Count<MIN, MAX> {
 fn seconds<const N: i64, const MIN: i64, const MAX: i64>() -> Duration<MIN, MAX> {
     Duration(Nanos::secs(N))
 }
+
+/// The kind of APF object that an entry of `delete` names.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Schema,
+    Level,
+}
+
+/// Reads `KIND/NAME` as kubectl does. Anything else names a manifest.
+pub fn kind_and_name(text: &str) -> Option<(Kind, &str)> {
+    let (kind, name) = text.split_once('/').filter(|_| !text.contains('\n'))?;
+    match kind.to_ascii_lowercase().trim_end_matches('s') {
+        "flowschema" => Some((Kind::Schema, name)),
+        "prioritylevelconfiguration" => Some((Kind::Level, name)),
+        _ => None,
+    }
+}

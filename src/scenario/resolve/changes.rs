@@ -6,27 +6,11 @@ use super::{Resolver, apiserver, required};
 use crate::cpu::CpuSpec;
 use crate::engine::{Nanos, Time};
 use crate::kube::{CATCH_ALL, EXEMPT, Objects};
-use crate::scenario::format::{self, Count, Limit};
+use crate::scenario::format::{self, Count, Kind, Limit, kind_and_name};
 use crate::scenario::tree::{At, Result, Span};
 use crate::scenario::{Apiserver, Change, ChangeAction};
 
 const DEFAULT_DOWN: Nanos = Nanos::secs(30);
-
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Schema,
-    Level,
-}
-
-/// Reads `KIND/NAME` as kubectl does. Anything else names a manifest.
-pub fn kind_and_name(text: &str) -> Option<(Kind, &str)> {
-    let (kind, name) = text.split_once('/').filter(|_| !text.contains('\n'))?;
-    match kind.to_ascii_lowercase().trim_end_matches('s') {
-        "flowschema" => Some((Kind::Schema, name)),
-        "prioritylevelconfiguration" => Some((Kind::Level, name)),
-        _ => None,
-    }
-}
 
 /// The control plane as the changes so far have left it.
 struct State {

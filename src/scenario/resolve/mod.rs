@@ -1,6 +1,7 @@
 //! From the typed scenario to the model: defaults are filled in, names become indexes, and nonsense is refused.
 
 /// Checks that a table has exactly one of the keys that mark its kinds, and only the options of that kind.
+/// A new table with kinds also needs a row in `merge_rules::KINDS`.
 macro_rules! one_kind {
     ($table:expr, $what:literal: $($kind:ident [$($option:ident),*]),*) => {
         $crate::scenario::resolve::check_kind($table.span, $what, &[$(&[
@@ -21,7 +22,6 @@ mod workload;
 use indexmap::IndexMap;
 
 pub use apiserver::{level_keys, objects};
-pub use changes::kind_and_name;
 pub use requests::{DEFAULT_COUNT, DEFAULT_SIZE};
 
 use self::requests::Resources;

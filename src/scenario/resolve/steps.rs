@@ -7,9 +7,10 @@ use super::{Declared, Resolver, required};
 use crate::engine::{Dist, Nanos};
 use crate::scenario::format::{self, Drawn};
 use crate::scenario::limits::MAX_STEPS_PER_TASK;
-use crate::scenario::trace::{self, Trace};
+use crate::scenario::trace::Trace;
 use crate::scenario::tree::{At, Result};
 use crate::scenario::{Action, Balance, Cache, Cost, GivenCost, Step, TraceRow};
+use crate::source::csv;
 
 /// The trace that a distribution may take its values from, and its first row that is not before the warm-up.
 #[derive(Clone, Copy)]
@@ -53,7 +54,7 @@ impl Columns<'_> {
             name.error("no trace row is at hand here")
                 .help("`column` is for the steps of a task whose arrival is a `trace`")
         })?;
-        let wanted = trace::title(name);
+        let wanted = csv::title(name);
         let found = trace.columns.iter().find(|(title, _)| *title == wanted);
         let titles = trace.columns.iter().map(|(title, _)| title);
         let (_, values) = found.ok_or_else(|| name.span.unknown("column", name, titles))?;

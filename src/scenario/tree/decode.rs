@@ -7,42 +7,45 @@ use std::ops::Deref;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::SeqDeserializer;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Fault, Node, Result, Span, Value};
 use crate::source::Diagnostic;
 
-/// Serde carries a custom error as one string, so the remedy travels behind this character.
-const HELP: char = '\u{1e}';
 const NONE: &str = "none";
+/// The names under which [`At`] and [`OrNone`] ask a [`Node`] for what serde's data model lacks.
+const AT: &str = "At";
+const OR_NONE: &str = "OrNone";
 
-/// Turns a diagnostic into an error of any deserializer.
+/// Turns a diagnostic into an error of any deserializer. Serde's `invalid_value` has the same two parts: what is wrong
+/// with a value, and what to write in its place.
 pub fn refuse<E: de::Error>(problem: Diagnostic) -> E {
-    E::custom(format_args!("{}{HELP}{}", problem.message, problem.help.unwrap_or_default()))
+    E::invalid_value(Unexpected::Other(&problem.message), &problem.help.as_deref().unwrap_or_default())
+}
+
+fn mismatch(expected: impl fmt::Display, found: Unexpected) -> Fault {
+    let found = match found {
+        Unexpected::Map => "a table".into(),
+        Unexpected::Seq => "an array".into(),
+        Unexpected::Str(text) => format!("`{text}`"),
+        other => other.to_string(),
+    };
+    Diagnostic::error(format!("expected {expected}, but found {found}")).into()
 }
 
 impl de::Error for Fault {
     fn custom<T: fmt::Display>(text: T) -> Self {
-        let text = text.to_string();
-        let (message, help) = text.rsplit_once(HELP).unwrap_or((&text, ""));
-        Diagnostic::error(message).maybe_help((!help.is_empty()).then(|| help.into())).into()
+        Diagnostic::error(text.to_string()).into()
     }
 
-    fn invalid_type(found: de::Unexpected, expected: &dyn de::Expected) -> Self {
-        let found = match found {
-            de::Unexpected::Map => "a table".into(),
-            de::Unexpected::Seq => "an array".into(),
-            de::Unexpected::Str(text) => format!("`{text}`"),
-            other => other.to_string(),
-        };
-        let (expected, help) = match expected.to_string() {
-            text if text == "a sequence" => ("an array".into(), "write it in square brackets: [ … ]"),
-            text if text == "a map" || text.starts_with("struct ") => ("a table".into(), "write { KEY = VALUE, … }"),
-            text if text == "a boolean" => ("true or false".into(), ""),
-            text => (text, ""),
-        };
-        Self::custom(format_args!("expected {expected}, but found {found}{HELP}{help}"))
+    fn invalid_type(found: Unexpected, expected: &dyn de::Expected) -> Self {
+        mismatch(expected, found)
+    }
+
+    fn invalid_value(found: Unexpected, expected: &dyn de::Expected) -> Self {
+        let Unexpected::Other(message) = found else { return mismatch(expected, found) };
+        Diagnostic::error(message).maybe_help(Some(expected.to_string()).filter(|help| !help.is_empty())).into()
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
@@ -54,7 +57,7 @@ impl de::Error for Fault {
     }
 
     fn missing_field(key: &'static str) -> Self {
-        Self::custom(format_args!("`{key}` is missing{HELP}add `{key} = …` to this table"))
+        Self::custom(format_args!("`{key}` is missing")).help(format!("add `{key} = …` to this table"))
     }
 }
 
@@ -65,6 +68,16 @@ impl Node {
 
     fn decode_with<'de, S: DeserializeSeed<'de>>(&'de self, seed: S) -> Result<S::Value> {
         seed.deserialize(self).map_err(|fault| self.place().blame(fault))
+    }
+
+    fn is_not(&self, expected: &str) -> Fault {
+        let found = match &self.value {
+            Value::Text(text) | Value::Number(text) => Unexpected::Str(text),
+            Value::Flag(flag) => Unexpected::Bool(*flag),
+            Value::Array(_) => Unexpected::Seq,
+            Value::Table(_) => Unexpected::Map,
+        };
+        mismatch(expected, found)
     }
 
     /// A table is known by its name, and anything else by its value.
@@ -92,11 +105,29 @@ impl<'de> Deserializer<'de> for &'de Node {
         }
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.value {
-            Value::Array(_) => Err(de::Error::invalid_type(de::Unexpected::Seq, &visitor)),
-            _ => self.deserialize_any(visitor),
+            Value::Flag(flag) => visitor.visit_bool(flag),
+            _ => Err(self.is_not("true or false")),
         }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.value {
+            Value::Array(_) => self.deserialize_any(visitor),
+            _ => Err(self.is_not("an array").help("write it in square brackets: [ … ]")),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.value {
+            Value::Table(_) => self.deserialize_any(visitor),
+            _ => Err(self.is_not("a table").help("write { KEY = VALUE, … }")),
+        }
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
+        self.deserialize_map(visitor)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -110,19 +141,17 @@ impl<'de> Deserializer<'de> for &'de Node {
         }
     }
 
-    /// Only [`OrNone`] asks for this.
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
-        let is_none = matches!(&self.value, Value::Text(text) if text.eq_ignore_ascii_case(NONE));
-        if is_none { visitor.visit_none() } else { visitor.visit_some(self) }
-    }
-
-    /// Only [`At`] asks for this: a map of one entry, from the span to the value.
-    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &str, _: usize, visitor: V) -> Result<V::Value> {
-        visitor.visit_map(Placed(self))
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value> {
+        match (name, &self.value) {
+            (AT, _) => visitor.visit_map(Placed(self)),
+            (OR_NONE, Value::Text(text)) if text.eq_ignore_ascii_case(NONE) => visitor.visit_none(),
+            (OR_NONE, _) => visitor.visit_some(self),
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple map
+        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple tuple_struct
         identifier ignored_any
     }
 }
@@ -164,6 +193,7 @@ impl<'de> de::MapAccess<'de> for Entries<'de> {
     }
 }
 
+/// What an [`At`] reads: a map of one entry, from the span to the value.
 struct Placed<'de>(&'de Node);
 
 impl<'de> de::MapAccess<'de> for Placed<'de> {
@@ -218,7 +248,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
                 Ok(At { span, value: map.next_value()? })
             }
         }
-        deserializer.deserialize_tuple_struct("At", 2, Reader(PhantomData))
+        deserializer.deserialize_newtype_struct(AT, Reader(PhantomData))
     }
 }
 
@@ -251,7 +281,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OrNone<T> {
                 T::deserialize(value).map(Some)
             }
         }
-        deserializer.deserialize_newtype_struct("OrNone", Reader(PhantomData)).map(Self)
+        deserializer.deserialize_newtype_struct(OR_NONE, Reader(PhantomData)).map(Self)
     }
 }
 

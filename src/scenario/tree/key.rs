@@ -2,18 +2,27 @@
 
 use std::ops::Range;
 
-use super::{Lists, Node, Result, Span, Value};
+use super::{MergeRules, Node, Result, Span, Value};
 
 /// As deep as TOML itself may nest.
 const MAX_PARTS: usize = 80;
+
+/// Given the names read so far and the parts that remain, how many of those parts make up the next name, if the file
+/// format says so.
+pub type NameLength = fn(&[&str], &[&str]) -> Option<usize>;
 
 /// The names and indexes that lead to a value.
 #[derive(Debug)]
 pub struct KeyPath(Vec<(String, Span)>);
 
 impl KeyPath {
-    /// Reads a key. The name of a resource or level, and any name that `root` has, may hold dots without quotes.
-    pub fn parse(text: &str, root: &Node, place: &dyn Fn(Range<usize>) -> Span) -> Result<Self> {
+    /// Reads a key. Any name that `root` has may hold dots without quotes, and so may those that `name_length` knows.
+    pub fn parse(
+        text: &str,
+        root: &Node,
+        name_length: NameLength,
+        place: &dyn Fn(Range<usize>) -> Span,
+    ) -> Result<Self> {
         let parts = split(text).filter(|parts| parts.len() <= MAX_PARTS).ok_or_else(|| {
             place(0..text.len())
                 .error(format!("`{text}` is not a key"))
@@ -23,12 +32,10 @@ impl KeyPath {
         while !rest.is_empty() {
             let name = |count: usize| rest[..count].iter().map(|part| part.0).collect::<Vec<_>>().join(".");
             let exists = |&count: &usize| node.is_some_and(|node| node.get(&name(count)).is_some());
-            let count = match (key.len(), parts[0].0) {
-                (1, "resource" | "level") if !rest[0].0.contains('.') && !exists(&rest.len()) => {
-                    rest.iter().position(|part| part.0 == "namespace_watchers").unwrap_or(rest.len() - 1).max(1)
-                }
-                _ => (1..=rest.len()).rfind(exists).unwrap_or(1),
-            };
+            let read: Vec<_> = key.iter().map(|(name, _)| name.as_str()).collect();
+            let remaining: Vec<_> = rest.iter().map(|part| part.0).collect();
+            let by_format = name_length(&read, &remaining).filter(|_| !exists(&rest.len()));
+            let count = by_format.or_else(|| (1..=rest.len()).rfind(exists)).unwrap_or(1);
             node = node.and_then(|node| node.get(&name(count)));
             key.push((name(count), place(rest[0].1.start..rest[count - 1].1.end)));
             rest = &rest[count..];
@@ -45,14 +52,14 @@ impl KeyPath {
     }
 
     /// The tree that sets this key to `value` when it is merged over `root`.
-    pub fn patch(&self, root: &Node, value: Node) -> Result<Node> {
-        patch(&self.0, Some(root), value)
+    pub fn patch(&self, root: &Node, value: Node, rules: &impl MergeRules) -> Result<Node> {
+        patch(&self.0, Some(root), value, rules)
     }
 }
 
-fn patch(key: &[(String, Span)], present: Option<&Node>, value: Node) -> Result<Node> {
+fn patch(key: &[(String, Span)], present: Option<&Node>, value: Node, rules: &impl MergeRules) -> Result<Node> {
     let Some(((name, span), rest)) = key.split_first() else { return Ok(value) };
-    let inner = Node { key: *span, ..patch(rest, present.and_then(|node| node.get(name)), value)? };
+    let inner = Node { key: *span, ..patch(rest, present.and_then(|node| node.get(name)), value, rules)? };
     let Some(array @ Node { value: Value::Array(items), .. }) = present else {
         return Ok(Node::table([(name.clone(), inner)], *span));
     };
@@ -65,7 +72,7 @@ fn patch(key: &[(String, Span)], present: Option<&Node>, value: Node) -> Result<
     if rest.is_empty() {
         *element = inner
     } else {
-        element.merge(name, inner, Lists::Replace)
+        element.merge(name, inner, rules)
     }
     Ok(array)
 }

@@ -40,20 +40,15 @@ pub enum Value {
     Table(Arc<Table>),
 }
 
-/// What happens to `manifests` and `[[change]]` when both sides of a merge have them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lists {
-    Append,
-    Replace,
+/// The exceptions that a file format makes to [`Node::merge`]. `name` is the key of the two values that meet.
+pub trait MergeRules {
+    /// Whether the later array is added to the earlier one.
+    fn appends(&self, name: &str) -> bool;
+    /// Whether the later table takes the earlier one's place, whole.
+    fn replaces(&self, name: &str, earlier: &Table, later: &Table) -> bool;
+    /// Removes the earlier keys that later keys of other names stand in for.
+    fn drop_superseded(&self, earlier: &mut Table, later: &Table);
 }
-
-/// Keys whose table is of one kind out of several, with the key that marks each kind.
-const KINDS: [(&[&str], &[&str]); 4] = [
-    (&["arrival"], &["poisson", "every", "once", "closed", "trace", "watch"]),
-    (&["cpu", "wait", "webhook", "think"], &["exponential", "uniform", "lognormal", "empirical", "column"]),
-    (&["cache"], &["hit_ratio", "keys"]),
-    (&["shed"], &["latency", "qps"]),
-];
 
 impl Node {
     pub fn new(value: Value, span: Span) -> Self {
@@ -148,16 +143,17 @@ impl Node {
     }
 
     /// Lays `later` over this value, which `name` names. Tables merge key by key; anything else replaces.
-    pub fn merge(&mut self, name: &str, later: Self, lists: Lists) {
-        let appends = lists == Lists::Append && matches!(name, "manifests" | "change");
+    pub fn merge(&mut self, name: &str, later: Self, rules: &impl MergeRules) {
         match (&mut self.value, &later.value) {
-            (Value::Array(items), Value::Array(more)) if appends => Arc::make_mut(items).extend(more.iter().cloned()),
-            (Value::Table(table), Value::Table(more)) if !is_another_kind(name, table, more) => {
+            (Value::Array(items), Value::Array(more)) if rules.appends(name) => {
+                Arc::make_mut(items).extend(more.iter().cloned())
+            }
+            (Value::Table(table), Value::Table(more)) if !rules.replaces(name, table, more) => {
                 let table = Arc::make_mut(table);
-                drop_replaced_identity(table, more);
+                rules.drop_superseded(table, more);
                 for (key, node) in more.iter() {
                     match table.get_mut(key) {
-                        Some(earlier) => earlier.merge(key, node.clone(), lists),
+                        Some(earlier) => earlier.merge(key, node.clone(), rules),
                         None => _ = table.insert(key.clone(), node.clone()),
                     }
                 }
@@ -181,21 +177,4 @@ fn syntax_remedy(message: &str, line: &str) -> Option<String> {
         return None;
     };
     Some(remedy.into())
-}
-
-fn is_another_kind(name: &str, earlier: &Table, later: &Table) -> bool {
-    KINDS.iter().filter(|(names, _)| names.contains(&name)).any(|(_, kinds)| {
-        let kind = |table: &Table| kinds.iter().find(|&&kind| table.contains_key(kind));
-        kind(earlier).zip(kind(later)).is_some_and(|(earlier, later)| earlier != later)
-    })
-}
-
-/// A `service_account` takes the place of a `user` and its `groups`, and the reverse.
-fn drop_replaced_identity(earlier: &mut Table, later: &Table) {
-    let names = |table: &Table, key: &str| table.get(key).is_some_and(|node| matches!(node.value, Value::Text(_)));
-    for (new, old) in [("service_account", "user"), ("user", "service_account")] {
-        if names(later, new) && names(earlier, old) {
-            earlier.retain(|key, _| key != old && key != "groups");
-        }
-    }
 }

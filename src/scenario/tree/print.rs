@@ -1,4 +1,4 @@
-//! The tree as TOML, laid out as people write scenarios: a header for each thing, and its details inline.
+//! The tree as TOML, with headers for the tables that the caller chooses and all others inline.
 
 use std::fmt::{self, Write};
 
@@ -7,28 +7,21 @@ use super::{Node, Table, Value};
 /// An array that is longer than this is broken into lines.
 const WIDTH: usize = 100;
 
-/// Prints the root of a scenario.
-impl fmt::Display for Node {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+/// Whether the table, or array of tables, at a path gets a header.
+pub type HasHeader = fn(&[&str], &Node) -> bool;
+
+impl Node {
+    /// A root as a whole file.
+    pub fn to_file(&self, has_header: HasHeader) -> String {
         let mut text = String::new();
         if let Some(table) = self.entries() {
-            section(&mut text, &[], table, false)?;
+            section(&mut text, &[], table, false, has_header).expect("a string takes any text");
         }
-        f.write_str(text.trim_start())
+        text.trim_start().into()
     }
 }
 
-fn has_header(path: &[&str], node: &Node) -> bool {
-    match (path, &node.value) {
-        (["change"], Value::Array(items)) => !items.is_empty() && items.iter().all(|item| item.entries().is_some()),
-        (["workload", _, "task" | "informer" | "leader_election" | "node_lease"], Value::Table(_))
-        | (["workload", _, "task" | "informer", _], Value::Table(_))
-        | ([_] | ["level" | "resource" | "webhook" | "workload", _], Value::Table(_)) => true,
-        _ => false,
-    }
-}
-
-fn section(out: &mut String, path: &[&str], table: &Table, repeated: bool) -> fmt::Result {
+fn section(out: &mut String, path: &[&str], table: &Table, repeated: bool, has_header: HasHeader) -> fmt::Result {
     let entries = table.iter().map(|(key, node)| ([path, &[key.as_str()]].concat(), key, node));
     let (sections, pairs): (Vec<_>, Vec<_>) = entries.partition(|(path, _, node)| has_header(path, node));
     let header = path.iter().map(|part| toml_key(part)).collect::<Vec<_>>().join(".");
@@ -43,9 +36,12 @@ fn section(out: &mut String, path: &[&str], table: &Table, repeated: bool) -> fm
     for (path, _, node) in sections {
         match &node.value {
             Value::Array(items) => {
-                items.iter().filter_map(Node::entries).try_for_each(|item| section(out, &path, item, true))?;
+                items
+                    .iter()
+                    .filter_map(Node::entries)
+                    .try_for_each(|item| section(out, &path, item, true, has_header))?;
             }
-            _ => node.entries().map_or(Ok(()), |table| section(out, &path, table, false))?,
+            _ => node.entries().map_or(Ok(()), |table| section(out, &path, table, false, has_header))?,
         }
     }
     Ok(())
