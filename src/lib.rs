@@ -8,24 +8,48 @@
 #![doc = include_str!("../examples/shares.rs")]
 //! ```
 //!
-//! Those four, and [`source::Diagnostic`] for bad input, are the library's stable interface. The other modules are
-//! public so that tests and benchmarks can drive them, and change without notice.
+//! The modules that are documented here are the library's stable interface. A release may add fields to their structs
+//! and variants to their enums. The hidden modules are public only so that tests and benchmarks can drive them, and
+//! change without notice.
+//!
+//! # Features
+//!
+//! - `host`: files and threads. Without it, scenarios and manifests are given as text, or are built in.
+//! - `cli`, the default: the `throttlesim` program. It includes `host`.
 
-pub mod apf;
-#[cfg(feature = "cli")]
-pub mod cli;
-pub mod cpu;
-pub mod engine;
-#[cfg(feature = "host")]
-pub mod import;
-pub mod kube;
-pub mod lint;
+#[allow(unreachable_pub)]
 pub mod measure;
-mod model;
-pub mod page;
-pub mod report;
 pub mod scenario;
+#[allow(unreachable_pub)]
 pub mod sim;
 pub mod source;
+
+#[allow(unreachable_pub)]
+mod model;
+
+#[doc(hidden)]
+pub mod apf;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[allow(unreachable_pub)]
+#[doc(hidden)]
+pub mod cpu;
+#[allow(unreachable_pub)]
+#[doc(hidden)]
+pub mod engine;
+#[cfg(feature = "host")]
+#[doc(hidden)]
+pub mod import;
+#[doc(hidden)]
+pub mod kube;
+#[doc(hidden)]
+pub mod lint;
+#[doc(hidden)]
+pub mod page;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
 pub mod study;
+#[doc(hidden)]
 pub mod units;

@@ -3,7 +3,7 @@
 use crate::engine::Nanos;
 
 /// Every request is expected to run for this long, until it has finished.
-pub const GUESSED_DURATION: Nanos = Nanos::millis(3);
+pub(super) const GUESSED_DURATION: Nanos = Nanos::millis(3);
 
 /// Work and virtual time are counted in units of ten seat-nanoseconds.
 pub const UNITS_PER_SEAT_SECOND: f64 = 1e8;
@@ -44,14 +44,14 @@ impl Work {
 
 /// Seats times time, rounded half away from zero.
 #[inline(always)]
-pub fn units(seats: u32, time: Nanos) -> i64 {
+pub(super) fn units(seats: u32, time: Nanos) -> i64 {
     let product = i64::from(seats).wrapping_mul(time.0);
     product.wrapping_add(if product < 0 { -5 } else { 5 }) / 10
 }
 
 /// [`units`] for a fraction of seats, and a time that is not negative.
 #[inline(always)]
-pub fn fractional_units(seats: f64, nanos: f64) -> u64 {
+pub(super) fn fractional_units(seats: f64, nanos: f64) -> u64 {
     // Equal to `f64::round`, which is a library call on baseline x86-64.
     (seats * nanos / 10.0 + 0.5f64.next_down()) as i64 as u64
 }

@@ -21,7 +21,7 @@ use crate::study::capacity::{Goal, Ladder, capacity};
   throttlesim capacity list-flood --vary workload.flood.replicas
   throttlesim capacity gomaxprocs-limit --vary workload.app.cpu.limit=1..8 --find smallest
   throttlesim capacity cluster-100 --vary cluster.nodes=100..5000:100 --report capacity.html")]
-pub struct Args {
+pub(super) struct Args {
     /// A TOML file, or one of the names that `examples` lists
     scenario: PathBuf,
     /// The key, alone to search around its present value, or with LOW..HIGH, or with values as for `sweep`
@@ -47,7 +47,7 @@ fn goal(word: String) -> Goal {
 }
 
 impl Args {
-    pub fn run(mut self) -> Result<Status> {
+    pub(super) fn run(mut self) -> Result<Status> {
         let document = self.overrides.load(&self.scenario)?;
         let ladder = Ladder::parse(&self.vary, &document)?;
         self.files.check()?;

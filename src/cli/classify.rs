@@ -22,7 +22,7 @@ use crate::study::explain::{self, Placement, Pricing};
   throttlesim classify --as system:node:n1 --as-group system:nodes patch nodes/status
   throttlesim classify --as alice GET '/api/v1/namespaces/ci/pods?limit=500'
   throttlesim classify --requests requests.jsonl -o json")]
-pub struct Args {
+pub(super) struct Args {
     /// A Kubernetes verb, or an HTTP method before a URL
     #[arg(value_name = "VERB|METHOD", required_unless_present = "requests", conflicts_with = "requests")]
     verb: Option<String>,
@@ -86,7 +86,7 @@ struct Request {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         let version = self.server.version();
         let mut objects = Objects::defaults(version);
         objects.apply(Objects::read(&self.manifests.paths, version)?);

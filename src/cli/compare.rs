@@ -22,7 +22,7 @@ const MAX_SCENARIOS: usize = 20;
   throttlesim compare list-flood list-flood-isolated
   throttlesim compare gomaxprocs-node --set workload.app.cpu.gomaxprocs=4
   throttlesim compare my-scenario.toml --base my-old-levels.yaml -f my-levels.yaml --check")]
-pub struct Args {
+pub(super) struct Args {
     /// TOML files, or names that `examples` lists
     #[arg(required = true, num_args = 1..=MAX_SCENARIOS, value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
@@ -47,7 +47,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         let sides = self.sides()?;
         let models = sides.iter().map(|(_, document)| document.resolve()).collect::<Result<Vec<_>>>()?;
         self.files.check()?;

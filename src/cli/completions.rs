@@ -9,12 +9,12 @@ use crate::source::Result;
 #[command(after_help = "Examples:
   source <(throttlesim completions bash)
   throttlesim completions fish > ~/.config/fish/completions/throttlesim.fish")]
-pub struct Args {
+pub(super) struct Args {
     shell: Shell,
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "throttlesim", &mut script);
         terminal::print(script)?;

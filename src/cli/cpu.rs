@@ -28,7 +28,7 @@ const SHARE_TOLERANCE: f64 = 0.05;
   throttlesim cpu --node-cores 64 --limit 2 --gomaxprocs node --usage 800m --throttled 25%")]
 #[command(group(ArgGroup::new("load").args(["rate", "clients", "batch"])))]
 #[command(group(ArgGroup::new("cost").args(["cpu", "usage"]).required(true)))]
-pub struct Args {
+pub(super) struct Args {
     /// Logical CPUs of the node
     #[arg(long, value_name = "N", default_value_t = CpuSpec::default().node_cores, value_parser = count())]
     node_cores: u32,
@@ -109,7 +109,7 @@ const COST: &str = "Cost";
 struct Limit(Option<u32>);
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         self.files.check()?;
         let question = self.question()?;
         let mut answer = question.answer(&Progress::new("simulating", 0))?;

@@ -11,7 +11,7 @@ use crate::source::{Diagnostic, Result, did_you_mean};
 #[command(after_help = "Examples:
   throttlesim examples
   throttlesim examples list-flood > my-scenario.toml")]
-pub struct Args {
+pub(super) struct Args {
     /// The scenario to print
     name: Option<String>,
     #[command(flatten)]
@@ -36,7 +36,7 @@ impl Entry {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         match &self.name {
             Some(name) => self.print_one(name)?,
             None => self.print_all()?,

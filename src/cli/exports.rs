@@ -16,7 +16,7 @@ use crate::source::{Diagnostic, Existing, Result};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Exports, of the first run")]
-pub struct Exports {
+pub(super) struct Exports {
     /// Write the apiserver's and the containers' metrics as OpenMetrics, for promtool to load
     #[arg(long, value_name = "FILE")]
     metrics: Option<PathBuf>,
@@ -39,7 +39,7 @@ pub struct Exports {
 
 impl Exports {
     /// Makes the first run and writes it as was asked. None if nothing was.
-    pub fn write(&self, model: &Model, files: &Files) -> Result<Option<Outcome>> {
+    pub(super) fn write(&self, model: &Model, files: &Files) -> Result<Option<Outcome>> {
         const STEPS: u64 = 100;
         let mut paths = BTreeSet::new();
         if let Some(again) =

@@ -9,7 +9,7 @@ use crate::report::format::shell_word;
 use crate::source::{Existing, Result, free_name, write_together};
 
 #[derive(clap::Args)]
-pub struct Files {
+pub(super) struct Files {
     /// Also write the result, with plots, as one HTML file
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
@@ -23,28 +23,28 @@ pub struct Files {
 
 impl Files {
     /// Whether plots are needed.
-    pub fn wanted(&self) -> bool {
+    pub(super) fn wanted(&self) -> bool {
         self.report.is_some() || self.plots.is_some()
     }
 
     /// What a run must record for them.
-    pub fn recording(&self) -> Recording {
+    pub(super) fn recording(&self) -> Recording {
         Recording { plots: self.wanted() }
     }
 
-    pub fn existing(&self) -> Existing {
+    pub(super) fn existing(&self) -> Existing {
         Existing::replace_if(self.force)
     }
 
     /// Fails if the report's file, or a file in the place of the plots' folder, is in the way. Call it before long work.
-    pub fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         self.plots.iter().try_for_each(|folder| Existing::Replace.check(&folder.join("any.svg")))?;
         self.report.iter().try_for_each(|path| self.existing().check(path))
     }
 
     /// Writes what was asked for, or nothing if a file is in the way. The page ends with the command and version that
     /// made it, and the `inputs`, each a name and its text.
-    pub fn write(&self, mut report: Report, inputs: &[(String, String)]) -> Result<()> {
+    pub(super) fn write(&self, mut report: Report, inputs: &[(String, String)]) -> Result<()> {
         let mut files = Vec::new();
         if let Some(folder) = &self.plots {
             let mut taken = BTreeSet::new();

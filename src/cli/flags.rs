@@ -14,13 +14,13 @@ use crate::scenario::limits::MAX_INFLIGHT;
 use crate::source::{Diagnostic, Result};
 
 /// Makes a flag's parser of a reader of values. clap adds the heading and the flag's name.
-pub fn value_of<T>(read: fn(&str) -> Result<T>) -> impl Fn(&str) -> std::result::Result<T, String> + Clone {
+pub(super) fn value_of<T>(read: fn(&str) -> Result<T>) -> impl Fn(&str) -> std::result::Result<T, String> + Clone {
     move |text| read(text).map_err(|problem| problem.help.iter().fold(problem.message, |said, help| said + "; " + help))
 }
 
 /// The formats that every [`Report`] with a result value has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub(super) enum Format {
     Text,
     Json,
     #[value(alias = "md")]
@@ -29,7 +29,7 @@ pub enum Format {
 
 /// `-o`. A command with other formats names its own enum, which must have `text`.
 #[derive(Args)]
-pub struct Output<F: ValueEnum + Clone + Send + Sync + 'static = Format> {
+pub(super) struct Output<F: ValueEnum + Clone + Send + Sync + 'static = Format> {
     /// Format of the result
     #[arg(short = 'o', long = "output", value_enum, default_value = "text", ignore_case = true)]
     pub format: F,
@@ -37,7 +37,7 @@ pub struct Output<F: ValueEnum + Clone + Send + Sync + 'static = Format> {
 
 impl Output {
     /// Prints `value` as JSON, or else the report.
-    pub fn print(&self, value: &impl Serialize, report: impl FnOnce() -> Report) -> Result<()> {
+    pub(super) fn print(&self, value: &impl Serialize, report: impl FnOnce() -> Report) -> Result<()> {
         match self.format {
             Format::Text => terminal::print_report(&report()),
             Format::Json => terminal::print_json(value),
@@ -48,7 +48,7 @@ impl Output {
 
 /// `-f`.
 #[derive(Args)]
-pub struct Manifests {
+pub(super) struct Manifests {
     /// Apply these manifests last: a file, a folder, or - for standard input (repeatable)
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-")]
     pub paths: Vec<PathBuf>,
@@ -56,7 +56,7 @@ pub struct Manifests {
 
 /// `--base`.
 #[derive(Args)]
-pub struct Base {
+pub(super) struct Base {
     /// The cluster's present APF objects, which -f is applied to and compared with (repeatable)
     #[arg(long = "base", value_name = "FILE|DIR|-")]
     pub files: Vec<PathBuf>,
@@ -64,7 +64,7 @@ pub struct Base {
 
 impl Base {
     /// The default objects, with these applied.
-    pub fn objects(&self, version: Version) -> Result<Objects> {
+    pub(super) fn objects(&self, version: Version) -> Result<Objects> {
         let mut objects = Objects::defaults(version);
         objects.apply(Objects::read(&self.files, version)?);
         Ok(objects)
@@ -73,7 +73,7 @@ impl Base {
 
 /// The apiserver's version and flags, for commands that have no scenario.
 #[derive(Args)]
-pub struct Server {
+pub(super) struct Server {
     /// Kubernetes version, from 1.29 to 1.37 [default: 1.37]
     #[arg(long, value_name = "VERSION", value_parser = value_of(str::parse::<Version>))]
     pub kube_version: Option<Version>,
@@ -86,12 +86,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn version(&self) -> Version {
+    pub(super) fn version(&self) -> Version {
         self.kube_version.unwrap_or_default()
     }
 
     /// The seats of one instance.
-    pub fn seats(&self) -> Result<u32> {
+    pub(super) fn seats(&self) -> Result<u32> {
         match self.max_requests_inflight.unwrap_or(DEFAULT_INFLIGHT[0])
             + self.max_mutating_requests_inflight.unwrap_or(DEFAULT_INFLIGHT[1])
         {
@@ -102,7 +102,7 @@ impl Server {
 }
 
 /// Reads a scenario whose runs must fit in this process's memory.
-pub fn load(scenario: &Path) -> Result<Document> {
+pub(super) fn load(scenario: &Path) -> Result<Document> {
     let mut document = Document::load(scenario)?;
     document.limit_memory(memory::budget());
     Ok(document)
@@ -110,7 +110,7 @@ pub fn load(scenario: &Path) -> Result<Document> {
 
 /// What changes a scenario from the command line.
 #[derive(Args)]
-pub struct Overrides {
+pub(super) struct Overrides {
     #[command(flatten)]
     pub manifests: Manifests,
     /// Override a scenario key by its dotted path, such as level.workload-low.shares=50 (repeatable)
@@ -126,12 +126,12 @@ pub struct Overrides {
 
 impl Overrides {
     /// Reads a scenario, and makes these changes to it.
-    pub fn load(&self, scenario: &Path) -> Result<Document> {
+    pub(super) fn load(&self, scenario: &Path) -> Result<Document> {
         let mut document = load(scenario)?;
         self.apply(&mut document).map(|()| document)
     }
 
-    pub fn apply(&self, document: &mut Document) -> Result<()> {
+    pub(super) fn apply(&self, document: &mut Document) -> Result<()> {
         self.manifests.paths.iter().try_for_each(|path| document.apply_path(path))?;
         let seed = self.seed.map(|seed| format!("seed={seed}"));
         self.assignments().chain(seed).try_for_each(|assignment| document.set(&assignment))
@@ -143,13 +143,13 @@ impl Overrides {
     }
 
     /// Each `-f` and `--set`, as a shell takes it.
-    pub fn changes(&self) -> Vec<String> {
+    pub(super) fn changes(&self) -> Vec<String> {
         let manifests = self.manifests.paths.iter().map(|path| format!("-f {}", shell_word(&path.to_string_lossy())));
         manifests.chain(self.assignments().map(|assignment| format!("--set {}", shell_word(&assignment)))).collect()
     }
 
     /// The scenario and these flags as a shell takes them, for a command that is suggested to the user.
-    pub fn arguments(&self, scenario: &Path) -> String {
+    pub(super) fn arguments(&self, scenario: &Path) -> String {
         let mut words = vec![shell_word(&scenario.to_string_lossy())];
         words.extend(self.changes());
         words.extend(self.seed.map(|seed| format!("--seed {seed}")));
@@ -159,7 +159,7 @@ impl Overrides {
 
 /// `--runs`, with the command's own default.
 #[derive(Args)]
-pub struct Runs<const DEFAULT: u32> {
+pub(super) struct Runs<const DEFAULT: u32> {
     /// Repeat with this many seeds, on all cores, for confidence intervals
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     #[arg(default_value = DEFAULT.to_string().leak() as &str)]
@@ -168,14 +168,14 @@ pub struct Runs<const DEFAULT: u32> {
 
 /// `--check`.
 #[derive(Args)]
-pub struct Check {
+pub(super) struct Check {
     /// Exit with status 1 if an objective is missed
     #[arg(long)]
     pub check: bool,
 }
 
 impl Check {
-    pub fn status(&self, missed: bool) -> Status {
+    pub(super) fn status(&self, missed: bool) -> Status {
         if self.check && missed { Status::Failed } else { Status::Done }
     }
 }

@@ -20,7 +20,7 @@ use crate::source::{Diagnostic, Existing, Result};
 #[command(group = ArgGroup::new("inputs").required(true).multiple(true), after_help = "Examples:
   throttlesim import --metrics before.txt after.txt -f apf.yaml --out my-cluster
   throttlesim import --audit *.log.gz --metrics before.txt after.txt -f apf.yaml --out my-cluster")]
-pub struct Args {
+pub(super) struct Args {
     /// Audit logs, plain or as EKS and AKS export them: files, or - for standard input
     #[arg(long, value_name = "FILE", num_args = 1.., group = "inputs")]
     audit: Vec<PathBuf>,
@@ -63,7 +63,7 @@ fn interval(text: &str) -> Result<Nanos> {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         let existing = Existing::replace_if(self.force);
         existing.check(&self.out.join(import::SCENARIO))?;
         self.server.seats()?;

@@ -21,7 +21,7 @@ use crate::units;
   helm template my-chart | throttlesim lint -f - --base cluster.yaml --strict -o github
   throttlesim lint my-scenario.toml
   throttlesim lint --explain uncapped-level")]
-pub struct Args {
+pub(super) struct Args {
     /// Manifests, as with -f, and at most one scenario: a .toml file or a built-in name
     #[arg(value_name = "FILE|DIR|SCENARIO")]
     inputs: Vec<PathBuf>,
@@ -60,7 +60,7 @@ enum Format {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         match &self.explain {
             Some(code) => terminal::print_report(&report::lint::explanation(Rule::find(code)?))?,
             None if self.rules => terminal::print_report(&report::lint::rules())?,

@@ -18,7 +18,7 @@ use crate::study::{STEPS_PER_RUN, Summary, check_room_for, diagnose, replicate_a
   throttlesim run list-flood
   throttlesim run gomaxprocs-node --runs 10 --report gomaxprocs.html
   throttlesim run my-scenario.toml -f new-levels.yaml --set apiserver.version=1.34 --check")]
-pub struct Args {
+pub(super) struct Args {
     /// A TOML file, or one of the names that `examples` lists
     scenario: PathBuf,
     #[command(flatten)]
@@ -39,7 +39,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         let document = self.overrides.load(&self.scenario)?;
         let model = document.resolve()?;
         if self.show_config {

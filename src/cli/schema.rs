@@ -7,10 +7,10 @@ use crate::source::Result;
 #[command(after_help = "Examples:
   throttlesim schema > scenario.schema.json
   # then start a scenario with the line  #:schema ./scenario.schema.json")]
-pub struct Args {}
+pub(super) struct Args {}
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         terminal::print_json(&scenario::schema())?;
         Ok(Status::Done)
     }

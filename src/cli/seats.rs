@@ -17,7 +17,7 @@ use crate::source::Result;
   throttlesim seats --kube-version 1.34
   kubectl get flowschemas,prioritylevelconfigurations -o yaml | throttlesim seats -f -
   throttlesim seats --base cluster.yaml -f new-level.yaml")]
-pub struct Args {
+pub(super) struct Args {
     #[command(flatten)]
     manifests: Manifests,
     #[command(flatten)]
@@ -36,7 +36,7 @@ struct Answer {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         let (version, seats) = (self.server.version(), self.server.seats()?);
         let mut objects = self.base.objects(version)?;
         let before = SeatTable::new(version, seats, &Config::new(&objects));

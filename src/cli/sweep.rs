@@ -28,7 +28,7 @@ use crate::study::sweep::{Parts, Point, Shard, Sweep, dimensions_of, merge};
       --vary workload.app.cpu.gomaxprocs=2,4,node -o csv
   throttlesim sweep my-scenario.toml --vary apiserver.version=1.29..1.37 --shard 0/4 > part-0.jsonl
   throttlesim sweep --merge part-*.jsonl -o csv")]
-pub struct Args {
+pub(super) struct Args {
     /// A TOML file, or one of the names that `examples` lists
     #[arg(required_unless_present = "merge", requires = "vary")]
     scenario: Option<PathBuf>,
@@ -71,7 +71,7 @@ enum Format {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         self.files.check()?;
         match &self.scenario {
             Some(scenario) => self.sweep(scenario),

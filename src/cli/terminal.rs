@@ -12,26 +12,26 @@ use crate::source::{Diagnostic, Result};
 use crate::study::Watcher;
 
 /// Writes these exact bytes. A closed pipe is no error, and leaves the exit status as it would have been.
-pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+pub(super) fn print(text: impl AsRef<[u8]>) -> Result<()> {
     print_part(text).map(drop)
 }
 
 /// Like [`print`], but says whether anyone is still reading, so that long work can stop.
-pub fn print_part(text: impl AsRef<[u8]>) -> Result<bool> {
+pub(super) fn print_part(text: impl AsRef<[u8]>) -> Result<bool> {
     write(io::stdout().lock(), text.as_ref())
 }
 
-pub fn print_json(value: &impl Serialize) -> Result<()> {
+pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(value).expect("results have string keys") + "\n")
 }
 
 /// In colour, if standard output is a terminal that wants it.
-pub fn print_report(report: &Report) -> Result<()> {
+pub(super) fn print_report(report: &Report) -> Result<()> {
     print_styled(&report.text())
 }
 
 /// Writes text that holds colour codes, dropping them where they are not wanted.
-pub fn print_styled(text: &str) -> Result<()> {
+pub(super) fn print_styled(text: &str) -> Result<()> {
     write(anstream::stdout().lock(), text.as_bytes()).map(drop)
 }
 
@@ -44,18 +44,18 @@ fn write(mut stdout: impl Write, bytes: &[u8]) -> Result<bool> {
 }
 
 /// Shows an error or a warning.
-pub fn diagnose(problem: &Diagnostic) {
+pub(super) fn diagnose(problem: &Diagnostic) {
     note(&problem.render(true));
 }
 
 /// A line on standard error.
-pub fn note(line: &str) {
+pub(super) fn note(line: &str) {
     // There is nowhere left to report a failure.
     let _ = writeln!(anstream::stderr(), "{line}");
 }
 
 /// A bar on standard error, if that is a terminal and the work takes long enough to wonder. Dropping it clears it.
-pub struct Progress {
+pub(super) struct Progress {
     bar: ProgressBar,
     shown: Once,
 }
@@ -64,13 +64,13 @@ impl Progress {
     const DELAY: Duration = Duration::from_millis(400);
 
     /// For `steps` equal pieces of work.
-    pub fn new(label: &'static str, steps: u64) -> Self {
+    pub(super) fn new(label: &'static str, steps: u64) -> Self {
         let style = ProgressStyle::with_template("{msg} {bar:40} {percent}%, {eta} left").expect("a valid template");
         let bar = ProgressBar::with_draw_target(Some(steps), ProgressDrawTarget::hidden());
         Self { bar: bar.with_style(style).with_message(label), shown: Once::new() }
     }
 
-    pub fn advance(&self, steps: u64) {
+    pub(super) fn advance(&self, steps: u64) {
         if self.bar.elapsed() > Self::DELAY {
             self.shown.call_once(|| self.bar.set_draw_target(ProgressDrawTarget::stderr()));
         }
@@ -78,7 +78,7 @@ impl Progress {
     }
 
     /// Hides the bar while `print` writes to the same terminal.
-    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+    pub(super) fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         self.bar.suspend(print)
     }
 }

@@ -20,7 +20,7 @@ use crate::study::tune::{Finding, Options, WorkloadManifest, tune};
   throttlesim tune list-flood
   throttlesim tune my-scenario.toml -f my-cluster.yaml -o yaml | kubectl apply --dry-run=server -f -
   throttlesim tune my-scenario.toml --only cpu --workload app=my-deployment.yaml -o yaml")]
-pub struct Args {
+pub(super) struct Args {
     /// A TOML file, or one of the names that `examples` lists
     scenario: PathBuf,
     #[command(flatten)]
@@ -64,7 +64,7 @@ enum Format {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         let document = self.overrides.load(&self.scenario)?;
         let workloads = self.workloads(&document.resolve()?)?;
         self.files.check()?;

@@ -41,10 +41,10 @@ impl LevelFigures {
 }
 
 /// By level.
-pub type Observed = BTreeMap<String, LevelFigures>;
+pub(super) type Observed = BTreeMap<String, LevelFigures>;
 
 /// What the scrapes show, on `apiservers` that are all like the scraped ones.
-pub fn scraped(metrics: &Metrics, apiservers: u32) -> Observed {
+pub(super) fn scraped(metrics: &Metrics, apiservers: u32) -> Observed {
     let mut levels = BTreeMap::<&str, (f64, f64, Total, Total)>::new();
     for load in metrics.schemas.values() {
         let (dispatched, rejected, wait, execution) = levels.entry(&load.level).or_default();
@@ -61,7 +61,7 @@ pub fn scraped(metrics: &Metrics, apiservers: u32) -> Observed {
 }
 
 /// Adds the queue waits of the levels for which the scrapes seem to cover the same time as the log.
-pub fn add_waits(logged: &mut Observed, scraped: &Observed) {
+pub(super) fn add_waits(logged: &mut Observed, scraped: &Observed) {
     for (name, level) in logged {
         let is_alike = |other: &&LevelFigures| (0.8..1.25).contains(&(other.requests / level.requests));
         level.wait_ms = scraped.get(name).filter(is_alike).and_then(|other| other.wait_ms);

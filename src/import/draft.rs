@@ -10,38 +10,38 @@ use crate::source::free_name;
 
 /// A figure, and the comment that says where it came from.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Known<T> {
+pub(super) struct Known<T> {
     pub value: T,
     pub source: String,
 }
 
 impl<T> Known<T> {
     /// Read from the inputs, or from a flag.
-    pub fn observed(value: T, how: impl AsRef<str>) -> Self {
+    pub(super) fn observed(value: T, how: impl AsRef<str>) -> Self {
         Self { value, source: format!("observed: {}", how.as_ref()) }
     }
 
     /// Worked out from the inputs, by a method that can be wrong.
-    pub fn inferred(value: T, how: impl AsRef<str>) -> Self {
+    pub(super) fn inferred(value: T, how: impl AsRef<str>) -> Self {
         Self { value, source: format!("inferred: {}", how.as_ref()) }
     }
 
     /// The inputs say nothing of it.
-    pub fn default(value: T, why: impl AsRef<str>) -> Self {
+    pub(super) fn default(value: T, why: impl AsRef<str>) -> Self {
         Self { value, source: format!("default: {}", why.as_ref()) }
     }
 }
 
 /// Who runs a task. Tasks with equal owners are one workload.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Owner {
+pub(super) struct Owner {
     pub name: String,
     pub user: Known<User>,
     pub replicas: Known<u32>,
 }
 
 #[derive(Debug)]
-pub struct Workload {
+pub(super) struct Workload {
     pub owner: Owner,
     /// In millicores. `None` if no pod template was given.
     pub cpu_limit: Option<Known<Option<u64>>>,
@@ -50,14 +50,14 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn new(owner: Owner) -> Self {
+    pub(super) fn new(owner: Owner) -> Self {
         Self { owner, cpu_limit: None, gomaxprocs: None, tasks: Vec::new() }
     }
 }
 
 /// One call, made again and again.
 #[derive(Debug)]
-pub struct Task {
+pub(super) struct Task {
     pub name: String,
     pub shape: Known<Shape>,
     pub arrival: Known<Arrival>,
@@ -70,7 +70,7 @@ pub struct Task {
 }
 
 #[derive(Debug)]
-pub enum Arrival {
+pub(super) enum Arrival {
     Trace(Vec<Row>),
     /// A second, over all replicas.
     Poisson(f64),
@@ -82,7 +82,7 @@ pub enum Arrival {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Row {
+pub(super) struct Row {
     pub at: Nanos,
     pub replica: u32,
     pub service: Nanos,
@@ -90,18 +90,18 @@ pub struct Row {
 
 /// A distribution of times, by its mean in seconds and its coefficient of variation.
 #[derive(Clone, Copy, Debug)]
-pub struct Spread {
+pub(super) struct Spread {
     pub mean: f64,
     pub variation: f64,
 }
 
 impl Spread {
-    pub fn exponential(mean: f64) -> Self {
+    pub(super) fn exponential(mean: f64) -> Self {
         Self { mean, variation: 1.0 }
     }
 
     /// With the number of samples.
-    pub fn of(samples: impl Iterator<Item = Nanos>) -> (Self, usize) {
+    pub(super) fn of(samples: impl Iterator<Item = Nanos>) -> (Self, usize) {
         let add = |(n, sum, squares), x: f64| (n + 1, sum + x, squares + x * x);
         let (n, sum, squares) = samples.map(Nanos::as_secs).fold((0, 0.0, 0.0), add);
         let variation = if sum > 0.0 { (squares * n as f64 / (sum * sum) - 1.0).max(0.0).sqrt() } else { 0.0 };
@@ -111,7 +111,7 @@ impl Spread {
 
 /// The time for which a request holds its seats.
 #[derive(Clone, Copy, Debug)]
-pub struct Cost {
+pub(super) struct Cost {
     /// `None` if each row of the trace has its own.
     pub time: Option<Spread>,
     /// The share of that time for each of [`Cost::PARTS`].
@@ -119,11 +119,11 @@ pub struct Cost {
 }
 
 impl Cost {
-    pub const PARTS: [&str; 3] = ["cpu", "wait", "webhook"];
+    pub(super) const PARTS: [&str; 3] = ["cpu", "wait", "webhook"];
 }
 
 /// Adds a task to its owner's workload.
-pub fn assign(workloads: &mut Vec<Workload>, owner: Owner, task: Task) {
+pub(super) fn assign(workloads: &mut Vec<Workload>, owner: Owner, task: Task) {
     let found = workloads.iter().position(|workload| workload.owner == owner);
     let index = found.unwrap_or_else(|| {
         workloads.push(Workload::new(owner));
@@ -133,7 +133,7 @@ pub fn assign(workloads: &mut Vec<Workload>, owner: Owner, task: Task) {
 }
 
 /// Makes all names safe as keys and as file names, and distinct.
-pub fn settle_names(workloads: &mut [Workload]) {
+pub(super) fn settle_names(workloads: &mut [Workload]) {
     let mut owners = BTreeSet::new();
     for workload in workloads {
         settle(&mut workload.owner.name, &mut owners);

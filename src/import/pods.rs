@@ -13,7 +13,12 @@ const MAX_SILENT: usize = 20;
 /// Completes the workloads that one template runs as, and adds the other templates as idle workloads.
 ///
 /// A scenario needs a workload, so if there is still none, one is made up.
-pub fn add(workloads: &mut Vec<Workload>, templates: &[PodTemplate], nodes: Option<u32>, warnings: &mut Vec<String>) {
+pub(super) fn add(
+    workloads: &mut Vec<Workload>,
+    templates: &[PodTemplate],
+    nodes: Option<u32>,
+    warnings: &mut Vec<String>,
+) {
     let sets = pod_sets(templates, nodes);
     let mut accounts = IndexMap::<_, Vec<_>>::new();
     for (template, replicas) in &sets {

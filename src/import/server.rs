@@ -14,18 +14,18 @@ use crate::scenario::limits::{MAX_APISERVERS, MAX_COUNT, MAX_INFLIGHT, MAX_OBJEC
 use crate::scenario::{DEFAULT_COUNT, DEFAULT_SIZE};
 
 /// API group and plural.
-pub type ResourceKey = (String, String);
+pub(super) type ResourceKey = (String, String);
 
 /// A `[resource]` table.
 #[derive(Clone, Debug)]
-pub struct Stock {
+pub(super) struct Stock {
     pub count: Known<u64>,
     pub size: Known<u64>,
     /// By namespace, over all apiservers. The empty name stands for all namespaces.
     pub watchers: BTreeMap<String, u32>,
 }
 
-pub struct Server<'a> {
+pub(super) struct Server<'a> {
     pub version: Known<Version>,
     /// The two in-flight flags.
     pub flags: Known<[u32; 2]>,
@@ -42,7 +42,7 @@ pub struct Server<'a> {
     watchers: BTreeMap<ResourceKey, BTreeMap<String, f64>>,
 }
 
-pub fn version(
+pub(super) fn version(
     inputs: &Inputs,
     log: Option<&Log>,
     metrics: Option<&Metrics>,
@@ -74,7 +74,7 @@ pub fn version(
 }
 
 /// Adds the levels that the scrapes name and the objects lack, as far as their limits reveal them.
-pub fn add_missing_levels(objects: &mut Objects, metrics: &Metrics, warnings: &mut Vec<String>) {
+pub(super) fn add_missing_levels(objects: &mut Objects, metrics: &Metrics, warnings: &mut Vec<String>) {
     let [nominal, lower, upper] = ["nominal", "lower", "upper"].map(|kind| metrics.limits(kind));
     let known = nominal.iter().filter_map(|(&name, &seats)| Some((seats, objects.level(name)?.shares)));
     let Some((known_seats @ 1.., known_shares)) = known.max() else { return };
@@ -130,7 +130,7 @@ fn flags(inputs: &Inputs, config: &Config, metrics: Option<&Metrics>, warnings: 
 }
 
 impl<'a> Server<'a> {
-    pub fn new(
+    pub(super) fn new(
         inputs: &Inputs,
         version: Known<Version>,
         objects: &Objects,
@@ -186,11 +186,11 @@ impl<'a> Server<'a> {
         }
     }
 
-    pub fn nodes(&self) -> Option<u32> {
+    pub(super) fn nodes(&self) -> Option<u32> {
         self.stored.get(&(String::new(), "nodes".into()))?.count.map(|count| (count as u32).min(MAX_REPLICAS))
     }
 
-    pub fn stock(&self, resource: &ResourceKey) -> Stock {
+    pub(super) fn stock(&self, resource: &ResourceKey) -> Stock {
         let stored = self.stored.get(resource).copied().unwrap_or_default();
         let typical = Resource::get(&resource.0, &resource.1).and_then(|known| known.typical_bytes);
         let bytes = |mean: f64| (mean.round() as u64).clamp(1, MAX_OBJECT_BYTES);
@@ -212,7 +212,7 @@ impl<'a> Server<'a> {
     }
 
     /// What a request is charged on the level of this index.
-    pub fn work(&self, request: &RequestInfo, level: usize) -> Work {
+    pub(super) fn work(&self, request: &RequestInfo, level: usize) -> Work {
         let resource = key(request);
         let stats = matches!(&*request.verb, "list" | "watch").then(|| self.stock(&resource));
         let stats =
@@ -225,7 +225,7 @@ impl<'a> Server<'a> {
     }
 
     /// The apiserver's GOMAXPROCS, if its CPU is modelled.
-    pub fn cores(&self) -> Option<u32> {
+    pub(super) fn cores(&self) -> Option<u32> {
         self.cpu.and(self.metrics?.gomaxprocs())
     }
 
@@ -233,7 +233,7 @@ impl<'a> Server<'a> {
     ///
     /// Only lists get CPU, less the wait for a core, which the simulation adds again. A small request's latency is
     /// mostly such waiting, so it would count twice.
-    pub fn shares(&self, request: &RequestInfo, mean: f64) -> [f64; 3] {
+    pub(super) fn shares(&self, request: &RequestInfo, mean: f64) -> [f64; 3] {
         let admitted = self.metrics.filter(|metrics| request.is_mutation() && metrics.calls_webhooks());
         let own = admitted.and_then(|metrics| metrics.own_time(request)).map_or(1.0, |own| (own / mean).min(1.0));
         let (share, stretch) = self.cpu.filter(|_| request.verb == "list").unwrap_or((0.0, 1.0));
@@ -252,6 +252,6 @@ fn cpu(metrics: &Metrics) -> Option<(f64, f64)> {
     Some((share, stretch))
 }
 
-pub fn key(request: &RequestInfo) -> ResourceKey {
+pub(super) fn key(request: &RequestInfo) -> ResourceKey {
     (request.api_group.clone(), request.resource.clone())
 }

@@ -12,7 +12,7 @@ use crate::scenario::{toml_key, toml_string};
 use crate::source::printable;
 use crate::units::{Millicores, limit_text, three_digits};
 
-pub const MANIFESTS: &str = "apf.yaml";
+pub(super) const MANIFESTS: &str = "apf.yaml";
 
 const LEGEND: &str = "\
 # Made by `throttlesim import`. Each figure is marked:
@@ -26,14 +26,14 @@ const LEAST_SHARE: f64 = 0.001;
 const CHARGED_WATCHERS: u32 = 10;
 
 #[derive(Default)]
-pub struct ScenarioWriter {
+pub(super) struct ScenarioWriter {
     pub text: String,
     /// Paths and contents.
     pub traces: Vec<(String, String)>,
 }
 
 impl ScenarioWriter {
-    pub fn new(title: &str, duration: &Known<Nanos>, starts_idle: bool) -> Self {
+    pub(super) fn new(title: &str, duration: &Known<Nanos>, starts_idle: bool) -> Self {
         let mut writer = Self { text: LEGEND.into(), traces: Vec::new() };
         writer.line(format_args!("title = {}", toml_string(title)));
         writer.set("duration", toml_string(duration.value), duration);
@@ -43,7 +43,7 @@ impl ScenarioWriter {
         writer
     }
 
-    pub fn apiserver(&mut self, server: &Server, has_manifests: bool) {
+    pub(super) fn apiserver(&mut self, server: &Server, has_manifests: bool) {
         self.line("\n[apiserver]");
         self.set("version", toml_string(server.version.value), &server.version);
         self.set("replicas", server.apiservers.value, &server.apiservers);
@@ -67,7 +67,7 @@ impl ScenarioWriter {
     }
 
     /// The resources whose count, size or watchers decide what a task is charged.
-    pub fn resources(&mut self, server: &Server, workloads: &[Workload]) {
+    pub(super) fn resources(&mut self, server: &Server, workloads: &[Workload]) {
         let mut used = BTreeMap::<_, (bool, bool)>::new();
         let tasks = workloads.iter().flat_map(|workload| &workload.tasks);
         for request in tasks.filter_map(|task| task.shape.value.request()).filter(|request| request.is_resource) {
@@ -106,7 +106,7 @@ impl ScenarioWriter {
         }
     }
 
-    pub fn workload(&mut self, workload: &Workload) {
+    pub(super) fn workload(&mut self, workload: &Workload) {
         let owner = &workload.owner;
         self.line(format_args!("\n[workload.{}]", owner.name));
         self.identity(&owner.user);

@@ -6,7 +6,7 @@ const SCRAPES: &str =
     "take two scrapes some minutes apart with `kubectl get --raw /metrics`, and pass them with --metrics";
 
 /// `text` is the start of a file in which no event was found. `fault_of` says why a line is not one.
-pub fn not_an_audit_log(name: &str, text: &str, fault_of: fn(&str) -> Option<String>) -> Diagnostic {
+pub(super) fn not_an_audit_log(name: &str, text: &str, fault_of: fn(&str) -> Option<String>) -> Diagnostic {
     if text.lines().any(|line| line.trim_start().starts_with("\"auditID\":")) {
         return Diagnostic::error(format!("{name} has audit events that are printed over several lines"))
             .help("put each on one line: `jq -c .`, or `jq -c '.[]'` for an array");
@@ -20,7 +20,7 @@ pub fn not_an_audit_log(name: &str, text: &str, fault_of: fn(&str) -> Option<Str
 }
 
 /// An error for a file of a kind that is known, and is no scrape.
-pub fn not_a_scrape(name: &str, text: &str) -> Option<Diagnostic> {
+pub(super) fn not_a_scrape(name: &str, text: &str) -> Option<Diagnostic> {
     if text.contains("auditID") {
         return Some(Diagnostic::error(format!("{name} is an audit log, not a scrape")).help("pass it with --audit"));
     }

@@ -11,7 +11,7 @@ use crate::source::{Diagnostic, Position, Result};
 /// The most pairs of entries that the rules on order compare.
 const MAX_COMPARISONS: usize = 50_000_000;
 
-pub struct Context<'a> {
+pub(super) struct Context<'a> {
     pub input: &'a Input<'a>,
     /// The base objects, with the scenario's and the manifests' applied.
     pub objects: &'a Objects,
@@ -24,7 +24,7 @@ pub struct Context<'a> {
 
 /// One `resourceRules` entry.
 #[derive(Clone, Copy)]
-pub struct Entry<'a> {
+pub(super) struct Entry<'a> {
     pub schema: &'a FlowSchema,
     pub rule: &'a Rule,
     pub entry: &'a ResourceRule,
@@ -33,14 +33,14 @@ pub struct Entry<'a> {
 
 /// Where a request goes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Flow {
+pub(super) struct Flow {
     pub level: String,
     pub schema: String,
     pub distinguisher: String,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(input: &'a Input<'a>, objects: &'a Objects, config: &'a Config) -> Result<Self> {
+    pub(super) fn new(input: &'a Input<'a>, objects: &'a Objects, config: &'a Config) -> Result<Self> {
         let index = RuleIndex::new(config.schemas());
         if index.comparisons() > MAX_COMPARISONS {
             return Err(Diagnostic::error(format!(
@@ -53,17 +53,17 @@ impl<'a> Context<'a> {
     }
 
     /// The limited levels to check.
-    pub fn levels(&self) -> impl Iterator<Item = (&PriorityLevel, &LevelSeats)> {
+    pub(super) fn levels(&self) -> impl Iterator<Item = (&PriorityLevel, &LevelSeats)> {
         self.own.levels().filter(|level| !level.is_exempt()).map(|level| (level, &self.seats.levels[&level.name]))
     }
 
     /// The resource entries of the schemas to check.
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.own.schemas().flat_map(Entry::all_of)
     }
 
     /// The pod templates to check: not the copies that a dump holds of another's.
-    pub fn pods(&self) -> impl Iterator<Item = &PodTemplate> {
+    pub(super) fn pods(&self) -> impl Iterator<Item = &PodTemplate> {
         let all = &self.input.manifests.workloads;
         let known: HashSet<_> = all.iter().map(|pods| (&pods.namespace, &pods.kind, &pods.name)).collect();
         all.iter().filter(move |pods| {
@@ -72,7 +72,7 @@ impl<'a> Context<'a> {
     }
 
     /// `None` if the request bypasses APF.
-    pub fn flow(&self, user: &User, request: &RequestInfo) -> Option<Flow> {
+    pub(super) fn flow(&self, user: &User, request: &RequestInfo) -> Option<Flow> {
         classify(self.config, user, request).map(|Classification { schema, level, distinguisher, .. }| Flow {
             level: level.name.clone(),
             schema: schema.name.clone(),
@@ -81,7 +81,7 @@ impl<'a> Context<'a> {
     }
 
     /// "`LEVEL` (N seats)".
-    pub fn describe(&self, level: &str) -> String {
+    pub(super) fn describe(&self, level: &str) -> String {
         match self.seats.levels.get(level) {
             Some(seats) if seats.kind != "Exempt" => format!("`{level}` ({} nominal seats)", seats.nominal_seats),
             _ => format!("`{level}`"),
@@ -89,13 +89,13 @@ impl<'a> Context<'a> {
     }
 
     /// The place of a scenario's key, by its dotted path.
-    pub fn scenario_key(&self, key: &str) -> Option<Position> {
+    pub(super) fn scenario_key(&self, key: &str) -> Option<Position> {
         self.input.scenario?.0.position(key)
     }
 }
 
 impl<'a> Entry<'a> {
-    pub fn all_of(schema: &'a FlowSchema) -> impl Iterator<Item = Self> {
+    pub(super) fn all_of(schema: &'a FlowSchema) -> impl Iterator<Item = Self> {
         schema.rules.iter().enumerate().flat_map(move |(rule_index, rule)| {
             let entries = rule.resource_rules.iter().enumerate();
             entries.map(move |(index, entry)| Self { schema, rule, entry, indexes: (rule_index, index) })
@@ -103,17 +103,17 @@ impl<'a> Entry<'a> {
     }
 
     /// The place of one of its fields.
-    pub fn at(&self, field: &str) -> Option<Position> {
+    pub(super) fn at(&self, field: &str) -> Option<Position> {
         self.schema.origin.at(&format!("spec.rules.{}.resourceRules.{}.{field}", self.indexes.0, self.indexes.1))
     }
 
     /// The first of these verbs that it matches.
-    pub fn verb_among(&self, verbs: &[&'static str]) -> Option<&'static str> {
+    pub(super) fn verb_among(&self, verbs: &[&'static str]) -> Option<&'static str> {
         verbs.iter().copied().find(|verb| self.entry.verbs.iter().any(|own| own == ANY || own == verb))
     }
 
     /// A namespace that it matches, or none.
-    pub fn namespace(&self) -> &'a str {
+    pub(super) fn namespace(&self) -> &'a str {
         self.entry.namespaces.first().map_or("", |name| if name == ANY { "default" } else { name })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::kube::{ANY, FlowSchema, RequestInfo, Rule, Subject, User};
 
 /// The requests that one entry of a rule describes.
-pub struct Shape<'a> {
+pub(super) struct Shape<'a> {
     is_resource: bool,
     verbs: Words<'a>,
     groups: Words<'a>,
@@ -22,12 +22,12 @@ enum Words<'a> {
 }
 
 /// The rules of some schemas, filed under each of their subjects.
-pub struct RuleIndex<'a> {
+pub(super) struct RuleIndex<'a> {
     rules: Vec<IndexedRule<'a>>,
     by_subject: HashMap<Subject, Vec<usize>>,
 }
 
-pub struct IndexedRule<'a> {
+pub(super) struct IndexedRule<'a> {
     pub schema: &'a FlowSchema,
     /// Its index in the schema.
     pub index: usize,
@@ -36,7 +36,7 @@ pub struct IndexedRule<'a> {
 
 impl<'a> RuleIndex<'a> {
     /// `schemas` are in the order in which they are tried.
-    pub fn new(schemas: &'a [FlowSchema]) -> Self {
+    pub(super) fn new(schemas: &'a [FlowSchema]) -> Self {
         let mut index = Self { rules: Vec::new(), by_subject: HashMap::new() };
         for schema in schemas {
             for (rule_index, rule) in schema.rules.iter().enumerate() {
@@ -49,12 +49,12 @@ impl<'a> RuleIndex<'a> {
         index
     }
 
-    pub fn rules(&self) -> &[IndexedRule<'a>] {
+    pub(super) fn rules(&self) -> &[IndexedRule<'a>] {
         &self.rules
     }
 
     /// How many pairs of entries must be compared to hold each against all that apply to its subjects.
-    pub fn comparisons(&self) -> usize {
+    pub(super) fn comparisons(&self) -> usize {
         let entries = |rules: &[usize]| rules.iter().map(|&rule| self.rules[rule].shapes.len()).sum::<usize>();
         let by_subject: HashMap<_, _> =
             self.by_subject.iter().map(|(subject, rules)| (subject, entries(rules))).collect();
@@ -63,13 +63,13 @@ impl<'a> RuleIndex<'a> {
     }
 
     /// The first rule to match all such requests by everyone whom the subject matches.
-    pub fn first_covering(&self, subject: &Subject, shape: &Shape) -> Option<&IndexedRule<'a>> {
+    pub(super) fn first_covering(&self, subject: &Subject, shape: &Shape) -> Option<&IndexedRule<'a>> {
         let covers = |&&rule: &&usize| self.rules[rule].shapes.iter().any(|wider| wider.covers(shape));
         self.applying_to(subject).filter_map(|rules| rules.iter().find(covers)).min().map(|&rule| &self.rules[rule])
     }
 
     /// The rules of one precedence that apply to everyone whom the subject matches.
-    pub fn at_precedence(
+    pub(super) fn at_precedence(
         &self,
         subject: &Subject,
         precedence: u32,
@@ -89,11 +89,11 @@ impl<'a> RuleIndex<'a> {
 }
 
 impl IndexedRule<'_> {
-    pub fn subjects(&self) -> &[Subject] {
+    pub(super) fn subjects(&self) -> &[Subject] {
         &self.schema.rules[self.index].subjects
     }
 
-    pub fn is_tried_before(&self, other: &Self) -> bool {
+    pub(super) fn is_tried_before(&self, other: &Self) -> bool {
         (self.schema.precedence, &self.schema.name) < (other.schema.precedence, &other.schema.name)
     }
 }
@@ -149,7 +149,7 @@ impl<'a> Shape<'a> {
     }
 
     /// One resource request. `target` is its [`RequestInfo::resource_path`].
-    pub fn of_request(request: &'a RequestInfo, target: &'a str) -> Self {
+    pub(super) fn of_request(request: &'a RequestInfo, target: &'a str) -> Self {
         let one = |word: &'a str| Words::Listed(vec![word]);
         let cluster_scope = request.namespace.is_empty();
         Self {
@@ -171,7 +171,7 @@ impl<'a> Shape<'a> {
             && self.verbs.cover(&other.verbs)
     }
 
-    pub fn overlaps(&self, other: &Self) -> bool {
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
         self.is_resource == other.is_resource
             && (self.cluster_scope && other.cluster_scope || self.namespaces.meet(&other.namespaces))
             && self.targets.meet(&other.targets)

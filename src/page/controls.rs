@@ -14,7 +14,7 @@ use crate::units::{Millicores, limit_text};
 const MOST: usize = 30;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Control {
+pub(super) struct Control {
     group: String,
     label: String,
     /// As `--set` takes them.
@@ -27,7 +27,7 @@ pub struct Control {
 }
 
 /// For the workloads, the levels that had traffic, and the apiserver if it had any. Levels that were crowded come first.
-pub fn controls(document: &Document, model: &Model, outcome: &Outcome) -> Vec<Control> {
+pub(super) fn controls(document: &Document, model: &Model, outcome: &Outcome) -> Vec<Control> {
     let number = |key| Some(document.get(key).ok()??.as_integer()? as f64);
     let mut groups = Vec::new();
     if let Some(nodes) = number("cluster.nodes") {

@@ -5,7 +5,7 @@ use super::plot::{Axis, Lines, Mark, Panel, Series, Stroke, Unit};
 use crate::study::{Figure, Sample};
 use crate::units::{millis, number, percent, seconds};
 
-pub fn name(figure: Figure) -> &'static str {
+pub(super) fn name(figure: Figure) -> &'static str {
     match figure {
         Figure::P50Ms => "p50",
         Figure::P99Ms => "p99",
@@ -17,7 +17,7 @@ pub fn name(figure: Figure) -> &'static str {
     }
 }
 
-pub fn unit(figure: Figure) -> Unit {
+pub(super) fn unit(figure: Figure) -> Unit {
     match figure {
         Figure::P50Ms | Figure::P99Ms => Unit::Millis,
         Figure::FailedShare | Figure::ThrottledShare => Unit::Percent,
@@ -26,7 +26,7 @@ pub fn unit(figure: Figure) -> Unit {
     }
 }
 
-pub fn show(figure: Figure, value: impl Into<Option<f64>>) -> String {
+pub(super) fn show(figure: Figure, value: impl Into<Option<f64>>) -> String {
     match unit(figure) {
         Unit::Millis => millis(value),
         Unit::Percent => percent(value),
@@ -36,7 +36,7 @@ pub fn show(figure: Figure, value: impl Into<Option<f64>>) -> String {
 }
 
 /// `met`, `MISSED`, or `MISSED 2/5` if it depends on the seed.
-pub fn verdict(runs_missed: usize, runs: usize) -> String {
+pub(super) fn verdict(runs_missed: usize, runs: usize) -> String {
     match runs_missed {
         0 => "met".into(),
         all if all == runs => "MISSED".into(),
@@ -45,23 +45,23 @@ pub fn verdict(runs_missed: usize, runs: usize) -> String {
 }
 
 /// `12ms ±4%`.
-pub fn with_margin(figure: Figure, Sample { mean, margin }: Sample) -> String {
+pub(super) fn with_margin(figure: Figure, Sample { mean, margin }: Sample) -> String {
     show(figure, mean) + &relative_margin(margin, mean)
 }
 
 /// Means joined by a line, in a band of their intervals. No figure is below 0, however wide its interval.
-pub fn curve(name: &str, samples: impl Iterator<Item = (f64, Sample)> + Clone) -> Series {
+pub(super) fn curve(name: &str, samples: impl Iterator<Item = (f64, Sample)> + Clone) -> Series {
     let band = samples.clone().filter_map(|(x, it)| it.interval().map(|(low, high)| (x, low.max(0.0), high)));
     Series::new(name, samples.map(|(x, sample)| (x, sample.mean.unwrap_or(f64::NAN)))).stroke(Stroke::Dots).band(band)
 }
 
 /// The share of operations that took longer than each latency, from pairs of quantile and milliseconds.
-pub fn tail<'a>(name: &str, quantiles: impl IntoIterator<Item = &'a (f64, f64)>) -> Series {
+pub(super) fn tail<'a>(name: &str, quantiles: impl IntoIterator<Item = &'a (f64, f64)>) -> Series {
     Series::new(name, quantiles.into_iter().map(|&(quantile, ms)| (ms, 1.0 - quantile)))
 }
 
 /// Titled panels of [`tail`]s on log scales, where p99 and p999 are as easy to read as the median.
-pub fn tails(title: String, panels: impl IntoIterator<Item = (String, Vec<Series>)>) -> Lines {
+pub(super) fn tails(title: String, panels: impl IntoIterator<Item = (String, Vec<Series>)>) -> Lines {
     let panel = |(title, series)| Panel { title, series, marks: vec![Mark::Y(0.01, "p99".into())] };
     Lines {
         title,

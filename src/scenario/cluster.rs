@@ -35,7 +35,7 @@ impl Cluster {
         default.max((2.0 * self.churn()).ceil())
     }
 
-    pub fn assumption(&self) -> String {
+    pub(super) fn assumption(&self) -> String {
         format!(
             "[cluster] starts {} pods a second, at 15 requests each; unless overridden, controllers are limited to {} \
              qps and the scheduler to {}.",
@@ -47,7 +47,7 @@ impl Cluster {
 }
 
 /// The scenario laid over the expansion of its `[cluster]`, if it has one.
-pub fn expand(root: &Node) -> Result<Node> {
+pub(super) fn expand(root: &Node) -> Result<Node> {
     let Some(cluster) = root.get("cluster").map(Node::decode::<At<Cluster>>).transpose()? else {
         return Ok(root.clone());
     };

@@ -2,6 +2,7 @@
 
 /// A built-in scenario. It names no file, so its text runs from anywhere.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Example {
     pub name: &'static str,
     pub text: &'static str,

@@ -15,13 +15,13 @@ use crate::source::{self, Source};
 
 /// A file, or text that stands for one.
 #[derive(Clone, Debug)]
-pub enum File {
+pub(super) enum File {
     Path(PathBuf),
     Text(Source),
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Inputs {
+pub(super) struct Inputs {
     pub origins: Origins,
     /// The manifests of `-f`.
     pub last: Vec<File>,
@@ -72,7 +72,7 @@ impl File {
 
 impl Inputs {
     /// Where a path leads from the file that names it.
-    pub fn path(&self, path: &str, span: Span) -> Result<PathBuf> {
+    pub(super) fn path(&self, path: &str, span: Span) -> Result<PathBuf> {
         let folder = self.origins.of(span).folder.as_ref().ok_or_else(|| {
             span.error("no file can be named here").help("give its content in a string of several lines")
         })?;
@@ -92,24 +92,24 @@ impl Inputs {
         Ok(File::Text(Source::excerpt(position.source().name(), entry.as_str(), first_line)))
     }
 
-    pub fn objects(&self, entry: &At<String>, version: Version) -> Result<Arc<Objects>> {
+    pub(super) fn objects(&self, entry: &At<String>, version: Version) -> Result<Arc<Objects>> {
         self.read_objects(&self.file(entry)?, version).map_err(|problem| entry.span.blame(problem))
     }
 
-    pub fn read_objects(&self, manifest: &File, version: Version) -> source::Result<Arc<Objects>> {
+    pub(super) fn read_objects(&self, manifest: &File, version: Version) -> source::Result<Arc<Objects>> {
         self.objects.get((manifest.identity(), version), || match manifest {
             File::Path(path) => Objects::read(&[path], version),
             File::Text(source) => Objects::parse(source, version),
         })
     }
 
-    pub fn trace(&self, entry: &At<String>) -> Result<Arc<Trace>> {
+    pub(super) fn trace(&self, entry: &At<String>) -> Result<Arc<Trace>> {
         let file = self.file(entry)?;
         self.traces.get(file.identity(), || Trace::read(&file)).map_err(|problem| entry.span.blame(problem))
     }
 
     /// Frees a valid scenario from its folder. Only APF objects are copied in: manifests may hold secrets too.
-    pub fn make_portable(&self, mut tree: Node, apiserver: &Apiserver) -> Result<Node> {
+    pub(super) fn make_portable(&self, mut tree: Node, apiserver: &Apiserver) -> Result<Node> {
         let (version, span) = (apiserver.version, tree.span);
         tree.remove("level");
         tree.remove("cluster");

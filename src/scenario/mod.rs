@@ -11,6 +11,7 @@ mod format;
 mod inputs;
 mod keys;
 mod layout;
+#[doc(hidden)]
 pub mod limits;
 pub(crate) mod memory;
 mod merge_rules;
@@ -24,6 +25,7 @@ pub use examples::{EXAMPLES, Example};
 #[doc(hidden)]
 pub use keys::dotted_key;
 pub use memory::MemoryBudget;
+#[doc(hidden)]
 pub use resolve::{DEFAULT_COUNT, DEFAULT_SIZE};
 #[doc(hidden)]
 pub use tree::{toml_key, toml_string};

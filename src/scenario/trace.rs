@@ -15,7 +15,7 @@ const REPLICA: &str = "replica";
 
 /// The rows of a trace, in order of time.
 #[derive(Debug)]
-pub struct Trace {
+pub(super) struct Trace {
     pub rows: Arc<[TraceRow]>,
     /// The highest `replica`, and the first row that has it.
     pub highest_replica: Option<(u32, Position)>,
@@ -24,7 +24,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn read(file: &File) -> Result<Self> {
+    pub(super) fn read(file: &File) -> Result<Self> {
         match file {
             File::Path(path) => Reader::start(source::display_name(path), 1, source::open(path)?)?.finish(),
             File::Text(source) => {

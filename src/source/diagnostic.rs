@@ -20,6 +20,7 @@ const MAX_RENDERED: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Severity {
     Error,
     Warning,
@@ -68,7 +69,7 @@ impl Diagnostic {
         self.maybe_help(Some(help.into()))
     }
 
-    /// Sets the remedy if there is one, as from [`did_you_mean`](super::did_you_mean).
+    /// Sets the remedy if there is one, as from `did_you_mean`.
     pub fn maybe_help(mut self, help: Option<String>) -> Self {
         self.help = help.or(self.help);
         self

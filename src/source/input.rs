@@ -18,6 +18,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 impl Source {
     /// Reads a whole file, or standard input for `-`.
+    #[doc(hidden)]
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let name = display_name(path);

@@ -1,4 +1,4 @@
-//! Users' files: reading and writing them, and pointing at a place in one when something is wrong.
+//! Users' files: reading and writing them, and the [`Diagnostic`] that points at a place in one when something is wrong.
 
 pub(crate) mod csv;
 mod diagnostic;
@@ -9,11 +9,17 @@ mod names;
 #[cfg(feature = "host")]
 mod output;
 mod text;
+#[doc(hidden)]
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Result, Severity, printable};
+#[doc(hidden)]
+pub use diagnostic::printable;
+pub use diagnostic::{Diagnostic, Result, Severity};
+#[doc(hidden)]
 pub use input::{display_name, files_in, open};
+#[doc(hidden)]
 pub use names::{did_you_mean, free_name, listed, nearest};
 #[cfg(feature = "host")]
+#[doc(hidden)]
 pub use output::{Draft, Existing, Written, cannot_write, write_together};
 pub use text::{Position, Source};

@@ -5,7 +5,7 @@ use crate::scenario::Document;
 use crate::source::{Diagnostic, Result};
 
 /// The most values of one key, and the most points of a grid.
-pub const MAX_POINTS: usize = 10_000;
+pub(super) const MAX_POINTS: usize = 10_000;
 
 /// One key and its values, as `--set` takes them, in the order in which they were given.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +36,10 @@ impl Dimension {
 }
 
 /// The scenario with these keys set.
-pub fn varied<'a>(base: &Document, values: impl IntoIterator<Item = (&'a String, &'a String)>) -> Result<Document> {
+pub(super) fn varied<'a>(
+    base: &Document,
+    values: impl IntoIterator<Item = (&'a String, &'a String)>,
+) -> Result<Document> {
     let mut document = base.clone();
     values.into_iter().try_for_each(|(key, value)| document.set_by("--vary", &format!("{key}={value}")))?;
     Ok(document)
@@ -64,14 +67,14 @@ fn split_items(text: &str) -> Vec<&str> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub(super) enum Step {
     Add(u64),
     Multiply(f64),
 }
 
 /// `LOW..HIGH`, `LOW..HIGH:STEP` or `LOW..HIGH:xFACTOR`. Both ends are included, the high one if a step lands on it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Range {
+pub(super) struct Range {
     text: String,
     pub scale: Scale,
     pub low: u64,
@@ -81,7 +84,7 @@ pub struct Range {
 
 impl Range {
     /// None for an item that is not meant as a range, such as `../levels.yaml`.
-    pub fn parse(key: &str, text: &str) -> Result<Option<Self>> {
+    pub(super) fn parse(key: &str, text: &str) -> Result<Option<Self>> {
         let is_figure = |low: &str| low.trim_start_matches(['-', '.']).starts_with(|c: char| c.is_ascii_digit());
         let Some((low, rest)) = text.split_once("..").filter(|(low, _)| is_figure(low)) else { return Ok(None) };
         let refuse = |why: &str| {

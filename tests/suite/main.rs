@@ -1,5 +1,8 @@
 //! The integration tests, as one binary with a module for each topic.
 
+// Helpers that test modules share are plain `pub`: nothing imports this crate.
+#![allow(unreachable_pub)]
+
 mod apf;
 mod behaviour;
 mod browser;

@@ -8,10 +8,10 @@ use crate::apf::Work;
 use crate::engine::Slab;
 
 /// The slot of every queue that has no record yet, and of requests that run outside any queue. It stays empty.
-pub const NO_QUEUE: u32 = 0;
+pub(super) const NO_QUEUE: u32 = 0;
 
 #[derive(Clone, Debug, Default)]
-pub struct Queue {
+pub(super) struct Queue {
     pub index: u32,
     pub waiting: u32,
     pub running: u32,
@@ -25,13 +25,13 @@ pub struct Queue {
 
 impl Queue {
     #[inline(always)]
-    pub fn is_active(&self) -> bool {
+    pub(super) fn is_active(&self) -> bool {
         (self.waiting | self.running) != 0
     }
 
     /// Charges it for a request that starts. Returns the index of the queue after it.
     #[inline(always)]
-    pub fn run(&mut self, work: Work, cost: u64) -> u32 {
+    pub(super) fn run(&mut self, work: Work, cost: u64) -> u32 {
         self.running += 1;
         self.seats_in_use += work.width();
         self.virtual_start += cost;
@@ -41,7 +41,7 @@ impl Queue {
 
 /// A waiting request.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Entry {
+pub(super) struct Entry {
     pub owner: u32,
     pub slot: u32,
     pub work: Work,
@@ -58,7 +58,7 @@ struct Link {
 }
 
 #[derive(Debug)]
-pub struct Queues {
+pub(super) struct Queues {
     /// How many exist. `slots` may be longer.
     count: u32,
     /// By index.
@@ -79,27 +79,27 @@ impl Default for Queues {
 
 impl Queues {
     #[inline(always)]
-    pub fn count(&self) -> u32 {
+    pub(super) fn count(&self) -> u32 {
         self.count
     }
 
     #[inline(always)]
-    pub fn at(&self, index: u32) -> &Queue {
+    pub(super) fn at(&self, index: u32) -> &Queue {
         &self.records[self.slots[index as usize]]
     }
 
     #[inline(always)]
-    pub fn get(&self, slot: u32) -> &Queue {
+    pub(super) fn get(&self, slot: u32) -> &Queue {
         &self.records[slot]
     }
 
     #[inline(always)]
-    pub fn record(&mut self, slot: u32) -> &mut Queue {
+    pub(super) fn record(&mut self, slot: u32) -> &mut Queue {
         &mut self.records[slot]
     }
 
     #[inline(always)]
-    pub fn slot(&mut self, index: u32) -> u32 {
+    pub(super) fn slot(&mut self, index: u32) -> u32 {
         match self.slots[index as usize] {
             NO_QUEUE => self.create(index),
             slot => slot,
@@ -119,7 +119,7 @@ impl Queues {
 
     /// Appends a request to its queue, and returns its place.
     #[inline(always)]
-    pub fn push(&mut self, entry: Entry) -> u32 {
+    pub(super) fn push(&mut self, entry: Entry) -> u32 {
         let queue = &mut self.records[entry.slot];
         queue.waiting += 1;
         queue.waiting_cost += entry.cost;
@@ -131,7 +131,7 @@ impl Queues {
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, place: u32) -> Entry {
+    pub(super) fn remove(&mut self, place: u32) -> Entry {
         let Link { entry, previous, next } = self.links[place];
         self.links[previous].next = next;
         self.links[next].previous = previous;
@@ -144,7 +144,7 @@ impl Queues {
 
     /// Must follow each change to a queue's oldest request or, if it has one, to its virtual start.
     #[inline(always)]
-    pub fn reschedule(&mut self, slot: u32) {
+    pub(super) fn reschedule(&mut self, slot: u32) {
         let queue = &mut self.records[slot];
         let place = self.links[queue.anchor].next;
         let oldest = &self.links[place].entry;
@@ -155,21 +155,21 @@ impl Queues {
 
     /// The place and work of the request that would finish first in virtual time. Somebody must be waiting.
     #[inline(always)]
-    pub fn next_to_serve(&self, robin: u32) -> (u32, Work) {
+    pub(super) fn next_to_serve(&self, robin: u32) -> (u32, Work) {
         let place = self.order.least(robin);
         (place, self.links[place].entry.work)
     }
 
-    pub fn entry(&self, place: u32) -> &Entry {
+    pub(super) fn entry(&self, place: u32) -> &Entry {
         &self.links[place].entry
     }
 
-    pub fn index_of(&self, slot: u32) -> Option<u32> {
+    pub(super) fn index_of(&self, slot: u32) -> Option<u32> {
         (slot != NO_QUEUE).then(|| self.records[slot].index)
     }
 
     /// A queue's waiting requests, oldest first.
-    pub fn entries(&self, queue: &Queue) -> impl Iterator<Item = &Entry> + use<'_> {
+    pub(super) fn entries(&self, queue: &Queue) -> impl Iterator<Item = &Entry> + use<'_> {
         let mut place = queue.anchor;
         (0..queue.waiting).map(move |_| {
             place = self.links[place].next;
@@ -177,7 +177,7 @@ impl Queues {
         })
     }
 
-    pub fn grow_to(&mut self, count: u32) {
+    pub(super) fn grow_to(&mut self, count: u32) {
         if count > self.count {
             let used = self.used_from(0);
             self.count = count;
@@ -189,7 +189,7 @@ impl Queues {
 
     /// Deletes an empty queue. Those after it move down by one.
     #[cold]
-    pub fn delete(&mut self, slot: u32) {
+    pub(super) fn delete(&mut self, slot: u32) {
         let Queue { index, anchor, .. } = self.records[slot];
         let later = self.used_from(index + 1);
         for &moved in &later {

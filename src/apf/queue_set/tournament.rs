@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 /// The key of a queue in which nobody waits.
-pub const ABSENT: u64 = u64::MAX;
+pub(super) const ABSENT: u64 = u64::MAX;
 
 /// The value of a node whose key several queues below it have.
 const TIED: u64 = 1 << 32;
@@ -12,18 +12,18 @@ const TIED: u64 = 1 << 32;
 ///
 /// Keys are stored inverted, so an empty tree is zeroed memory and only the pages in use are ever touched.
 #[derive(Debug, Default)]
-pub struct Tournament {
+pub(super) struct Tournament {
     /// A key and its value. The root is node 1, the children of `n` are `2n` and `2n + 1`, and the leaves come last.
     nodes: Vec<[u64; 2]>,
 }
 
 impl Tournament {
-    pub fn new(queues: usize) -> Self {
+    pub(super) fn new(queues: usize) -> Self {
         Self { nodes: vec![[!ABSENT, 0]; 2 * queues.next_power_of_two()] }
     }
 
     #[inline(always)]
-    pub fn set(&mut self, queue: u32, key: u64, value: u32) {
+    pub(super) fn set(&mut self, queue: u32, key: u64, value: u32) {
         let nodes = self.nodes.as_mut_slice();
         let (mut node, mut best, mut winner) = (nodes.len() / 2 + queue as usize, !key, u64::from(value));
         // It changes no index, but spares the bounds checks.
@@ -41,7 +41,7 @@ impl Tournament {
 
     /// The value of the queue with the least key; among equals, of the first from `start` onwards, wrapping round.
     #[inline(always)]
-    pub fn least(&self, start: u32) -> u32 {
+    pub(super) fn least(&self, start: u32) -> u32 {
         match self.nodes[1] {
             [best, TIED] => self.break_tie(best, start),
             [_, winner] => winner as u32,

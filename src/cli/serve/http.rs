@@ -12,7 +12,7 @@ const OWN_PAGE: &str = "X-Throttlesim";
 
 const MAX_URL_BYTES: usize = 64 << 10;
 
-pub fn answer(request: Request, playground: &Playground) {
+pub(super) fn answer(request: Request, playground: &Playground) {
     let (status, kind, body) = match route(&request, playground) {
         Ok((kind, body)) => (200, kind, body),
         Err((status, why)) => (status, "text/plain", why.into()),

@@ -16,7 +16,7 @@ use crate::source::{Diagnostic, Result};
 #[command(after_help = "Examples:
   throttlesim serve
   throttlesim serve my-scenario.toml -f new-levels.yaml --port 9000")]
-pub struct Args {
+pub(super) struct Args {
     /// The scenario to show first, beside the built-in ones. -f, --set and --seed apply to it
     #[arg(default_value = EXAMPLES[0].name)]
     scenario: PathBuf,
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub(super) fn run(self) -> Result<Status> {
         let playground =
             Playground::new(self.overrides.load(&self.scenario)?, self.overrides.arguments(&self.scenario))?;
         let server = tiny_http::Server::http((Ipv4Addr::LOCALHOST, self.port)).map_err(|error| {

@@ -12,7 +12,7 @@ use crate::kube::parse_duration;
 
 /// Bodies, tokens and the names of objects are never read.
 #[derive(Debug, Default)]
-pub struct Event<'a> {
+pub(crate) struct Event<'a> {
     id: Text<'a>,
     pub stage: Stage,
     pub uri: Text<'a>,
@@ -34,7 +34,7 @@ pub struct Event<'a> {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Stage {
+pub(crate) enum Stage {
     #[default]
     RequestReceived,
     ResponseStarted,
@@ -43,13 +43,13 @@ pub enum Stage {
 }
 
 #[derive(Debug, Default, Hash)]
-pub struct Identity<'a> {
+pub(crate) struct Identity<'a> {
     pub name: Text<'a>,
     pub groups: Vec<Text<'a>>,
 }
 
 #[derive(Debug, Default)]
-pub struct Target<'a> {
+pub(crate) struct Target<'a> {
     pub api_group: Text<'a>,
     pub resource: Text<'a>,
     pub subresource: Text<'a>,
@@ -58,7 +58,7 @@ pub struct Target<'a> {
 
 /// Why some text is not an event.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub(crate) enum Fault {
     #[error(transparent)]
     Json(#[from] jiter::JiterError),
     #[error(transparent)]
@@ -73,7 +73,7 @@ pub enum Fault {
 
 impl<'a> Event<'a> {
     /// Reads text that holds one event and nothing else.
-    pub fn parse(text: &'a str) -> Result<Self, Fault> {
+    pub(crate) fn parse(text: &'a str) -> Result<Self, Fault> {
         let mut json = Json::new(text);
         let event = Self::read(&mut json)?;
         json.parser.finish()?;
@@ -81,7 +81,7 @@ impl<'a> Event<'a> {
     }
 
     /// Reads the next value.
-    pub fn read(json: &mut Json<'a>) -> Result<Self, Fault> {
+    pub(crate) fn read(json: &mut Json<'a>) -> Result<Self, Fault> {
         let mut event = Self::default();
         let (mut stage, mut uri, mut verb, mut user, mut received, mut reached_stage) = Default::default();
         fields!(json, {
@@ -119,17 +119,17 @@ impl<'a> Event<'a> {
     }
 
     /// 0 if the event has no ID.
-    pub fn id_hash(&self) -> u16 {
+    pub(crate) fn id_hash(&self) -> u16 {
         if self.id.is_empty() { 0 } else { (FixedState::default().hash_one(&self.id) as u16).max(1) }
     }
 
     /// The user that APF sees.
-    pub fn identity(&self) -> &Identity<'a> {
+    pub(crate) fn identity(&self) -> &Identity<'a> {
         if self.impersonated_user.name.is_empty() { &self.user } else { &self.impersonated_user }
     }
 
     /// APF comes before authorization. Other 429s, such as refused evictions, come after it.
-    pub fn is_rejected_by_apf(&self) -> bool {
+    pub(crate) fn is_rejected_by_apf(&self) -> bool {
         self.code == 429 && !self.met_authorizer
     }
 }

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use jiter::{Jiter, JiterResult, Peek};
 
 /// A string that is copied only if it has escapes.
-pub type Text<'a> = Cow<'a, str>;
+pub(super) type Text<'a> = Cow<'a, str>;
 
-pub struct Json<'a> {
+pub(crate) struct Json<'a> {
     pub parser: Jiter<'a>,
     source: &'a str,
 }
@@ -26,17 +26,17 @@ macro_rules! fields {
 pub(super) use fields;
 
 impl<'a> Json<'a> {
-    pub fn new(source: &'a str) -> Self {
+    pub(crate) fn new(source: &'a str) -> Self {
         Self { parser: Jiter::new(source.as_bytes()), source }
     }
 
     #[inline]
-    pub fn skip_null(&mut self) -> JiterResult<bool> {
+    pub(crate) fn skip_null(&mut self) -> JiterResult<bool> {
         if self.parser.peek()? == Peek::Null { self.parser.known_null().map(|()| true) } else { Ok(false) }
     }
 
     #[inline]
-    pub fn text(&mut self) -> JiterResult<Text<'a>> {
+    pub(crate) fn text(&mut self) -> JiterResult<Text<'a>> {
         if self.skip_null()? {
             return Ok(Text::default());
         }
@@ -47,7 +47,7 @@ impl<'a> Json<'a> {
         Ok(if in_place { Cow::Borrowed(&self.source[start..start + text.len()]) } else { Cow::Owned(text.into()) })
     }
 
-    pub fn each_text(&mut self, mut take: impl FnMut(Text<'a>)) -> JiterResult<()> {
+    pub(crate) fn each_text(&mut self, mut take: impl FnMut(Text<'a>)) -> JiterResult<()> {
         let mut next = if self.skip_null()? { None } else { self.parser.next_array()? };
         while next.is_some() {
             take(self.text()?);

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use indexmap::IndexSet;
 
 use self::reader::Reader;
-pub use self::shape::Shape;
+pub(super) use self::shape::Shape;
 use crate::engine::{Nanos, Time};
 use crate::kube::User;
 use crate::scenario::limits::MAX_APISERVERS;
@@ -35,7 +35,7 @@ impl Window {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub(super) enum Fate {
     /// `queued` if it seems to have waited for seats, for a time that the log does not give.
     Served {
         queued: bool,
@@ -51,7 +51,7 @@ pub enum Fate {
 
 /// One request. A log has millions.
 #[derive(Clone, Copy, Debug)]
-pub struct Record {
+pub(super) struct Record {
     /// Since 1970.
     pub at: Time,
     /// Indexes [`Log::clients`].
@@ -69,47 +69,47 @@ pub struct Record {
 
 impl Record {
     /// Of the first client and shape.
-    pub fn new(at: Time, latency: Nanos, fate: Fate) -> Self {
+    pub(super) fn new(at: Time, latency: Nanos, fate: Fate) -> Self {
         let mut record = Self { at, client: 0, shape: 0, stream: 0, fate, id: 0, latency_us: 0, waited_us: 0 };
         record.set_times(latency, Nanos::ZERO);
         record
     }
 
-    pub fn latency(&self) -> Nanos {
+    pub(super) fn latency(&self) -> Nanos {
         Nanos::micros(self.latency_us.into())
     }
 
-    pub fn end(&self) -> Time {
+    pub(super) fn end(&self) -> Time {
         self.at + self.latency()
     }
 
     /// The part of its latency that is known not to be service.
-    pub fn waited(&self) -> Nanos {
+    pub(super) fn waited(&self) -> Nanos {
         Nanos::micros(self.waited_us.into())
     }
 
     /// Its service time, unless it was `queued`; then more than that.
-    pub fn unexplained(&self) -> Nanos {
+    pub(super) fn unexplained(&self) -> Nanos {
         self.latency() - self.waited()
     }
 
-    pub fn set_times(&mut self, latency: Nanos, waited: Nanos) {
+    pub(super) fn set_times(&mut self, latency: Nanos, waited: Nanos) {
         let micros = |time: Nanos| (time.0 / 1_000).clamp(0, u32::MAX.into()) as u32;
         (self.latency_us, self.waited_us) = (micros(latency), micros(waited.min(latency)));
     }
 
-    pub fn is_served(&self) -> bool {
+    pub(super) fn is_served(&self) -> bool {
         matches!(self.fate, Fate::Served { .. })
     }
 
-    pub fn is_rejected(&self) -> bool {
+    pub(super) fn is_rejected(&self) -> bool {
         matches!(self.fate, Fate::Rejected { .. })
     }
 }
 
 /// One user's process at one address, on one apiserver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Client {
+pub(super) struct Client {
     /// Indexes [`Log::users`].
     pub user: u32,
     pub apiserver: u32,
@@ -118,7 +118,7 @@ pub struct Client {
 
 /// The requests of some logs that went through APF, each once.
 #[derive(Debug)]
-pub struct Log {
+pub(super) struct Log {
     /// In order of arrival. There is at least one.
     pub records: Vec<Record>,
     pub shapes: Vec<Shape>,
@@ -135,7 +135,7 @@ pub struct Log {
 
 impl Log {
     /// Reads files, or standard input for `-`.
-    pub fn read(paths: &[PathBuf], window: Window, warnings: &mut Vec<String>) -> Result<Self> {
+    pub(super) fn read(paths: &[PathBuf], window: Window, warnings: &mut Vec<String>) -> Result<Self> {
         let mut reader = Reader::new(window);
         for path in paths {
             reader.read(path)?;

@@ -24,14 +24,14 @@ const MAX_DISTINCT: usize = 500_000;
 const PREAMBLE_BYTES: usize = 1 << 20;
 
 /// One process, as one file or log stream saw it.
-pub struct Sender {
+pub(super) struct Sender {
     pub user: u32,
     pub address: u32,
     pub origin: u32,
 }
 
 #[derive(Default)]
-pub struct Reader {
+pub(super) struct Reader {
     pub window: Window,
     pub records: Vec<Record>,
     pub shapes: Vec<Shape>,
@@ -97,11 +97,11 @@ impl<R: BufRead> LineReader<R> {
 }
 
 impl Reader {
-    pub fn new(window: Window) -> Self {
+    pub(super) fn new(window: Window) -> Self {
         Self { window, ..Self::default() }
     }
 
-    pub fn read(&mut self, path: &Path) -> Result<()> {
+    pub(super) fn read(&mut self, path: &Path) -> Result<()> {
         let name = source::display_name(path);
         let mut lines = LineReader { input: source::open(path)?, lent: 0, copy: Vec::new() };
         self.switch_to(&name);

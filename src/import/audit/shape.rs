@@ -5,7 +5,7 @@ use crate::kube::{Call, RequestInfo, Resource};
 
 /// A call as a scenario's step writes it. Only what APF or the SLI reads is kept: no names, versions or selectors' values.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Shape {
+pub(crate) struct Shape {
     /// Such as `patch pods/status`, or `get /healthz`.
     pub api: String,
     pub namespace: String,
@@ -13,14 +13,14 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn on_resource(verb: &str, group: &str, resource: &str, subresource: &str, namespace: &str) -> Self {
+    pub(crate) fn on_resource(verb: &str, group: &str, resource: &str, subresource: &str, namespace: &str) -> Self {
         let slash = if subresource.is_empty() { "" } else { "/" };
         let api = format!("{verb} {}{slash}{subresource}", Resource::word(group, resource));
         Self { api, namespace: namespace.into(), query: String::new() }
     }
 
     /// A Namespace object is in the namespace that it names. Only beside a name does an odd subresource stay one.
-    pub fn name(&self) -> Option<&str> {
+    pub(crate) fn name(&self) -> Option<&str> {
         let (_, target) = self.api.split_once(' ')?;
         if target.split('/').next() == Some("namespaces") && !self.namespace.is_empty() {
             return Some(&self.namespace);
@@ -29,19 +29,19 @@ impl Shape {
     }
 
     /// For messages.
-    pub fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         let part = |before: &str, text: &str| if text.is_empty() { String::new() } else { format!("{before}{text}") };
         format!("{}{}{}", self.api, part(" in ", &self.namespace), part(", ", &self.query))
     }
 
     /// What the simulator will make of it. `None` if a scenario cannot express it.
-    pub fn request(&self) -> Option<RequestInfo> {
+    pub(crate) fn request(&self) -> Option<RequestInfo> {
         let call = Call::from_words(&self.api, &self.namespace, self.name().unwrap_or(""), &self.query).ok()?;
         Some(RequestInfo::parse(call.method, &call.url))
     }
 
     /// Writes, piece by piece, the text that is equal for events of one shape. This runs for every line of a log.
-    pub fn write_key(event: &Event, mut write: impl FnMut(&str)) {
+    pub(crate) fn write_key(event: &Event, mut write: impl FnMut(&str)) {
         let mark = memchr::memchr(b'?', event.uri.as_bytes());
         let (path, query) = mark.map_or((&*event.uri, ""), |at| (&event.uri[..at], &event.uri[at + 1..]));
         let at = &event.target;
@@ -62,7 +62,7 @@ impl Shape {
     }
 
     /// `None` if a name in it holds a NUL.
-    pub fn of(event: &Event) -> Option<Self> {
+    pub(crate) fn of(event: &Event) -> Option<Self> {
         let mut key = String::new();
         Self::write_key(event, |piece| key.push_str(piece));
         let [verb, group, resource, rest, namespace, query] = key.split('\0').collect::<Vec<_>>()[..] else {

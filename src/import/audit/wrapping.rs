@@ -9,7 +9,7 @@ use super::json::Json;
 
 /// What a line held.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Found {
+pub(super) struct Found {
     pub events: u32,
     /// Something that began like an event could not be read.
     pub broken: bool,
@@ -19,7 +19,7 @@ pub struct Found {
 ///
 /// Providers put a prefix before the event, or put it as a JSON string into records of their own, which may be
 /// printed over many lines. So this looks for the events themselves, and knows no provider's layout.
-pub fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found {
+pub(super) fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found {
     if let Ok(event) = &Event::parse(line) {
         take(None, event);
         return Found { events: 1, broken: false };
@@ -65,7 +65,7 @@ fn after_event(rest: &str) -> &str {
 }
 
 /// EKS names its log streams, and AKS its pods, `kube-apiserver-…`.
-pub fn apiserver_name(wrapping: &str) -> Option<&str> {
+pub(super) fn apiserver_name(wrapping: &str) -> Option<&str> {
     static PREFIX: LazyLock<Finder> = LazyLock::new(|| Finder::new("kube-apiserver-"));
     let name = &wrapping[PREFIX.find(wrapping.as_bytes())?..];
     name.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next()

@@ -21,28 +21,28 @@ const DISPATCHED: &str = "apiserver_flowcontrol_dispatched_requests_total";
 
 /// Observations and their sum.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Total {
+pub(super) struct Total {
     pub count: f64,
     pub sum: f64,
 }
 
 impl Total {
-    pub fn add(&mut self, other: Self) {
+    pub(super) fn add(&mut self, other: Self) {
         *self = Self { count: self.count + other.count, sum: self.sum + other.sum };
     }
 
-    pub fn observe(&mut self, value: f64) {
+    pub(super) fn observe(&mut self, value: f64) {
         self.add(Self { count: 1.0, sum: value });
     }
 
-    pub fn mean(self) -> Option<f64> {
+    pub(super) fn mean(self) -> Option<f64> {
         (self.count > 0.0).then(|| self.sum / self.count)
     }
 }
 
 /// One FlowSchema's requests. Times are in seconds.
 #[derive(Clone, Debug, Default)]
-pub struct SchemaLoad {
+pub(super) struct SchemaLoad {
     pub level: String,
     pub dispatched: f64,
     pub rejected: f64,
@@ -55,7 +55,7 @@ pub struct SchemaLoad {
 
 /// The labels of a kind of call.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CallKey {
+pub(super) struct CallKey {
     pub verb: String,
     pub group: String,
     pub resource: String,
@@ -74,7 +74,7 @@ impl CallKey {
 
 /// A resource at the second scrape.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stored {
+pub(super) struct Stored {
     pub count: Option<f64>,
     pub mean_bytes: Option<f64>,
     /// The mean answer to a GET, which stands in for the stored size before 1.34.
@@ -84,7 +84,7 @@ pub struct Stored {
 }
 
 #[derive(Debug)]
-pub struct Metrics {
+pub(super) struct Metrics {
     before: Scrape,
     after: Scrape,
     /// The time that the counters cover.
@@ -98,7 +98,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn read(paths: [&Path; 2], interval: Option<Nanos>, warnings: &mut Vec<String>) -> Result<Self> {
+    pub(super) fn read(paths: [&Path; 2], interval: Option<Nanos>, warnings: &mut Vec<String>) -> Result<Self> {
         let (first, second) = (Source::read(paths[0])?, Source::read(paths[1])?);
         let (mut before, after) = (scrape(&first)?, scrape(&second)?);
         let apiservers = after.series(DISPATCHED).map(|(labels, _)| labels.get("instance"));
@@ -198,18 +198,18 @@ impl Metrics {
     }
 
     /// The mean seconds of such requests, without queue wait and webhooks.
-    pub fn own_time(&self, request: &RequestInfo) -> Option<f64> {
+    pub(super) fn own_time(&self, request: &RequestInfo) -> Option<f64> {
         let SliKey { verb, resource, subresource, scope } = SliKey::of(request)?;
         let (verb, group, scope) = (verb.into(), request.api_group.clone(), scope.to_string());
         self.calls.get(&CallKey { verb, group, resource, subresource, scope })?.mean()
     }
 
-    pub fn version(&self) -> Option<&str> {
+    pub(super) fn version(&self) -> Option<&str> {
         self.after.series("kubernetes_build_info").next().map(|(labels, _)| labels.get("git_version"))
     }
 
     /// By level, the highest value of `apiserver_flowcontrol_KIND_limit_seats`.
-    pub fn limits(&self, kind: &str) -> BTreeMap<&str, u32> {
+    pub(super) fn limits(&self, kind: &str) -> BTreeMap<&str, u32> {
         let mut limits = BTreeMap::new();
         for (labels, seats) in self.after.series(&format!("apiserver_flowcontrol_{kind}_limit_seats")) {
             let highest = limits.entry(labels.get("priority_level")).or_default();
@@ -218,28 +218,28 @@ impl Metrics {
         limits
     }
 
-    pub fn gomaxprocs(&self) -> Option<u32> {
+    pub(super) fn gomaxprocs(&self) -> Option<u32> {
         self.after.series("go_sched_gomaxprocs_threads").next().map(|(_, procs)| procs as u32)
     }
 
     /// The mean CPU use of one apiserver.
-    pub fn cores_used(&self) -> Option<f64> {
+    pub(super) fn cores_used(&self) -> Option<f64> {
         let seconds = Some(self.increase("process_cpu_seconds_total")).filter(|&seconds| seconds > 0.0)?;
         Some(seconds / self.interval.as_secs() / f64::from(self.apiservers))
     }
 
-    pub fn calls_webhooks(&self) -> bool {
+    pub(super) fn calls_webhooks(&self) -> bool {
         self.increase("apiserver_admission_webhook_admission_duration_seconds_count") > 0.0
     }
 
     /// Whether lists went to etcd, and none was ever served as a consistent read from the cache.
-    pub fn lacks_consistent_reads(&self) -> bool {
+    pub(super) fn lacks_consistent_reads(&self) -> bool {
         let ever = |name| self.after.series(name).any(|(_, count)| count > 0.0);
         ever("apiserver_storage_list_total") && !ever("apiserver_watch_cache_consistent_read_total")
     }
 
     /// By API group and plural.
-    pub fn resources(&self) -> BTreeMap<(String, String), Stored> {
+    pub(super) fn resources(&self) -> BTreeMap<(String, String), Stored> {
         let mut all = BTreeMap::<_, Stored>::new();
         let key = |labels: &Labels| {
             let resource = labels.get("resource");

@@ -7,7 +7,7 @@ use crate::source::{Diagnostic, Result, Source};
 
 /// Names and values in order of name, each ended by a NUL, which no text file has. A map takes several times the room.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Labels(String);
+pub(super) struct Labels(String);
 
 impl Labels {
     /// A label that is empty is the same as one that is absent, and is left out.
@@ -16,7 +16,7 @@ impl Labels {
         Self(present.flat_map(|(name, value)| [name, "\0", value, "\0"]).collect())
     }
 
-    pub fn get(&self, name: &str) -> &str {
+    pub(super) fn get(&self, name: &str) -> &str {
         let mut parts = self.0.split('\0');
         let mut pairs = std::iter::from_fn(|| parts.next().zip(parts.next()));
         pairs.find(|&(other, _)| other == name).map_or("", |(_, value)| value)
@@ -34,14 +34,14 @@ struct Sample<'a> {
 
 /// One scrape, without its histograms' buckets.
 #[derive(Debug, Default)]
-pub struct Scrape {
+pub(super) struct Scrape {
     families: BTreeMap<String, BTreeMap<Labels, f64>>,
     /// The latest time on a sample, in milliseconds. The apiserver itself writes none.
     pub time: Option<f64>,
 }
 
 impl Scrape {
-    pub fn parse(source: &Source) -> Result<Self> {
+    pub(super) fn parse(source: &Source) -> Result<Self> {
         let mut scrape = Self::default();
         for (index, line) in source.text().lines().enumerate() {
             let line = line.trim();
@@ -67,11 +67,11 @@ impl Scrape {
         Ok(scrape)
     }
 
-    pub fn series(&self, name: &str) -> impl Iterator<Item = (&Labels, f64)> + use<'_> {
+    pub(super) fn series(&self, name: &str) -> impl Iterator<Item = (&Labels, f64)> + use<'_> {
         self.families.get(name).into_iter().flatten().map(|(labels, &value)| (labels, value))
     }
 
-    pub fn value(&self, name: &str, labels: &Labels) -> Option<f64> {
+    pub(super) fn value(&self, name: &str, labels: &Labels) -> Option<f64> {
         self.families.get(name)?.get(labels).copied()
     }
 }

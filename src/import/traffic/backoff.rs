@@ -4,7 +4,7 @@ use crate::engine::{Nanos, Time};
 use crate::import::audit::{Fate, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backoff {
+pub(super) enum Backoff {
     /// Seconds, whatever the server says.
     Fixed(u8),
     RetryAfter {
@@ -13,16 +13,16 @@ pub enum Backoff {
 }
 
 impl Backoff {
-    pub const NONE: Self = Self::Fixed(0);
+    pub(super) const NONE: Self = Self::Fixed(0);
 
     /// Those that are tried on a client, the most usual first.
-    pub fn candidates() -> impl Iterator<Item = Self> {
+    pub(super) fn candidates() -> impl Iterator<Item = Self> {
         const SECONDS: [u8; 10] = [32, 30, 16, 10, 8, 5, 4, 3, 2, 1];
         SECONDS.map(|at_most| Self::RetryAfter { at_most }).into_iter().chain(SECONDS.map(Self::Fixed))
     }
 
     /// The sleep after this request's answer.
-    pub fn after(self, request: &Record) -> Nanos {
+    pub(super) fn after(self, request: &Record) -> Nanos {
         Nanos::secs(i64::from(match (self, request.fate) {
             (Self::RetryAfter { at_most }, Fate::Rejected { retry_after }) => retry_after.min(at_most),
             (Self::Fixed(seconds), Fate::Rejected { .. }) => seconds,
@@ -31,7 +31,7 @@ impl Backoff {
     }
 
     /// When the sender of this request is ready to send again.
-    pub fn ready(self, request: &Record) -> Time {
+    pub(super) fn ready(self, request: &Record) -> Time {
         request.end() + self.after(request)
     }
 }

@@ -10,19 +10,19 @@ use crate::kube::User;
 
 const NODE_PREFIX: &str = "system:node:";
 /// Nodes' real names often hold their addresses.
-pub const NODE_PATTERN: &str = "system:node:node-{i}";
+pub(super) const NODE_PATTERN: &str = "system:node:node-{i}";
 /// One user's addresses and flows wrap round at this many replicas.
-pub const MAX_COPIES: u32 = 10_000;
+pub(super) const MAX_COPIES: u32 = 10_000;
 const LEAST_NUMBERED: usize = 3;
 
-pub struct Family {
+pub(super) struct Family {
     pub owner: Owner,
     /// One of its users.
     pub member: User,
 }
 
 /// The families, and for each client of the log its family and replica.
-pub fn families(log: &Log) -> (Vec<Family>, Vec<(u32, u32)>) {
+pub(super) fn families(log: &Log) -> (Vec<Family>, Vec<(u32, u32)>) {
     // Names that differ in a final number are a family if they count up from 0 or 1, so that `{i}` gives them back.
     let mut series = HashMap::<_, Vec<u32>>::new();
     for (stem, number, user) in log.users.iter().filter_map(numbered) {

@@ -18,7 +18,7 @@ use crate::kube::PodTemplate;
 /// The most rows in all traces. Beyond it the busiest tasks become rates, so that a run's memory stays bounded.
 const MAX_TRACE_ROWS: usize = 1_000_000;
 
-pub fn from_log(mut log: Log, server: &Server, templates: &[PodTemplate], as_rates: bool) -> Traffic {
+pub(crate) fn from_log(mut log: Log, server: &Server, templates: &[PodTemplate], as_rates: bool) -> Traffic {
     let (families, places) = families::families(&log);
     let mut streams = streams::streams(&mut log, &families, &places, server);
     let groups = streams::group(&mut streams, &log, &families, templates, server);

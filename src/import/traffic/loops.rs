@@ -22,7 +22,7 @@ const MAX_LOOPS: usize = 8;
 const SAMPLES: usize = 10_000;
 
 #[derive(Clone, Debug)]
-pub struct Loop {
+pub(super) struct Loop {
     /// Its requests.
     pub range: Range<usize>,
     pub workers: u32,
@@ -34,7 +34,7 @@ pub struct Loop {
 }
 
 /// The stretches of one task's requests that are closed loops.
-pub fn find(requests: &[Record]) -> Vec<Loop> {
+pub(super) fn find(requests: &[Record]) -> Vec<Loop> {
     let backoff = requests.iter().position(Record::is_rejected).map_or(Backoff::NONE, |first| {
         let sample = &requests[first.saturating_sub(SAMPLES)..requests.len().min(first + SAMPLES)];
         let misfit = |backoff| (-find_with(sample, backoff).map(|found| found.explained).sum::<f64>(), backoff);

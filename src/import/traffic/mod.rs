@@ -13,13 +13,13 @@ mod streams;
 #[cfg(test)]
 mod tests;
 
-pub use self::logged::from_log;
-pub use self::scraped::{add_missing_schemas, from_scrapes};
+pub(super) use self::logged::from_log;
+pub(super) use self::scraped::{add_missing_schemas, from_scrapes};
 use super::backtest::Observed;
 use super::draft::Workload;
 
 #[derive(Debug, Default)]
-pub struct Traffic {
+pub(super) struct Traffic {
     pub workloads: Vec<Workload>,
     pub observed: Observed,
     pub findings: Vec<String>,

@@ -32,7 +32,7 @@ impl Level {
 }
 
 /// Completes each record's [`Fate`]. Returns the seat-seconds that each level served.
-pub fn replay(log: &mut Log, streams: &[Stream], server: &Server) -> Vec<f64> {
+pub(super) fn replay(log: &mut Log, streams: &[Stream], server: &Server) -> Vec<f64> {
     let count = server.config.levels().len();
     // Where one file holds the events of several apiservers, they count as one with all their seats.
     let pooled = u64::from((server.apiservers.value / log.apiservers).max(1));

@@ -14,14 +14,14 @@ const SHORTEST: Nanos = Nanos::millis(100);
 const CANDIDATES: usize = 2_000;
 
 #[derive(Clone, Debug)]
-pub struct Stretch {
+pub(super) struct Stretch {
     pub time: Range<Time>,
     pub arrivals: Range<usize>,
 }
 
 impl Stretch {
     /// A second.
-    pub fn rate(&self) -> f64 {
+    pub(super) fn rate(&self) -> f64 {
         self.arrivals.len() as f64 / (self.time.end - self.time.start).max(Nanos::millis(1)).as_secs()
     }
 
@@ -50,7 +50,7 @@ impl Stretch {
 }
 
 /// Those that have arrivals, in order.
-pub fn stretches(records: &[Record], window: Range<Time>) -> Vec<Stretch> {
+pub(super) fn stretches(records: &[Record], window: Range<Time>) -> Vec<Stretch> {
     let mut stretches = vec![Stretch { time: window, arrivals: 0..records.len() }];
     while stretches.len() < MAX_STRETCHES {
         let splits = stretches.iter().enumerate().filter_map(|(index, stretch)| Some((index, stretch.split(records)?)));

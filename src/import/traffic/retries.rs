@@ -8,7 +8,7 @@ use crate::engine::{Nanos, Time};
 use crate::import::audit::Record;
 
 /// client-go's.
-pub const RETRIES: u32 = 10;
+pub(super) const RETRIES: u32 = 10;
 /// How late a retry may come, when the evidence is weighed and when it is joined to its request.
 const SLACKS: [Nanos; 4] = [Nanos::millis(3), Nanos::millis(10), Nanos::millis(30), Nanos::millis(100)];
 const JOINING_SLACK: Nanos = Nanos::millis(250);
@@ -46,7 +46,7 @@ impl Arrivals<'_> {
 /// If one task's clients retry, merges each retry into the record of its first attempt. `end` is that of the log.
 ///
 /// Returns the number of operations, which then come first among the records.
-pub fn join(records: &mut [Record], end: Time) -> Option<usize> {
+pub(super) fn join(records: &mut [Record], end: Time) -> Option<usize> {
     let rejections = records.iter().filter(|record| record.is_rejected()).count();
     // Even a perfect match of fewer would not reach the score.
     if 2.0 * (rejections as f64) < LEAST_SCORE * LEAST_SCORE {

@@ -20,7 +20,7 @@ const SATURATED: f64 = 0.9;
 const MAX_WORKERS: f64 = 100_000.0;
 
 /// Gives each schema that the scrapes name, and the objects lack, a user of its own name.
-pub fn add_missing_schemas(objects: &mut Objects, metrics: &Metrics) {
+pub(crate) fn add_missing_schemas(objects: &mut Objects, metrics: &Metrics) {
     for (name, load) in &metrics.schemas {
         let schema = FlowSchema {
             name: name.clone(),
@@ -37,7 +37,7 @@ pub fn add_missing_schemas(objects: &mut Objects, metrics: &Metrics) {
     }
 }
 
-pub fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
+pub(crate) fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
     let mut traffic = Traffic { observed: backtest::scraped(metrics, server.apiservers.value), ..Traffic::default() };
     traffic.warnings.push(
         "scrapes name no client and show no bursts, so each FlowSchema has one made-up client; \

@@ -21,14 +21,14 @@ const ENOUGH_FOR_SHAPE: usize = 50;
 const SLICE: Nanos = Nanos::secs(5);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Service {
+pub(super) struct Service {
     pub time: Spread,
     /// Whether each request's own time is known.
     pub is_logged: bool,
 }
 
 /// What the log says of one task's service time.
-pub struct Profile<'a> {
+pub(super) struct Profile<'a> {
     stream: &'a Stream<'a>,
     served: f64,
     /// Of the latencies, less any wait that the log gives. The true mean is no higher.
@@ -40,7 +40,12 @@ pub struct Profile<'a> {
 }
 
 impl<'a> Profile<'a> {
-    pub fn new(stream: &'a Stream, request: &RequestInfo, records: &[Record], metrics: Option<&Metrics>) -> Self {
+    pub(super) fn new(
+        stream: &'a Stream,
+        request: &RequestInfo,
+        records: &[Record],
+        metrics: Option<&Metrics>,
+    ) -> Self {
         let served = || records.iter().filter(|record| record.is_served());
         let (logged, count) = Spread::of(served().map(Record::unexplained));
         let queued: f64 =
@@ -77,7 +82,11 @@ fn typical_latency(records: &[Record]) -> Option<f64> {
 }
 
 /// One for each profile. `None` where nothing is known.
-pub fn infer(profiles: &[Profile], seat_seconds: &[f64], metrics: Option<&Metrics>) -> Vec<Known<Option<Service>>> {
+pub(super) fn infer(
+    profiles: &[Profile],
+    seat_seconds: &[f64],
+    metrics: Option<&Metrics>,
+) -> Vec<Known<Option<Service>>> {
     let mut services: Vec<_> = profiles.iter().map(alone).collect();
     let (mut levels, mut schemas) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for (task, profile) in profiles.iter().enumerate().filter(|(_, profile)| profile.served > 0.0) {

@@ -27,7 +27,7 @@ const OTHERS: &str = "others";
 
 type IndexSet<T> = indexmap::IndexSet<T, RandomState>;
 
-pub struct Stream<'a> {
+pub(super) struct Stream<'a> {
     pub family: u32,
     shape: u32,
     pub schema: &'a FlowSchema,
@@ -43,7 +43,7 @@ pub struct Stream<'a> {
 }
 
 /// The streams that become one task.
-pub struct Group {
+pub(super) struct Group {
     pub owner: Owner,
     pub name: String,
     pub shape: Known<Shape>,
@@ -52,7 +52,12 @@ pub struct Group {
 }
 
 /// Also sets each record's stream.
-pub fn streams<'a>(log: &mut Log, families: &[Family], places: &[(u32, u32)], server: &'a Server) -> Vec<Stream<'a>> {
+pub(super) fn streams<'a>(
+    log: &mut Log,
+    families: &[Family],
+    places: &[(u32, u32)],
+    server: &'a Server,
+) -> Vec<Stream<'a>> {
     let (mut streams, mut indexes, mut widths) = (Vec::new(), HashMap::default(), HashMap::default());
     let mut requests = vec![None; log.shapes.len()];
     for record in &mut log.records {
@@ -78,7 +83,7 @@ pub fn streams<'a>(log: &mut Log, families: &[Family], places: &[(u32, u32)], se
 }
 
 /// Also sets each stream's group and replica. The users of `templates` are never merged with others.
-pub fn group(
+pub(super) fn group(
     streams: &mut [Stream],
     log: &Log,
     families: &[Family],

@@ -10,11 +10,11 @@ use crate::source::yaml::{Node, Value};
 use crate::source::{Diagnostic, Result, Source, did_you_mean};
 
 /// The largest integer that a field holds.
-pub const INT32_MAX: u32 = i32::MAX.unsigned_abs();
+pub(super) const INT32_MAX: u32 = i32::MAX.unsigned_abs();
 const MAX_PROBLEMS: usize = 20;
 
 /// Reads one object, and fails with all that was wrong with it. Each message starts with `label`.
-pub fn read_object<T>(source: &Source, node: &Node, label: &str, read: impl FnOnce(Field) -> T) -> Result<T> {
+pub(super) fn read_object<T>(source: &Source, node: &Node, label: &str, read: impl FnOnce(Field) -> T) -> Result<T> {
     let object = Object { source, label, problems: RefCell::default() };
     let value = read(Field { object: &object, key: "", node: Some(node), span: (node.span().start, node.span().end) });
     Diagnostic::all(object.problems.into_inner()).map(|()| value)
@@ -28,7 +28,7 @@ struct Object<'a> {
 
 /// A field, written or not. To the server, a null one is not written.
 #[derive(Clone, Copy)]
-pub struct Field<'a> {
+pub(super) struct Field<'a> {
     object: &'a Object<'a>,
     pub key: &'a str,
     node: Option<&'a Node>,
@@ -37,20 +37,20 @@ pub struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub fn is_set(self) -> bool {
+    pub(super) fn is_set(self) -> bool {
         self.node.is_some()
     }
 
     /// Whether nothing is wrong with the object so far.
-    pub fn all_valid(self) -> bool {
+    pub(super) fn all_valid(self) -> bool {
         self.object.problems.borrow().is_empty()
     }
 
-    pub fn origin(self) -> Origin {
+    pub(super) fn origin(self) -> Origin {
         self.node.map_or_else(Origin::default, |node| Origin::new(self.object.source, node))
     }
 
-    pub fn get(self, key: &'a str) -> Self {
+    pub(super) fn get(self, key: &'a str) -> Self {
         match self.node.and_then(|node| node.entry(key)) {
             Some((name, value)) => self.child(key, value, value.span_with(name)),
             None => Self { key, node: None, ..self },
@@ -58,17 +58,17 @@ impl<'a> Field<'a> {
     }
 
     /// The field at the end of a dotted path.
-    pub fn path(self, path: &'a str) -> Self {
+    pub(super) fn path(self, path: &'a str) -> Self {
         path.split('.').fold(self, Self::get)
     }
 
     /// The given fields of a map that may have no others, as under the server's strict validation.
-    pub fn fields<const N: usize>(self, keys: [&'a str; N]) -> [Self; N] {
+    pub(super) fn fields<const N: usize>(self, keys: [&'a str; N]) -> [Self; N] {
         self.allow_only(&keys);
         keys.map(|key| self.get(key))
     }
 
-    pub fn allow_only(self, keys: &[&str]) {
+    pub(super) fn allow_only(self, keys: &[&str]) {
         let mut seen = HashSet::new();
         for entry in self.entries() {
             if !keys.contains(&entry.key) {
@@ -84,7 +84,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    pub fn entries(self) -> impl Iterator<Item = Self> {
+    pub(super) fn entries(self) -> impl Iterator<Item = Self> {
         let entries = self.typed("a map of fields", |node| matches!(node.value, Value::Map(_)).then(|| node.entries()));
         entries
             .unwrap_or_default()
@@ -92,19 +92,19 @@ impl<'a> Field<'a> {
             .map(move |(key, value)| self.child(key.text().unwrap_or("?"), value, value.span_with(key)))
     }
 
-    pub fn items(self) -> impl Iterator<Item = Self> + Clone {
+    pub(super) fn items(self) -> impl Iterator<Item = Self> + Clone {
         let items = self.typed("a list", |node| matches!(node.value, Value::List(_)).then(|| node.items()));
         items.unwrap_or_default().iter().map(move |item| self.child(self.key, item, item.span()))
     }
 
     /// A string, empty if it is not written.
-    pub fn text(self) -> &'a str {
+    pub(super) fn text(self) -> &'a str {
         self.typed("a string", |node| if let Value::Text(text) = &node.value { Some(&**text) } else { None })
             .unwrap_or("")
     }
 
     /// A string that is not empty.
-    pub fn required_text(self) -> &'a str {
+    pub(super) fn required_text(self) -> &'a str {
         let text = self.text();
         if text.is_empty() {
             self.refuse(format_args!("`{}` is required", self.key));
@@ -113,7 +113,7 @@ impl<'a> Field<'a> {
     }
 
     /// One of some words.
-    pub fn one_of(self, words: &[&str]) -> &'a str {
+    pub(super) fn one_of(self, words: &[&str]) -> &'a str {
         let word = self.text();
         if !words.contains(&word) {
             let help = did_you_mean(word, words).unwrap_or_else(|| format!("use one of {}", words.join(", ")));
@@ -124,20 +124,20 @@ impl<'a> Field<'a> {
     }
 
     /// A string or a number, such as a quantity, through its parser.
-    pub fn parsed<T>(self, parse: fn(&str) -> Result<T>) -> Option<T> {
+    pub(super) fn parsed<T>(self, parse: fn(&str) -> Result<T>) -> Option<T> {
         parse(self.typed("a string or a number", Node::text)?).map_err(|problem| self.note(problem)).ok()
     }
 
-    pub fn flag(self) -> bool {
+    pub(super) fn flag(self) -> bool {
         self.typed("true or false", |node| if let Value::Bool(flag) = node.value { Some(flag) } else { None })
             .unwrap_or(false)
     }
 
-    pub fn any_integer(self) -> Option<i64> {
+    pub(super) fn any_integer(self) -> Option<i64> {
         self.typed("an integer", Node::integer)
     }
 
-    pub fn integer(self, range: RangeInclusive<u32>) -> Option<u32> {
+    pub(super) fn integer(self, range: RangeInclusive<u32>) -> Option<u32> {
         let written = self.any_integer()?;
         let value = u32::try_from(written).ok().filter(|value| range.contains(value));
         if value.is_none() {
@@ -153,21 +153,21 @@ impl<'a> Field<'a> {
     }
 
     /// An integer from 1 to `max`. The server takes 0 for not written.
-    pub fn positive(self, max: u32) -> Option<u32> {
+    pub(super) fn positive(self, max: u32) -> Option<u32> {
         self.node.filter(|node| node.integer() != Some(0)).and_then(|_| self.integer(1..=max))
     }
 
-    pub fn forbid(self, reason: impl Display) {
+    pub(super) fn forbid(self, reason: impl Display) {
         if self.is_set() {
             self.refuse_with(format_args!("`{}` is not allowed {reason}", self.key), "remove it");
         }
     }
 
-    pub fn refuse(self, message: impl Display) {
+    pub(super) fn refuse(self, message: impl Display) {
         self.note(Diagnostic::error(message.to_string()));
     }
 
-    pub fn refuse_with(self, message: impl Display, help: impl Into<String>) {
+    pub(super) fn refuse_with(self, message: impl Display, help: impl Into<String>) {
         self.note(Diagnostic::error(message.to_string()).help(help));
     }
 

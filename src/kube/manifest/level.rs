@@ -10,7 +10,7 @@ const MAX_HAND_BITS: f64 = 60.0;
 /// In `v1beta3`, 0 shares mean the default unless the level has this annotation.
 const KEEP_ZERO_ANNOTATION: &str = "flowcontrol.k8s.io/v1beta3-preserve-zero-concurrency-shares";
 
-pub fn read(object: Field, version: Version) -> PriorityLevel {
+pub(super) fn read(object: Field, version: Version) -> PriorityLevel {
     let (name, spec) = names::name_and_spec(object);
     let [kind, limited, exempt] = spec.fields(["type", "limited", "exempt"]);
     let mut level = PriorityLevel { origin: object.origin(), ..PriorityLevel::new(name, 0, LevelKind::Exempt) };

@@ -20,10 +20,10 @@ const METADATA: [&str; 15] = [
     "selfLink",
 ];
 const MAX_LABEL: usize = 63;
-pub const MAX_SUBDOMAIN: usize = 253;
+pub(super) const MAX_SUBDOMAIN: usize = 253;
 
 /// Checks an object's outline and metadata, and returns its name and its `spec`.
-pub fn name_and_spec<'a>(object: Field<'a>) -> (&'a str, Field<'a>) {
+pub(super) fn name_and_spec<'a>(object: Field<'a>) -> (&'a str, Field<'a>) {
     let [_, _, metadata, spec, status] = object.fields(["apiVersion", "kind", "metadata", "spec", "status"]);
     status.allow_only(&["conditions"]);
     metadata.allow_only(&METADATA);
@@ -56,12 +56,12 @@ fn qualified_name(field: Field, name: &str) {
 }
 
 /// The name of an object: a DNS subdomain.
-pub fn subdomain<'a>(field: Field<'a>) -> &'a str {
+pub(super) fn subdomain<'a>(field: Field<'a>) -> &'a str {
     checked(field, is_subdomain, "name", "up to 253 lower-case letters, digits, `-` and `.`")
 }
 
 /// The name of a namespace: a DNS label.
-pub fn namespace<'a>(field: Field<'a>) -> &'a str {
+pub(super) fn namespace<'a>(field: Field<'a>) -> &'a str {
     checked(
         field,
         |name| name.len() <= MAX_LABEL && is_label(name),

@@ -8,7 +8,7 @@ use crate::kube::{Container, CpuField, GomaxprocsVariable, Origin, PodTemplate, 
 use crate::source::yaml::Node;
 
 /// Each kind that holds a pod template: its API version, and the paths of the pod's spec and of the number of pods.
-pub const KINDS: [(&str, &str, &str, &str); 7] = [
+pub(super) const KINDS: [(&str, &str, &str, &str); 7] = [
     ("Pod", "v1", "spec", ""),
     ("Deployment", "apps/v1", "spec.template.spec", "spec.replicas"),
     ("StatefulSet", "apps/v1", "spec.template.spec", "spec.replicas"),
@@ -20,9 +20,9 @@ pub const KINDS: [(&str, &str, &str, &str); 7] = [
 const VARIABLE: &str = "GOMAXPROCS";
 
 /// The `data` of ConfigMaps, by namespace and name.
-pub type ConfigMaps<'a> = HashMap<(&'a str, &'a str), &'a Node>;
+pub(super) type ConfigMaps<'a> = HashMap<(&'a str, &'a str), &'a Node>;
 
-pub fn read(object: Field, kind: &str, config_maps: &ConfigMaps) -> PodTemplate {
+pub(super) fn read(object: Field, kind: &str, config_maps: &ConfigMaps) -> PodTemplate {
     let &(_, _, spec, replicas) = KINDS.iter().find(|known| known.0 == kind).expect("the caller checked the kind");
     let (metadata, spec) = (object.get("metadata"), object.path(spec));
     let first_of =

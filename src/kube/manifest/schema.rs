@@ -9,7 +9,7 @@ use crate::kube::{
 
 const MAX_PRECEDENCE: u32 = 10_000;
 
-pub fn read(object: Field, version: Version) -> FlowSchema {
+pub(super) fn read(object: Field, version: Version) -> FlowSchema {
     let (name, spec) = names::name_and_spec(object);
     let [level, precedence, method, rules] =
         spec.fields(["priorityLevelConfiguration", "matchingPrecedence", "distinguisherMethod", "rules"]);

@@ -9,7 +9,7 @@ use crate::source::{Diagnostic, Position, Result, Source, did_you_mean, nearest}
 const APF_KINDS: [&str; 2] = [FlowSchema::KIND, PriorityLevel::KIND];
 
 /// An object of any kind, not yet read.
-pub struct Item {
+pub(super) struct Item {
     pub source: Source,
     pub node: Node,
     pub kind: String,
@@ -18,7 +18,7 @@ pub struct Item {
 
 /// What an object is to this program.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub(super) enum Role {
     Schema,
     Level,
     Pods,
@@ -26,7 +26,7 @@ pub enum Role {
 }
 
 /// The objects of a file, with Lists opened.
-pub fn items(source: &Source) -> Result<Vec<Item>> {
+pub(super) fn items(source: &Source) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     let found = yaml::documents(source)
         .and_then(|documents| documents.iter().try_for_each(|node| collect(source, node, ("", ""), &mut items)));
@@ -78,12 +78,12 @@ fn unrendered(marker: Position) -> Diagnostic {
 }
 
 impl Item {
-    pub fn metadata(&self, field: &str) -> &str {
+    pub(super) fn metadata(&self, field: &str) -> &str {
         self.node.get("metadata").and_then(|metadata| metadata.get(field)?.text()).unwrap_or("")
     }
 
     /// What messages call it.
-    pub fn label(&self) -> String {
+    pub(super) fn label(&self) -> String {
         match self.metadata("name") {
             "" => self.kind.clone(),
             name => format!("{} `{name:.MAX_SUBDOMAIN$}`", self.kind),
@@ -91,7 +91,7 @@ impl Item {
     }
 
     /// Fails for what looks like one of the kinds that are read, but would not be served.
-    pub fn role(&self, version: Version) -> Result<Role> {
+    pub(super) fn role(&self, version: Version) -> Result<Role> {
         let (kind, api_version) = (self.kind.as_str(), self.api_version.as_str());
         let is_served = api_version == V1 || (api_version == V1BETA3 && version.serves_v1beta3());
         let is_built_in = ["v1", "apps/v1", "batch/v1"].contains(&api_version);

@@ -8,7 +8,7 @@ use crate::lint::{Context, Rule, finding};
 use crate::scenario::{Arrival, Model, Request, Role, Task};
 use crate::source::{Diagnostic, Position, Severity};
 
-pub const UNPROTECTED_LEASE: Rule = Rule {
+pub(super) const UNPROTECTED_LEASE: Rule = Rule {
     code: "unprotected-lease",
     severity: Severity::Warning,
     summary: "A controller renews its lease behind its own lists and writes",
@@ -40,7 +40,7 @@ fn unprotected_lease(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const CROWDED_FLOW: Rule = Rule {
+pub(super) const CROWDED_FLOW: Rule = Rule {
     code: "crowded-flow",
     severity: Severity::Warning,
     summary: "One flow has more clients than its queues hold",

@@ -76,7 +76,7 @@ fn cores(millicores: u32) -> f64 {
     f64::from(millicores) / 1e3
 }
 
-pub const GOMAXPROCS_MILLICORES: Rule = Rule {
+pub(super) const GOMAXPROCS_MILLICORES: Rule = Rule {
     code: "gomaxprocs-millicores",
     severity: Severity::Error,
     summary: "GOMAXPROCS is set from a CPU resource with the divisor `1m`",
@@ -97,7 +97,7 @@ pub const GOMAXPROCS_MILLICORES: Rule = Rule {
     },
 };
 
-pub const GOMAXPROCS_WITHOUT_LIMIT: Rule = Rule {
+pub(super) const GOMAXPROCS_WITHOUT_LIMIT: Rule = Rule {
     code: "gomaxprocs-without-limit",
     severity: Severity::Warning,
     summary: "GOMAXPROCS is set from `limits.cpu`, but there is no limit",
@@ -116,7 +116,7 @@ pub const GOMAXPROCS_WITHOUT_LIMIT: Rule = Rule {
     },
 };
 
-pub const GOMAXPROCS_IGNORED: Rule = Rule {
+pub(super) const GOMAXPROCS_IGNORED: Rule = Rule {
     code: "gomaxprocs-ignored",
     severity: Severity::Warning,
     summary: "GOMAXPROCS is not a positive integer",
@@ -135,7 +135,7 @@ pub const GOMAXPROCS_IGNORED: Rule = Rule {
     },
 };
 
-pub const GOMAXPROCS_ABOVE_LIMIT: Rule = Rule {
+pub(super) const GOMAXPROCS_ABOVE_LIMIT: Rule = Rule {
     code: "gomaxprocs-above-limit",
     severity: Severity::Advice,
     summary: "GOMAXPROCS is at least twice the CPU limit",
@@ -165,7 +165,7 @@ fn gomaxprocs_above_limit(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const FRACTIONAL_LIMIT: Rule = Rule {
+pub(super) const FRACTIONAL_LIMIT: Rule = Rule {
     code: "fractional-limit",
     severity: Severity::Advice,
     summary: "A fractional CPU limit gives a different GOMAXPROCS under each rule",
@@ -195,7 +195,7 @@ fn fractional_limit(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const QUOTA_BELOW_REQUEST: Rule = Rule {
+pub(super) const QUOTA_BELOW_REQUEST: Rule = Rule {
     code: "quota-below-request",
     severity: Severity::Warning,
     summary: "One operation needs more CPU than a period's quota",
@@ -245,7 +245,7 @@ fn longest_burst(steps: &[Step]) -> Nanos {
     longest
 }
 
-pub const TIGHT_PROBE: Rule = Rule {
+pub(super) const TIGHT_PROBE: Rule = Rule {
     code: "tight-probe",
     severity: Severity::Warning,
     summary: "A container with a tight CPU limit has a probe that times out after 1s",

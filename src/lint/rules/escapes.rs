@@ -20,7 +20,7 @@ const WITH_STATUS: [&str; 10] = [
     "horizontalpodautoscalers",
 ];
 
-pub const NO_CLUSTER_SCOPE: Rule = Rule {
+pub(super) const NO_CLUSTER_SCOPE: Rule = Rule {
     code: "no-cluster-scope",
     severity: Severity::Warning,
     summary: "Lists across all namespaces escape a rule on lists",
@@ -47,7 +47,7 @@ fn no_cluster_scope(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const OMITTED_SUBRESOURCE: Rule = Rule {
+pub(super) const OMITTED_SUBRESOURCE: Rule = Rule {
     code: "omitted-subresource",
     severity: Severity::Warning,
     summary: "Status updates escape a rule on writes",

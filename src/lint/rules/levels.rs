@@ -14,7 +14,7 @@ fn at(level: &PriorityLevel, field: &str) -> Option<Position> {
     level.origin.at(&format!("spec.limited.{field}"))
 }
 
-pub const UNCAPPED_LEVEL: Rule = Rule {
+pub(super) const UNCAPPED_LEVEL: Rule = Rule {
     code: "uncapped-level",
     severity: Severity::Warning,
     summary: "A small level, or one that lends nothing, can still borrow without limit",
@@ -51,7 +51,7 @@ fn uncapped_level(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const ZERO_SHARES: Rule = Rule {
+pub(super) const ZERO_SHARES: Rule = Rule {
     code: "zero-shares",
     severity: Severity::Warning,
     summary: "A level with no shares still serves requests",
@@ -79,7 +79,7 @@ fn zero_shares(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const IDLES_AT_ZERO: Rule = Rule {
+pub(super) const IDLES_AT_ZERO: Rule = Rule {
     code: "idles-at-zero",
     severity: Severity::Warning,
     summary: "A queuing level lends every seat, so its first request waits up to 10s",
@@ -102,7 +102,7 @@ fn idles_at_zero(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const DILUTED_LEVELS: Rule = Rule {
+pub(super) const DILUTED_LEVELS: Rule = Rule {
     code: "diluted-levels",
     severity: Severity::Advice,
     summary: "New shares take seats from every other level",
@@ -147,7 +147,7 @@ fn diluted_levels(context: &Context) -> Vec<Diagnostic> {
     vec![finding(at(largest, "nominalConcurrencyShares"), message, fix)]
 }
 
-pub const NARROW_LEVEL: Rule = Rule {
+pub(super) const NARROW_LEVEL: Rule = Rule {
     code: "narrow-level",
     severity: Severity::Warning,
     summary: "A level is so small that every LIST costs one seat, or that one hand fills it",
@@ -175,7 +175,7 @@ fn narrow_level(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const HAND_OF_ALL_QUEUES: Rule = Rule {
+pub(super) const HAND_OF_ALL_QUEUES: Rule = Rule {
     code: "hand-of-all-queues",
     severity: Severity::Warning,
     summary: "Every flow is dealt every queue",

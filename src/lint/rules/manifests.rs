@@ -4,7 +4,7 @@ use crate::kube::{AUTOUPDATE_ANNOTATION, EXEMPT, Objects};
 use crate::lint::{Context, Rule, finding};
 use crate::source::{Diagnostic, Severity};
 
-pub const INVALID_MANIFEST: Rule = Rule {
+pub(super) const INVALID_MANIFEST: Rule = Rule {
     code: "invalid-manifest",
     severity: Severity::Error,
     summary: "The server would refuse the object",
@@ -15,7 +15,7 @@ pub const INVALID_MANIFEST: Rule = Rule {
     check: |context| context.input.manifests.refused.clone(),
 };
 
-pub const REVERTED_EDIT: Rule = Rule {
+pub(super) const REVERTED_EDIT: Rule = Rule {
     code: "reverted-edit",
     severity: Severity::Warning,
     summary: "A default object is edited, but the server will undo it",

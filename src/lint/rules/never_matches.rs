@@ -9,7 +9,7 @@ use crate::source::{Diagnostic, Severity, did_you_mean};
 /// Searching more levels than this for a misspelt name takes longer than it is worth.
 const MAX_CANDIDATES: usize = 100;
 
-pub const MISSING_LEVEL: Rule = Rule {
+pub(super) const MISSING_LEVEL: Rule = Rule {
     code: "missing-level",
     severity: Severity::Warning,
     summary: "A schema names a level that does not exist",
@@ -36,7 +36,7 @@ fn missing_level(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const NO_RULES: Rule = Rule {
+pub(super) const NO_RULES: Rule = Rule {
     code: "no-rules",
     severity: Severity::Warning,
     summary: "A schema has no rules",
@@ -49,7 +49,7 @@ pub const NO_RULES: Rule = Rule {
     },
 };
 
-pub const UNMATCHABLE_RESOURCE: Rule = Rule {
+pub(super) const UNMATCHABLE_RESOURCE: Rule = Rule {
     code: "unmatchable-resource",
     severity: Severity::Error,
     summary: "A rule names a resource, API group or URL that no request has",
@@ -143,7 +143,7 @@ fn resource_fault(written: &str, groups: &BTreeSet<&str>, entry: &ResourceRule) 
     }
 }
 
-pub const UNMATCHABLE_SUBJECT: Rule = Rule {
+pub(super) const UNMATCHABLE_SUBJECT: Rule = Rule {
     code: "unmatchable-subject",
     severity: Severity::Warning,
     summary: "A subject holds a pattern, or is of the wrong kind",

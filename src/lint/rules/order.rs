@@ -6,7 +6,7 @@ use crate::lint::overlap::IndexedRule;
 use crate::lint::{Context, Rule, finding};
 use crate::source::{Diagnostic, Severity};
 
-pub const SHADOWED_RULE: Rule = Rule {
+pub(super) const SHADOWED_RULE: Rule = Rule {
     code: "shadowed-rule",
     severity: Severity::Warning,
     summary: "An earlier schema takes all of a subject's requests",
@@ -42,7 +42,7 @@ fn shadowed_rule(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const TIED_PRECEDENCE: Rule = Rule {
+pub(super) const TIED_PRECEDENCE: Rule = Rule {
     code: "tied-precedence",
     severity: Severity::Warning,
     summary: "Two schemas with one precedence send the same request to different levels",

@@ -8,7 +8,7 @@ use crate::source::{Diagnostic, Severity};
 /// The resources that leader election has used as locks.
 const LOCKS: [&str; 3] = ["leases", "configmaps", "endpoints"];
 
-pub const EXEMPT_WORKLOAD: Rule = Rule {
+pub(super) const EXEMPT_WORKLOAD: Rule = Rule {
     code: "exempt-workload",
     severity: Severity::Warning,
     summary: "A workload's requests are exempt from every limit",
@@ -36,7 +36,7 @@ fn exempt_workload(context: &Context) -> Vec<Diagnostic> {
     findings.collect()
 }
 
-pub const PROBES_NOT_EXEMPT: Rule = Rule {
+pub(super) const PROBES_NOT_EXEMPT: Rule = Rule {
     code: "probes-not-exempt",
     severity: Severity::Warning,
     summary: "The server's health checks can be queued or rejected",
@@ -63,7 +63,7 @@ fn probes_not_exempt(context: &Context) -> Vec<Diagnostic> {
     Vec::from_iter(limited)
 }
 
-pub const BULK_IN_LEADER_ELECTION: Rule = Rule {
+pub(super) const BULK_IN_LEADER_ELECTION: Rule = Rule {
     code: "bulk-in-leader-election",
     severity: Severity::Warning,
     summary: "Requests other than lease renewals go to `leader-election`",

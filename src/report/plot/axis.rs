@@ -129,7 +129,7 @@ impl Axis {
 }
 
 /// An axis laid out.
-pub struct Scale {
+pub(super) struct Scale {
     range: (f64, f64),
     log: bool,
     pub pixels: (i32, i32),
@@ -138,26 +138,26 @@ pub struct Scale {
 
 impl Scale {
     /// The least distance between ticks that stand side by side.
-    pub const ACROSS: i32 = 70;
+    pub(super) const ACROSS: i32 = 70;
     /// The height of what [`Scale::label_below`] draws.
-    pub const LABELS_HEIGHT: i32 = 2 * LINE + 2;
+    pub(super) const LABELS_HEIGHT: i32 = 2 * LINE + 2;
 
     /// What is off the scale is drawn at its edge.
-    pub fn pixel(&self, value: f64) -> i32 {
+    pub(super) fn pixel(&self, value: f64) -> i32 {
         let place = |value: f64| if self.log { value.max(f64::MIN_POSITIVE).ln() } else { value };
         let share = (place(value) - place(self.range.0)) / (place(self.range.1) - place(self.range.0));
         self.pixels.0 + (share.clamp(0.0, 1.0) * f64::from(self.pixels.1 - self.pixels.0)).round() as i32
     }
 
     /// Upright lines at the ticks of a horizontal scale.
-    pub fn grid(&self, canvas: &Canvas, top: i32, bottom: i32) {
+    pub(super) fn grid(&self, canvas: &Canvas, top: i32, bottom: i32) {
         for (x, _) in self.legible_ticks() {
             canvas.line(&[(x, top), (x, bottom)], colour::GRID, 1);
         }
     }
 
     /// The ticks and name of a horizontal scale, under `y`.
-    pub fn label_below(&self, canvas: &Canvas, y: i32, label: &str) {
+    pub(super) fn label_below(&self, canvas: &Canvas, y: i32, label: &str) {
         for (x, text) in self.legible_ticks() {
             let half = text_width(&text) / 2;
             canvas.text(&text, (x.clamp(half + 2, WIDTH - half - 4), y + LINE / 2 + 2), HPos::Center, colour::GREY);

@@ -45,17 +45,17 @@ pub mod colour {
     }
 }
 
-pub const WIDTH: i32 = 680;
-pub const MARGIN: i32 = 12;
+pub(super) const WIDTH: i32 = 680;
+pub(super) const MARGIN: i32 = 12;
 /// The height of a line of text.
-pub const LINE: i32 = 19;
+pub(super) const LINE: i32 = 19;
 const FONT_PX: f64 = 13.0;
 
-pub type Point = (i32, i32);
+pub(super) type Point = (i32, i32);
 
 /// How a legend shows an entry.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Swatch {
+pub(super) enum Swatch {
     Box,
     Shade,
     Outline,
@@ -63,15 +63,15 @@ pub enum Swatch {
     Dashes,
 }
 
-pub type Legend = Vec<(String, Colour, Swatch)>;
+pub(super) type Legend = Vec<(String, Colour, Swatch)>;
 
 /// The reader's browser picks the font, so this is an estimate, on the wide side.
-pub fn text_width(text: &str) -> i32 {
+pub(super) fn text_width(text: &str) -> i32 {
     (display_width(text) as f64 * FONT_PX * 0.58).ceil() as i32
 }
 
 /// `text`, with its middle left out if it is wider than `width`. Similar names differ at either end.
-pub fn fit(text: &str, width: i32) -> String {
+pub(super) fn fit(text: &str, width: i32) -> String {
     if text_width(text) <= width {
         return text.into();
     }
@@ -82,12 +82,12 @@ pub fn fit(text: &str, width: i32) -> String {
 }
 
 /// The width of a column of row labels.
-pub fn label_width<'a>(labels: impl Iterator<Item = &'a String>) -> i32 {
+pub(super) fn label_width<'a>(labels: impl Iterator<Item = &'a String>) -> i32 {
     labels.map(|label| text_width(label)).max().unwrap_or(0).min(WIDTH / 3)
 }
 
 /// Draws a title and a legend, and below them whatever `body` draws in `height` pixels.
-pub fn figure(name: &str, title: &str, legend: &Legend, height: i32, body: impl FnOnce(&Canvas)) -> Plot {
+pub(super) fn figure(name: &str, title: &str, legend: &Legend, height: i32, body: impl FnOnce(&Canvas)) -> Plot {
     let title: Vec<_> = textwrap::wrap(title, 78).into_iter().take(2).collect();
     let legend_top = MARGIN + LINE / 2 + LINE * title.len() as i32 + 4;
     let places = legend_places(legend, legend_top);
@@ -124,43 +124,43 @@ fn legend_places(legend: &Legend, top: i32) -> Vec<Point> {
 }
 
 /// A place to draw. Text is centred on its `y`.
-pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
+pub(super) struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
 
 impl<'a> Canvas<'a> {
-    pub fn rectangle(&self, from: Point, to: Point, fill: Colour) {
+    pub(super) fn rectangle(&self, from: Point, to: Point, fill: Colour) {
         self.draw(Rectangle::new([from, to], fill.filled()));
     }
 
-    pub fn outline(&self, from: Point, to: Point, colour: Colour) {
+    pub(super) fn outline(&self, from: Point, to: Point, colour: Colour) {
         self.line(&[from, (to.0, from.1), to, (from.0, to.1), from, (to.0, from.1)], colour, 2);
     }
 
-    pub fn line(&self, points: &[Point], colour: Colour, width: u32) {
+    pub(super) fn line(&self, points: &[Point], colour: Colour, width: u32) {
         self.draw(PathElement::new(points, colour.stroke_width(width)));
     }
 
-    pub fn dashes(&self, points: &[Point], colour: Colour, width: u32) {
+    pub(super) fn dashes(&self, points: &[Point], colour: Colour, width: u32) {
         self.draw(DashedPathElement::new(points.to_vec(), 6, 4, colour.stroke_width(width)));
     }
 
-    pub fn shade(&self, outline: Vec<Point>, colour: Colour) {
+    pub(super) fn shade(&self, outline: Vec<Point>, colour: Colour) {
         self.draw(Polygon::new(outline, colour.mix(0.22)));
     }
 
-    pub fn dot(&self, at: Point, radius: u32, colour: Colour) {
+    pub(super) fn dot(&self, at: Point, radius: u32, colour: Colour) {
         self.draw(Circle::new(at, radius, colour.filled()));
     }
 
-    pub fn text(&self, text: &str, at: Point, align: HPos, colour: Colour) {
+    pub(super) fn text(&self, text: &str, at: Point, align: HPos, colour: Colour) {
         self.write(text, at, align, colour, FontStyle::Normal);
     }
 
     /// Says that the box has nothing to show.
-    pub fn nothing(&self, from: Point, to: Point) {
+    pub(super) fn nothing(&self, from: Point, to: Point) {
         self.text("nothing to show", ((from.0 + to.0) / 2, (from.1 + to.1) / 2), HPos::Center, colour::GREY);
     }
 
-    pub fn write(&self, text: &str, at: Point, align: HPos, colour: Colour, weight: FontStyle) {
+    pub(super) fn write(&self, text: &str, at: Point, align: HPos, colour: Colour, weight: FontStyle) {
         if text.is_empty() {
             return;
         }

@@ -8,7 +8,7 @@ use crate::measure::Outcome;
 
 /// The tasks. If there are more than `room`, the worst come first: those that missed an objective, those that failed
 /// most, the slowest. Otherwise they keep the scenario's order, so that two runs can be read side by side.
-pub fn tasks(outcome: &Outcome, room: usize) -> Vec<&str> {
+pub(super) fn tasks(outcome: &Outcome, room: usize) -> Vec<&str> {
     let missed: BTreeSet<_> = outcome.misses.iter().map(|miss| &miss.subject).collect();
     let mut tasks: Vec<_> = outcome.tasks.iter().collect();
     if tasks.len() > room {
@@ -22,7 +22,7 @@ pub fn tasks(outcome: &Outcome, room: usize) -> Vec<&str> {
 
 /// The levels that had traffic. If there are more than `room`, the worst come first: those that rejected most, those
 /// that kept it waiting longest, the busiest.
-pub fn levels(outcome: &Outcome, room: usize) -> Vec<&str> {
+pub(super) fn levels(outcome: &Outcome, room: usize) -> Vec<&str> {
     let mut levels: Vec<_> = outcome.levels.iter().filter(|(_, level)| level.had_traffic()).collect();
     if levels.len() > room {
         levels.sort_by_key(|(_, level)| {

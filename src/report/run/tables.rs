@@ -10,7 +10,7 @@ use crate::study::Summary;
 use crate::units::{ABSENT, bytes, millis, number, percent, seconds, whole_percent};
 
 /// Each with its heading.
-pub fn all(summary: &Summary) -> [(&'static str, Table); 10] {
+pub(super) fn all(summary: &Summary) -> [(&'static str, Table); 10] {
     let outcome = &summary.mean;
     let missed: BTreeSet<_> = outcome.misses.iter().map(|miss| miss.subject.as_str()).collect();
     [

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use values::*;
-pub use workload::*;
+pub(super) use values::*;
+pub(super) use workload::*;
 
 use super::limits::{MAX_APISERVERS, MAX_INFLIGHT, MAX_REPLICAS};
 use super::tree::{At, OrNone};
@@ -17,12 +17,12 @@ use crate::engine::Nanos;
 use crate::kube::DEFAULT_INFLIGHT;
 
 /// Tables under names that the user chooses.
-pub type Named<T> = IndexMap<String, At<T>>;
+pub(super) type Named<T> = IndexMap<String, At<T>>;
 
 /// A throttlesim scenario: an apiserver, its clients, and what happens to them.
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Scenario {
+pub(super) struct Scenario {
     /// One line, shown in reports.
     pub title: Option<String>,
     /// A longer description, shown in reports.
@@ -79,7 +79,7 @@ impl Default for Scenario {
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Apiserver {
+pub(super) struct Apiserver {
     /// The Kubernetes release: its default objects, work estimates and borrowing.
     pub version: Release,
     /// Independent instances. A client stays on its instance.
@@ -131,7 +131,7 @@ impl Default for Apiserver {
 /// A container's CPU, and the Go runtime in it.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Cpu {
+pub(super) struct Cpu {
     /// The node's logical CPUs.
     pub node_cores: Count<1, { Gomaxprocs::MAX }>,
     /// The CPU limit: "500m", "4", 1.5 or "none".
@@ -177,7 +177,7 @@ impl Default for Cpu {
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Gc {
+pub(super) struct Gc {
     /// Bytes that survive a collection.
     pub live_heap: Size,
     /// GOGC.
@@ -189,7 +189,7 @@ pub struct Gc {
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Cluster {
+pub(super) struct Cluster {
     /// Each runs a kubelet and kube-proxy.
     pub nodes: Count<1, MAX_REPLICAS>,
     /// Running pods on each node.
@@ -201,7 +201,7 @@ pub struct Cluster {
 
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Level {
+pub(super) struct Level {
     /// `nominalConcurrencyShares`.
     pub shares: Option<At<Count>>,
     /// `lendablePercent`.
@@ -219,14 +219,14 @@ pub struct Level {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
-pub enum LimitResponse {
+pub(super) enum LimitResponse {
     Queue,
     Reject,
 }
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Slo {
+pub(super) struct Slo {
     /// For calls on one object.
     pub resource: Interval,
     /// For lists in one namespace.
@@ -244,7 +244,7 @@ impl Default for Slo {
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Resource {
+pub(super) struct Resource {
     /// Objects, over all namespaces.
     pub count: Option<Count>,
     /// Their mean stored size.
@@ -265,7 +265,7 @@ impl Default for Resource {
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Webhook {
+pub(super) struct Webhook {
     /// The task that serves it: "WORKLOAD.TASK".
     pub call: At<String>,
     /// The writes that it admits, such as "create pods".
@@ -279,7 +279,7 @@ pub struct Webhook {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-pub enum FailurePolicy {
+pub(super) enum FailurePolicy {
     #[default]
     Fail,
     Ignore,
@@ -288,7 +288,7 @@ pub enum FailurePolicy {
 /// A time and one action.
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Change {
+pub(super) struct Change {
     /// When it happens.
     pub at: Duration,
     /// Applies manifests: files, folders, or text of several lines.
@@ -331,13 +331,13 @@ fn seconds<const N: i64, const MIN: i64, const MAX: i64>() -> Duration<MIN, MAX>
 
 /// The kind of APF object that an entry of `delete` names.
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub(super) enum Kind {
     Schema,
     Level,
 }
 
 /// Reads `KIND/NAME` as kubectl does. Anything else names a manifest.
-pub fn kind_and_name(text: &str) -> Option<(Kind, &str)> {
+pub(super) fn kind_and_name(text: &str) -> Option<(Kind, &str)> {
     let (kind, name) = text.split_once('/').filter(|_| !text.contains('\n'))?;
     match kind.to_ascii_lowercase().trim_end_matches('s') {
         "flowschema" => Some((Kind::Schema, name)),

@@ -16,8 +16,8 @@ use crate::scenario::tree::{At, refuse};
 use crate::source::{Diagnostic, Result};
 use crate::units::{Millicores, limit_text};
 
-pub const MS: i64 = Nanos::millis(1).0;
-pub const SECOND: i64 = Nanos::secs(1).0;
+pub(crate) const MS: i64 = Nanos::millis(1).0;
+pub(crate) const SECOND: i64 = Nanos::secs(1).0;
 
 /// A value that is written as one string or number.
 trait Scalar: Sized {
@@ -95,16 +95,16 @@ fn number(text: &str) -> Result<f64> {
 
 /// A Go duration, with its bounds in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Duration<const MIN: i64 = 0, const MAX: i64 = { MAX_TIME.0 }>(pub Nanos);
+pub(crate) struct Duration<const MIN: i64 = 0, const MAX: i64 = { MAX_TIME.0 }>(pub Nanos);
 
 /// A duration that something is repeated at or limited by, and that cannot be zero.
-pub type Interval = Duration<1_000>;
+pub(crate) type Interval = Duration<1_000>;
 /// CPU time that is multiplied by a number of items.
-pub type PerItem = Duration<0, { 10 * SECOND }>;
+pub(crate) type PerItem = Duration<0, { 10 * SECOND }>;
 
 impl Duration {
     /// The instant this long after time 0.
-    pub fn instant(self) -> Time {
+    pub(crate) fn instant(self) -> Time {
         Time::ZERO + self.0
     }
 }
@@ -128,7 +128,7 @@ impl<const MIN: i64, const MAX: i64> Scalar for Duration<MIN, MAX> {
 
 /// A whole number.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Count<const MIN: u32 = 0, const MAX: u32 = MAX_COUNT>(pub u32);
+pub(crate) struct Count<const MIN: u32 = 0, const MAX: u32 = MAX_COUNT>(pub u32);
 
 impl<const MIN: u32, const MAX: u32> Scalar for Count<MIN, MAX> {
     const EXPECTED: &str = "a whole number";
@@ -149,10 +149,10 @@ impl<const MIN: u32, const MAX: u32> Scalar for Count<MIN, MAX> {
 
 /// A rate or a factor.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Number<const ZERO: bool>(pub f64);
+pub(crate) struct Number<const ZERO: bool>(pub f64);
 
-pub type Rate = Number<true>;
-pub type Positive = Number<false>;
+pub(crate) type Rate = Number<true>;
+pub(crate) type Positive = Number<false>;
 
 impl<const ZERO: bool> Number<ZERO> {
     /// Nearer to zero, the time between two events would not fit in the clock.
@@ -179,7 +179,7 @@ impl<const ZERO: bool> Scalar for Number<ZERO> {
 
 /// From 0 to 1, or a percentage.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Share(pub f64);
+pub(crate) struct Share(pub f64);
 
 impl Scalar for Share {
     const EXPECTED: &str = "a share such as 0.01 or \"1%\"";
@@ -200,7 +200,7 @@ impl Scalar for Share {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Seed(pub u64);
+pub(crate) struct Seed(pub u64);
 
 impl Scalar for Seed {
     const EXPECTED: &str = "a whole number";
@@ -220,7 +220,7 @@ impl Scalar for Seed {
 
 /// Bytes.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Size(pub u64);
+pub(crate) struct Size(pub u64);
 
 impl Scalar for Size {
     const EXPECTED: &str = "a size such as \"8kB\"";
@@ -241,7 +241,7 @@ impl Scalar for Size {
 
 /// A CPU limit in millicores. As in Kubernetes, 0 is no limit.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Limit(pub Option<u32>);
+pub(crate) struct Limit(pub Option<u32>);
 
 impl Scalar for Limit {
     const EXPECTED: &str = "a CPU limit such as \"500m\", 2 or \"none\"";
@@ -264,7 +264,7 @@ impl Scalar for Limit {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Procs(pub Gomaxprocs);
+pub(crate) struct Procs(pub Gomaxprocs);
 
 impl Scalar for Procs {
     const EXPECTED: &str = "a number or the name of a rule";
@@ -284,7 +284,7 @@ impl Scalar for Procs {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Release(pub Version);
+pub(crate) struct Release(pub Version);
 
 impl Scalar for Release {
     const EXPECTED: &str = "a Kubernetes version such as \"1.34\"";
@@ -305,14 +305,14 @@ impl Scalar for Release {
 /// A time that is fixed, or drawn afresh for each operation.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
-pub enum Dist {
+pub(crate) enum Dist {
     Fixed(Duration),
     Drawn(Drawn),
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
-pub enum Drawn {
+pub(crate) enum Drawn {
     /// Exponential, with this mean.
     Exponential(Duration),
     /// Uniform between two times: `[LOW, HIGH]`.
@@ -327,7 +327,7 @@ pub enum Drawn {
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Percentiles {
+pub(crate) struct Percentiles {
     /// The median.
     pub p50: Duration<1>,
     /// The 99th percentile: at least `p50`.

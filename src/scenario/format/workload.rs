@@ -10,7 +10,7 @@ use crate::scenario::tree::{At, OrNone};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Workload {
+pub(crate) struct Workload {
     /// Identical processes. Rates and workers are per replica.
     pub replicas: Count<0, MAX_REPLICAS>,
     /// "NAMESPACE/NAME". The default is the workload's name in `default`.
@@ -61,7 +61,7 @@ impl Default for Workload {
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Client {
+pub(crate) struct Client {
     /// The settings of a well-known client, which the other keys override.
     pub preset: Option<Preset>,
     /// The token bucket's rate. There is no bucket by default.
@@ -80,7 +80,7 @@ pub struct Client {
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Preset {
+pub(crate) enum Preset {
     /// 5 qps, burst 10, JSON.
     ClientGo,
     /// No limiter, protobuf.
@@ -91,14 +91,14 @@ pub enum Preset {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Encoding {
+pub(crate) enum Encoding {
     Json,
     Protobuf,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Task {
+pub(crate) struct Task {
     /// What starts its operations. Without it the task runs only when it is called.
     pub arrival: OrNone<At<Arrival>>,
     /// When arrivals begin. The default is the workload's start.
@@ -132,7 +132,7 @@ pub struct Task {
 /// One kind of arrival. Rates are per replica.
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Arrival {
+pub(crate) struct Arrival {
     /// Independent arrivals, this many a second.
     pub poisson: Option<At<Rate>>,
     /// Arrivals at this interval.
@@ -155,7 +155,7 @@ pub struct Arrival {
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Queue {
+pub(crate) struct Queue {
     /// Each arrival picks one of this many keys at random.
     pub keys: Count<1>,
     /// Whether a key that failed comes back after its back-off.
@@ -170,7 +170,7 @@ fn yes() -> bool {
 /// The operation starts when the first of these holds.
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Batch {
+pub(crate) struct Batch {
     /// Nothing has arrived for this long.
     pub quiet: OrNone<Interval>,
     /// The first arrival is this old.
@@ -182,7 +182,7 @@ pub struct Batch {
 /// Either `latency` or `qps`.
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Shed {
+pub(crate) struct Shed {
     /// Refuses arrivals while the task's recent mean latency is at least this.
     pub latency: Option<At<Interval>>,
     /// With `latency`: how fast that mean forgets. The default is 1s.
@@ -200,7 +200,7 @@ pub struct Shed {
 /// One action, with its options.
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Step {
+pub(crate) struct Step {
     /// CPU work in the workload's process.
     pub cpu: Option<At<Dist>>,
     /// With `cpu`: more for each item of the batch, or of the last list.
@@ -249,7 +249,7 @@ pub struct Step {
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Balance {
+pub(crate) enum Balance {
     Random,
     Sticky,
 }
@@ -257,7 +257,7 @@ pub enum Balance {
 /// Either `hit_ratio` or `keys`.
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Cache {
+pub(crate) struct Cache {
     /// This share of lookups hit.
     pub hit_ratio: Option<At<Share>>,
     /// Each lookup picks one of this many keys at random.
@@ -271,7 +271,7 @@ pub struct Cache {
 /// Giving `cpu` or `wait` replaces the built-in costs, and the other is then zero.
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Cost {
+pub(crate) struct Cost {
     /// CPU in the apiserver's process.
     pub cpu: Option<Dist>,
     /// Other waiting, such as for etcd.
@@ -284,7 +284,7 @@ pub struct Cost {
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Informer {
+pub(crate) struct Informer {
     /// What it lists and watches. The default is the informer's name.
     pub resource: Option<At<String>>,
     /// One namespace, in place of all.
@@ -329,7 +329,7 @@ impl Default for Informer {
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct LeaderElection {
+pub(crate) struct LeaderElection {
     /// The Lease's namespace. The default is the service account's, or else kube-system.
     pub namespace: Option<At<String>>,
     /// The Lease's name. The default is the workload's.
@@ -356,7 +356,7 @@ impl Default for LeaderElection {
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct NodeLease {
+pub(crate) struct NodeLease {
     /// The Lease's name. The default is "node-{i}".
     pub name: Option<At<String>>,
     /// The time between renewals.
@@ -379,7 +379,7 @@ impl Default for NodeLease {
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline, description = "")]
-pub struct Goal(pub OrNone<Objective>);
+pub(crate) struct Goal(pub OrNone<Objective>);
 
 impl Default for Goal {
     fn default() -> Self {
@@ -390,7 +390,7 @@ impl Default for Goal {
 /// In a percentile, a failed operation counts as infinitely slow.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Objective {
+pub(crate) struct Objective {
     /// The highest median latency.
     pub p50: OrNone<Interval>,
     /// The highest 90th percentile.

@@ -13,7 +13,7 @@ use crate::scenario::tree::{At, OrNone, Result, Span};
 /// kube-apiserver refuses a higher `--goaway-chance`.
 const MAX_GOAWAY_CHANCE: f64 = 0.02;
 
-pub fn resolve(scenario: &Scenario, inputs: &Inputs) -> Result<Apiserver> {
+pub(super) fn resolve(scenario: &Scenario, inputs: &Inputs) -> Result<Apiserver> {
     let server = &scenario.apiserver;
     let (version, replicas) = (server.version.0, server.replicas.0 as usize);
     let weights = match &server.weights {
@@ -49,7 +49,7 @@ pub fn resolve(scenario: &Scenario, inputs: &Inputs) -> Result<Apiserver> {
 }
 
 /// Names those of the server's main settings that are at their defaults.
-pub fn assumption(server: &format::Apiserver) -> Option<String> {
+pub(super) fn assumption(server: &format::Apiserver) -> Option<String> {
     let default = format::Apiserver::default();
     let seats = |server: &format::Apiserver| server.max_requests_inflight.0 + server.max_mutating_requests_inflight.0;
     let cpu = |server: &format::Apiserver| (server.cpu.node_cores.0, server.cpu.limit.0);
@@ -63,7 +63,7 @@ pub fn assumption(server: &format::Apiserver) -> Option<String> {
     (!defaults.is_empty()).then(|| format!("[apiserver] has the defaults: {}.", defaults.join(", ")))
 }
 
-pub fn cpu(table: &format::Cpu, gomaxprocs: Gomaxprocs) -> Result<CpuSpec> {
+pub(super) fn cpu(table: &format::Cpu, gomaxprocs: Gomaxprocs) -> Result<CpuSpec> {
     let phase = |first: Option<format::Duration>, cycle: Nanos| first.map(|time| Nanos(time.0.0 % cycle.0));
     let gc = |gc: format::Gc| GcSpec {
         live_heap: gc.live_heap.0,
@@ -86,7 +86,7 @@ pub fn cpu(table: &format::Cpu, gomaxprocs: Gomaxprocs) -> Result<CpuSpec> {
     check_burst(&spec, table.burst.span).map(|()| spec)
 }
 
-pub fn check_burst(spec: &CpuSpec, span: Span) -> Result<()> {
+pub(super) fn check_burst(spec: &CpuSpec, span: Span) -> Result<()> {
     spec.quota().filter(|&quota| spec.burst > quota).map_or(Ok(()), |quota| {
         let message = format!("the kernel refuses a burst of {} with a quota of {quota} a period", spec.burst);
         Err(span.error(message).help("lower `burst` or raise `limit`"))
@@ -94,7 +94,7 @@ pub fn check_burst(spec: &CpuSpec, span: Span) -> Result<()> {
 }
 
 /// The APF objects at the start. Later wins: the defaults, `manifests`, `[level]`, `-f`, `--set`.
-pub fn objects(scenario: &Scenario, inputs: &Inputs) -> Result<Objects> {
+pub(crate) fn objects(scenario: &Scenario, inputs: &Inputs) -> Result<Objects> {
     let version = scenario.apiserver.version.0;
     let mut objects = Objects::defaults(version);
     for entry in &scenario.apiserver.manifests {
@@ -156,7 +156,7 @@ fn edit_level(
 }
 
 /// The `[level]` table that describes a level in full.
-pub fn level_keys(level: &PriorityLevel) -> (String, At<format::Level>) {
+pub(crate) fn level_keys(level: &PriorityLevel) -> (String, At<format::Level>) {
     fn at<T>(value: T) -> At<T> {
         At { value, span: Span::default() }
     }

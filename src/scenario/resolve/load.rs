@@ -67,14 +67,14 @@ struct Walk<'a> {
 }
 
 /// What a model that passed amounts to.
-pub struct Load {
+pub(super) struct Load {
     /// The tasks that nothing starts.
     pub idle: Vec<TaskId>,
     pub memory_bytes: f64,
 }
 
 /// `spans` has the place of each task.
-pub fn check(model: &Model, spans: &[Span], budget: MemoryBudget) -> Result<Load> {
+pub(super) fn check(model: &Model, spans: &[Span], budget: MemoryBudget) -> Result<Load> {
     let count = model.tasks.len();
     let (extents, cached, is_started) = (vec![None; count], vec![0.0; count], vec![false; count]);
     let mut walk = Walk { model, spans, extents, chain: Vec::new(), cached, is_started };

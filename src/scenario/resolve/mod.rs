@@ -21,7 +21,7 @@ mod workload;
 
 use indexmap::IndexMap;
 
-pub use apiserver::{level_keys, objects};
+pub(super) use apiserver::{level_keys, objects};
 pub use requests::{DEFAULT_COUNT, DEFAULT_SIZE};
 
 use self::requests::Resources;
@@ -57,7 +57,7 @@ enum Written<'a> {
     NodeLease(&'a format::NodeLease),
 }
 
-pub fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) -> Result<Model> {
+pub(super) fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) -> Result<Model> {
     let apiserver = apiserver::resolve(scenario, inputs)?;
     let (tasks, resources) = (workload::declare(scenario)?, Resources::new(&scenario.resource)?);
     let mut resolver = Resolver { scenario, inputs, tasks, resources };

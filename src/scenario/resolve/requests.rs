@@ -16,7 +16,7 @@ pub const DEFAULT_COUNT: u64 = 1_000;
 pub const DEFAULT_SIZE: u64 = 2_000;
 
 /// By group and plural, in the order of the model.
-pub struct Resources {
+pub(super) struct Resources {
     entries: IndexMap<(String, String), Entry>,
     any_is_used: bool,
 }
@@ -32,7 +32,7 @@ struct Entry {
 
 /// The parts of a call, as written. An absent one is empty.
 #[derive(Clone, Copy, Default)]
-pub struct Words<'a> {
+pub(super) struct Words<'a> {
     pub api: &'a str,
     pub namespace: &'a str,
     pub name: &'a str,
@@ -58,7 +58,7 @@ impl Words<'_> {
     }
 }
 
-pub fn text(key: &Option<At<String>>) -> &str {
+pub(super) fn text(key: &Option<At<String>>) -> &str {
     key.as_ref().map_or("", |at| at.as_str())
 }
 
@@ -73,7 +73,7 @@ impl Request {
 }
 
 impl Resources {
-    pub fn new(tables: &Named<format::Resource>) -> Result<Self> {
+    pub(super) fn new(tables: &Named<format::Resource>) -> Result<Self> {
         let mut all = Self { entries: IndexMap::new(), any_is_used: false };
         for (word, table) in tables {
             let (group, plural) = kube::Resource::resolve(word).map_err(|problem| table.span.blame(problem))?;
@@ -114,7 +114,7 @@ impl Resources {
         (entry.index(), entry.or_insert(unused))
     }
 
-    pub fn request(
+    pub(super) fn request(
         &mut self,
         words: Words,
         span: Span,
@@ -143,7 +143,7 @@ impl Resources {
     }
 
     /// Reads `create pods/binding`.
-    pub fn write(&mut self, words: &At<String>) -> Result<(ResourceId, WriteFilter)> {
+    pub(super) fn write(&mut self, words: &At<String>) -> Result<(ResourceId, WriteFilter)> {
         let call = Words { api: words, ..Words::default() };
         if let Some((verb, resource, name)) = call.with_name_after_slash() {
             return Err(words
@@ -162,12 +162,12 @@ impl Resources {
     }
 
     /// The resource that a word names, if a table or a request has named it.
-    pub fn find(&self, word: &str) -> Option<ResourceId> {
+    pub(super) fn find(&self, word: &str) -> Option<ResourceId> {
         self.entries.get_index_of(&kube::Resource::resolve(word).ok()?)
     }
 
     /// An override that changes nothing is most likely misspelt.
-    pub fn check_overrides_are_used(&self, origins: &Origins) -> Result<()> {
+    pub(super) fn check_overrides_are_used(&self, origins: &Origins) -> Result<()> {
         let unused = self.entries.values().filter(|entry| !entry.is_used);
         let mut tables = unused.filter_map(|entry| Some((entry.table?, entry.word())));
         tables.find(|(span, _)| origins.of(*span).is_override).map_or(Ok(()), |(span, word)| {
@@ -176,15 +176,15 @@ impl Resources {
         })
     }
 
-    pub fn any_is_used(&self) -> bool {
+    pub(super) fn any_is_used(&self) -> bool {
         self.any_is_used
     }
 
-    pub fn resolved(&self) -> Vec<Resource> {
+    pub(super) fn resolved(&self) -> Vec<Resource> {
         self.entries.values().map(|entry| entry.resource.clone()).collect()
     }
 
-    pub fn assumptions(&self) -> impl Iterator<Item = String> {
+    pub(super) fn assumptions(&self) -> impl Iterator<Item = String> {
         self.entries.values().filter(|entry| entry.is_listed).filter_map(|entry| {
             let (word, Resource { count, size, .. }) = (entry.word(), &entry.resource);
             let (assumed, keys) = match (entry.has_count, entry.has_size) {

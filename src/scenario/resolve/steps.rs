@@ -14,20 +14,20 @@ use crate::source::csv;
 
 /// The trace that a distribution may take its values from, and its first row that is not before the warm-up.
 #[derive(Clone, Copy)]
-pub struct Columns<'a>(pub Option<(&'a Trace, usize)>);
+pub(super) struct Columns<'a>(pub Option<(&'a Trace, usize)>);
 
 fn from_row<T: Copy>(values: &Arc<[T]>, first: usize) -> Arc<[T]> {
     if first == 0 { Arc::clone(values) } else { values[first..].into() }
 }
 
 impl Columns<'_> {
-    pub const NONE: Self = Self(None);
+    pub(super) const NONE: Self = Self(None);
 
-    pub fn rows(self) -> Arc<[TraceRow]> {
+    pub(super) fn rows(self) -> Arc<[TraceRow]> {
         self.0.map(|(trace, first)| from_row(&trace.rows, first)).unwrap_or_default()
     }
 
-    pub fn dist(self, dist: &format::Dist) -> Result<Dist> {
+    pub(super) fn dist(self, dist: &format::Dist) -> Result<Dist> {
         let drawn = match dist {
             format::Dist::Fixed(time) => return Ok(Dist::Constant(time.0)),
             format::Dist::Drawn(drawn) => drawn,
@@ -61,7 +61,7 @@ impl Columns<'_> {
         Ok(Dist::Column(from_row(&values.clone()?, first)))
     }
 
-    pub fn cost(self, keys: &Option<At<format::Cost>>) -> Result<Cost> {
+    pub(super) fn cost(self, keys: &Option<At<format::Cost>>) -> Result<Cost> {
         let Some(keys) = keys else { return Ok(Cost::BUILT_IN) };
         let or_zero = |dist: &Option<format::Dist>| dist.as_ref().map_or(Ok(Dist::ZERO), |dist| self.dist(dist));
         let given = GivenCost { cpu: or_zero(&keys.cpu)?, wait: or_zero(&keys.wait)? };
@@ -71,7 +71,7 @@ impl Columns<'_> {
 }
 
 /// Resolves the steps of one task.
-pub struct Steps<'a, 'r> {
+pub(super) struct Steps<'a, 'r> {
     resolver: &'r mut Resolver<'a>,
     task: Declared<'r>,
     columns: Columns<'r>,
@@ -83,7 +83,7 @@ impl<'a, 'r> Steps<'a, 'r> {
         Self { resolver, task, columns, count: 0 }
     }
 
-    pub fn list(&mut self, steps: &[At<format::Step>]) -> Result<Vec<Step>> {
+    pub(super) fn list(&mut self, steps: &[At<format::Step>]) -> Result<Vec<Step>> {
         self.count += steps.len();
         if self.count > MAX_STEPS_PER_TASK {
             let message = format!("this task has more than {MAX_STEPS_PER_TASK} steps");
@@ -161,7 +161,7 @@ impl<'a, 'r> Steps<'a, 'r> {
 }
 
 /// Checks that another task may start this one, and perhaps wait for it.
-pub fn check_target(name: &At<String>, target: &format::Task, waits: bool) -> Result<()> {
+pub(super) fn check_target(name: &At<String>, target: &format::Task, waits: bool) -> Result<()> {
     if waits && (target.queue.0.is_some() || target.batch.0.is_some()) {
         let message = format!("nothing can wait for `{}`, since its arrivals merge", name.value);
         return Err(name.error(message).help("use `send`, or remove its `queue` or `batch`"));

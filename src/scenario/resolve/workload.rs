@@ -22,7 +22,7 @@ const DEFAULT_BUCKET: Bucket = Bucket { qps: 5.0, burst: 10 };
 const RETRY_JITTER: f64 = 1.2;
 
 /// Numbers the tasks of all workloads, so that they can name each other.
-pub fn declare(scenario: &Scenario) -> Result<IndexMap<String, Declared<'_>>> {
+pub(super) fn declare(scenario: &Scenario) -> Result<IndexMap<String, Declared<'_>>> {
     if scenario.workload.is_empty() {
         let help = "add a [workload.NAME.task.NAME] or a [cluster]; `throttlesim examples NAME` prints a scenario";
         return Err(Span::default().error("the scenario has no workload").help(help));
@@ -64,7 +64,7 @@ fn check_name(name: &str, span: Span) -> Result<()> {
         .help(format!("use up to {LONGEST} letters, digits, `-`, `_` and `.`")))
 }
 
-pub fn resolve((name, table): (&String, &At<format::Workload>)) -> Result<Workload> {
+pub(super) fn resolve((name, table): (&String, &At<format::Workload>)) -> Result<Workload> {
     if table.start.0.is_none() && table.spread.0 > Nanos::ZERO {
         return Err(table.spread.error("a workload without `start` is already running").help("add start = \"0s\""));
     }

@@ -20,7 +20,7 @@ const OR_NONE: &str = "OrNone";
 
 /// Turns a diagnostic into an error of any deserializer. Serde's `invalid_value` has the same two parts: what is wrong
 /// with a value, and what to write in its place.
-pub fn refuse<E: de::Error>(problem: Diagnostic) -> E {
+pub(crate) fn refuse<E: de::Error>(problem: Diagnostic) -> E {
     E::invalid_value(Unexpected::Other(&problem.message), &problem.help.as_deref().unwrap_or_default())
 }
 
@@ -212,14 +212,14 @@ impl<'de> de::MapAccess<'de> for Placed<'de> {
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline, description = "")]
-pub struct At<T> {
+pub(crate) struct At<T> {
     pub value: T,
     #[serde(skip)]
     pub span: Span,
 }
 
 impl<T> At<T> {
-    pub fn error(&self, message: impl Into<String>) -> Fault {
+    pub(crate) fn error(&self, message: impl Into<String>) -> Fault {
         self.span.error(message)
     }
 }
@@ -254,7 +254,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
 
 /// A value, or `"none"`, with which a later file or `--set` can take it away.
 #[derive(Clone, Copy, Debug)]
-pub struct OrNone<T>(pub Option<T>);
+pub(crate) struct OrNone<T>(pub Option<T>);
 
 impl<T> Default for OrNone<T> {
     fn default() -> Self {

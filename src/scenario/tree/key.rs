@@ -9,15 +9,15 @@ const MAX_PARTS: usize = 80;
 
 /// Given the names read so far and the parts that remain, how many of those parts make up the next name, if the file
 /// format says so.
-pub type NameLength = fn(&[&str], &[&str]) -> Option<usize>;
+pub(super) type NameLength = fn(&[&str], &[&str]) -> Option<usize>;
 
 /// The names and indexes that lead to a value.
 #[derive(Debug)]
-pub struct KeyPath(Vec<(String, Span)>);
+pub(crate) struct KeyPath(Vec<(String, Span)>);
 
 impl KeyPath {
     /// Reads a key. Any name that `root` has may hold dots without quotes, and so may those that `name_length` knows.
-    pub fn parse(
+    pub(crate) fn parse(
         text: &str,
         root: &Node,
         name_length: NameLength,
@@ -43,16 +43,16 @@ impl KeyPath {
         Ok(Self(key))
     }
 
-    pub fn parts(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(part, _)| part.as_str())
     }
 
-    pub fn find<'a>(&self, root: &'a Node) -> Option<&'a Node> {
+    pub(crate) fn find<'a>(&self, root: &'a Node) -> Option<&'a Node> {
         self.parts().try_fold(root, Node::get)
     }
 
     /// The tree that sets this key to `value` when it is merged over `root`.
-    pub fn patch(&self, root: &Node, value: Node, rules: &impl MergeRules) -> Result<Node> {
+    pub(crate) fn patch(&self, root: &Node, value: Node, rules: &impl MergeRules) -> Result<Node> {
         patch(&self.0, Some(root), value, rules)
     }
 }

@@ -12,14 +12,14 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-pub use decode::{At, OrNone, refuse};
-pub use key::KeyPath;
-pub use place::{Fault, Origin, Origins, Result, Span};
+pub(super) use decode::{At, OrNone, refuse};
+pub(super) use key::KeyPath;
+pub(super) use place::{Fault, Origin, Origins, Result, Span};
 pub use print::{toml_key, toml_string};
 
 use crate::source::Diagnostic;
 
-pub type Table = IndexMap<String, Node>;
+pub(super) type Table = IndexMap<String, Node>;
 
 /// A value and its place. Clones share their tables and arrays until one is edited.
 #[derive(Clone, Debug)]

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use crate::source::{self, Diagnostic, Position, Source, did_you_mean};
 
-pub type Result<T> = std::result::Result<T, Fault>;
+pub(crate) type Result<T> = std::result::Result<T, Fault>;
 
 /// A file, or one `--set`.
 #[derive(Debug)]
-pub struct Origin {
+pub(crate) struct Origin {
     pub source: Source,
     /// What its paths are relative to. Without a folder it may name no file.
     pub folder: Option<PathBuf>,
@@ -19,29 +19,29 @@ pub struct Origin {
 
 /// All that a document was made from.
 #[derive(Clone, Debug, Default)]
-pub struct Origins(Vec<Arc<Origin>>);
+pub(crate) struct Origins(Vec<Arc<Origin>>);
 
 impl Origins {
     /// Adds an origin, and returns what turns a range of its bytes into a span.
-    pub fn add(&mut self, origin: Origin) -> impl Fn(Range<usize>) -> Span + use<> {
+    pub(crate) fn add(&mut self, origin: Origin) -> impl Fn(Range<usize>) -> Span + use<> {
         let index = self.0.len() as u32;
         self.0.push(Arc::new(origin));
         move |bytes| Span([index, bytes.start as u32, bytes.end as u32])
     }
 
-    pub fn of(&self, span: Span) -> &Origin {
+    pub(crate) fn of(&self, span: Span) -> &Origin {
         &self.0[span.0[0] as usize]
     }
 
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|origin| origin.source.text())
     }
 
-    pub fn locate<T>(&self, result: Result<T>) -> source::Result<T> {
+    pub(crate) fn locate<T>(&self, result: Result<T>) -> source::Result<T> {
         result.map_err(|fault| fault.diagnostic.at(fault.span.map(|span| self.position(span))))
     }
 
-    pub fn position(&self, span: Span) -> Position {
+    pub(crate) fn position(&self, span: Span) -> Position {
         self.of(span).source.at(span.0[1] as usize..span.0[2] as usize)
     }
 }

@@ -8,7 +8,7 @@ use super::{Node, Table, Value};
 const WIDTH: usize = 100;
 
 /// Whether the table, or array of tables, at a path gets a header.
-pub type HasHeader = fn(&[&str], &Node) -> bool;
+pub(super) type HasHeader = fn(&[&str], &Node) -> bool;
 
 impl Node {
     /// A root as a whole file.

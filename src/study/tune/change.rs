@@ -51,9 +51,9 @@ pub enum Edit {
 }
 
 /// The sizes at which a level that confines a client is tried.
-pub const CONFINED_SHARES: [u32; 5] = [1, 2, 5, 10, 20];
+pub(super) const CONFINED_SHARES: [u32; 5] = [1, 2, 5, 10, 20];
 /// The size of the plainest edit. Sizes are whole numbers, so that equal ones tie.
-pub const UNIT: u32 = 10;
+pub(super) const UNIT: u32 = 10;
 
 impl Edit {
     /// What it sets. A change has one edit for each.
@@ -172,7 +172,7 @@ fn doublings(from: u32, to: u32, weight: u32) -> u32 {
 }
 
 /// Up to a limit that someone would write.
-pub fn round_limit(millicores: u32) -> u32 {
+pub(super) fn round_limit(millicores: u32) -> u32 {
     millicores.next_multiple_of(match millicores {
         ..=500 => 50,
         501..=2000 => 100,

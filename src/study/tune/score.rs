@@ -12,7 +12,7 @@ const TIGHT: f64 = 0.8;
 const LATENCY_WEIGHT: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Score {
+pub(super) struct Score {
     /// 0 if every objective is met and nobody is starved. It grows with the number and the size of the misses.
     pub shortfall: f64,
     pub starves: bool,
@@ -23,7 +23,7 @@ pub struct Score {
 
 impl Score {
     /// `today` is the mean of today's runs.
-    pub fn of(model: &Model, run: &Outcome, today: &Outcome) -> Self {
+    pub(super) fn of(model: &Model, run: &Outcome, today: &Outcome) -> Self {
         let mut score = Self { shortfall: shortfall(run), starves: false, tight: false, harm: 0.0 };
         for ((task, now), before) in model.tasks.iter().zip(run.tasks.values()).zip(today.tasks.values()) {
             let kept =

@@ -15,17 +15,17 @@ use crate::study::{Summary, Watcher, run_all};
 /// The search gives up after this many rounds in a row that come no closer.
 const PATIENCE: u32 = 3;
 /// A change that does not repair all is shown if it leaves at most this share of today's shortfall.
-pub const WORTH_SHOWING: f64 = 0.8;
+pub(super) const WORTH_SHOWING: f64 = 0.8;
 const FINALISTS: usize = 4;
 /// While every run stops early, a change counts as this many: such runs are slow, and do not show which came closer.
-pub const COST_WHEN_STOPPED: usize = 50;
+pub(super) const COST_WHEN_STOPPED: usize = 50;
 /// Meanwhile, a trial stops at this many operations in progress: the full limit takes seconds to reach.
 const HOPELESS_BACKLOG: u32 = 100_000;
 /// So many candidates run side by side.
 const BATCH: usize = 32;
 
 /// It keeps no model, since there are hundreds of them and a model may take many megabytes.
-pub struct Candidate {
+pub(super) struct Candidate {
     pub change: Change,
     /// On the first so many of the search's seeds.
     scores: Vec<Score>,
@@ -67,7 +67,7 @@ impl Candidate {
     }
 }
 
-pub struct Search<'a> {
+pub(super) struct Search<'a> {
     document: &'a Document,
     options: &'a Options,
     watcher: &'a dyn Watcher,
@@ -81,7 +81,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(
+    pub(super) fn new(
         document: &'a Document,
         model: &'a Model,
         seeds: &[u64],
@@ -99,7 +99,7 @@ impl<'a> Search<'a> {
     }
 
     /// The smallest change that it can find to pass on every seed.
-    pub fn find(&mut self) -> Option<&Candidate> {
+    pub(super) fn find(&mut self) -> Option<&Candidate> {
         let mut fruitless = 0;
         while self.winner().is_none() {
             let best = |search: &Self| search.candidates.iter().map(Candidate::promise).fold(f64::INFINITY, f64::min);
@@ -122,7 +122,7 @@ impl<'a> Search<'a> {
     }
 
     /// The change that comes closest without starving anyone or breaking what works, if it is clearly better than none.
-    pub fn closest(&mut self) -> Option<&Candidate> {
+    pub(super) fn closest(&mut self) -> Option<&Candidate> {
         self.complete(&[0]);
         let known: BTreeSet<_> =
             self.today.misses.iter().chain(&self.candidates[0].worst.misses).map(|miss| miss.subject.clone()).collect();
@@ -138,7 +138,7 @@ impl<'a> Search<'a> {
     }
 
     /// Today's scenario with a candidate's change.
-    pub fn model(&self, change: &Change) -> Model {
+    pub(super) fn model(&self, change: &Change) -> Model {
         change.applied_to(self.document).expect("only a valid change becomes a candidate")
     }
 

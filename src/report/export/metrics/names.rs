@@ -4,14 +4,14 @@ use crate::engine::Nanos;
 use crate::measure::sli::{DURATION_BOUNDS, SLI_BOUNDS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Metric {
+pub(super) struct Metric {
     /// A counter's samples add `_total`.
     pub name: &'static str,
     pub kind: Kind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
+pub(super) enum Kind {
     Counter,
     Gauge,
     /// With its finite bounds.
@@ -22,7 +22,7 @@ const fn counter(name: &'static str) -> Metric {
     Metric { name, kind: Kind::Counter }
 }
 
-pub const fn gauge(name: &'static str) -> Metric {
+pub(super) const fn gauge(name: &'static str) -> Metric {
     Metric { name, kind: Kind::Gauge }
 }
 
@@ -51,37 +51,37 @@ const APF_BOUNDS: &[Nanos] = {
     ]
 };
 
-pub const UP: Metric = gauge("up");
-pub const BUILD: Metric = gauge("kubernetes_build_info");
+pub(super) const UP: Metric = gauge("up");
+pub(super) const BUILD: Metric = gauge("kubernetes_build_info");
 
-pub const REQUESTS: Metric = counter("apiserver_request");
-pub const TERMINATIONS: Metric = counter("apiserver_request_terminations");
-pub const DURATION: Metric = histogram("apiserver_request_duration_seconds", &DURATION_BOUNDS);
-pub const SLI_DURATION: Metric = histogram("apiserver_request_sli_duration_seconds", SLI_BOUNDS);
+pub(super) const REQUESTS: Metric = counter("apiserver_request");
+pub(super) const TERMINATIONS: Metric = counter("apiserver_request_terminations");
+pub(super) const DURATION: Metric = histogram("apiserver_request_duration_seconds", &DURATION_BOUNDS);
+pub(super) const SLI_DURATION: Metric = histogram("apiserver_request_sli_duration_seconds", SLI_BOUNDS);
 
-pub const DISPATCHED: Metric = counter("apiserver_flowcontrol_dispatched_requests");
-pub const REJECTED: Metric = counter("apiserver_flowcontrol_rejected_requests");
-pub const WAIT: Metric = histogram("apiserver_flowcontrol_request_wait_duration_seconds", APF_BOUNDS);
-pub const EXECUTION: Metric = histogram("apiserver_flowcontrol_request_execution_seconds", APF_BOUNDS);
+pub(super) const DISPATCHED: Metric = counter("apiserver_flowcontrol_dispatched_requests");
+pub(super) const REJECTED: Metric = counter("apiserver_flowcontrol_rejected_requests");
+pub(super) const WAIT: Metric = histogram("apiserver_flowcontrol_request_wait_duration_seconds", APF_BOUNDS);
+pub(super) const EXECUTION: Metric = histogram("apiserver_flowcontrol_request_execution_seconds", APF_BOUNDS);
 
 /// By schema.
-pub const OCCUPANCY: [Metric; 4] = [
+pub(super) const OCCUPANCY: [Metric; 4] = [
     gauge("apiserver_flowcontrol_current_inqueue_requests"),
     gauge("apiserver_flowcontrol_current_inqueue_seats"),
     gauge("apiserver_flowcontrol_current_executing_requests"),
     gauge("apiserver_flowcontrol_current_executing_seats"),
 ];
-pub const FAIR_FRACTION: Metric = gauge("apiserver_flowcontrol_seat_fair_frac");
+pub(super) const FAIR_FRACTION: Metric = gauge("apiserver_flowcontrol_seat_fair_frac");
 
-pub const CPU_USED: Metric = counter("container_cpu_usage_seconds");
-pub const PERIODS: Metric = counter("container_cpu_cfs_periods");
-pub const THROTTLED_PERIODS: Metric = counter("container_cpu_cfs_throttled_periods");
-pub const THROTTLED_TIME: Metric = counter("container_cpu_cfs_throttled_seconds");
-pub const QUOTA: Metric = gauge("container_spec_cpu_quota");
-pub const PERIOD: Metric = gauge("container_spec_cpu_period");
+pub(super) const CPU_USED: Metric = counter("container_cpu_usage_seconds");
+pub(super) const PERIODS: Metric = counter("container_cpu_cfs_periods");
+pub(super) const THROTTLED_PERIODS: Metric = counter("container_cpu_cfs_throttled_periods");
+pub(super) const THROTTLED_TIME: Metric = counter("container_cpu_cfs_throttled_seconds");
+pub(super) const QUOTA: Metric = gauge("container_spec_cpu_quota");
+pub(super) const PERIOD: Metric = gauge("container_spec_cpu_period");
 
 /// clusterloader2's recording rules: each one's name, the histogram that it reads, and the range of its rate.
-pub const RULES: [(&str, Metric, Nanos); 3] = [
+pub(super) const RULES: [(&str, Metric, Nanos); 3] = [
     ("apiserver:apiserver_request_latency:histogram_quantile", SLI_DURATION, Nanos::secs(300)),
     ("apiserver:apiserver_request_latency_1m:histogram_quantile", DURATION, Nanos::secs(60)),
     ("apiserver:apiserver_request_sli_latency_1m:histogram_quantile", SLI_DURATION, Nanos::secs(60)),

@@ -11,7 +11,7 @@ use crate::kube::Version;
 use crate::measure::{Container, Occupant, Phase, Snapshot};
 use crate::report::export::instance_name;
 
-pub fn take(store: &mut Store, snapshot: &Snapshot, version: Version) {
+pub(super) fn take(store: &mut Store, snapshot: &Snapshot, version: Version) {
     for (instance, apf) in (0..).map(instance_name).zip(&snapshot.servers) {
         let minor = version.minor().to_string();
         store.set(names::BUILD, &server_labels(&instance, [("major", "1"), ("minor", &minor)]), 1.0);

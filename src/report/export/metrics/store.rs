@@ -11,14 +11,14 @@ use crate::measure::sli::{SCRAPE_INTERVAL, scrape_time};
 use crate::report::export::Calendar;
 
 /// `name="value"` for each label, with commas between.
-pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+pub(super) fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let escaped = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     pairs.into_iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).collect::<Vec<_>>().join(",")
 }
 
-pub type SeriesId = usize;
+pub(super) type SeriesId = usize;
 
-pub struct Store {
+pub(super) struct Store {
     series: IndexMap<(Metric, String), Series>,
     /// The number of the next scrape. Number 0 is at time 0.
     next_scrape: i64,
@@ -34,12 +34,12 @@ struct Series {
 }
 
 impl Store {
-    pub fn new(first_scrape: i64) -> Self {
+    pub(super) fn new(first_scrape: i64) -> Self {
         Self { series: IndexMap::new(), next_scrape: first_scrape }
     }
 
     /// As on a real server, a series is not there until it is first used.
-    pub fn series(&mut self, metric: Metric, labels: String) -> SeriesId {
+    pub(super) fn series(&mut self, metric: Metric, labels: String) -> SeriesId {
         let (bounds, values) = match metric.kind {
             Kind::Histogram(bounds) => (bounds, bounds.len() + 2),
             _ => (&[][..], 1),
@@ -50,28 +50,28 @@ impl Store {
         id
     }
 
-    pub fn set(&mut self, metric: Metric, labels: &str, value: f64) {
+    pub(super) fn set(&mut self, metric: Metric, labels: &str, value: f64) {
         let id = self.series(metric, labels.into());
         self.series[id].present[0] = value;
     }
 
-    pub fn count(&mut self, counter: SeriesId) {
+    pub(super) fn count(&mut self, counter: SeriesId) {
         self.series[counter].present[0] += 1.0;
     }
 
-    pub fn observe(&mut self, histogram: SeriesId, time: Nanos) {
+    pub(super) fn observe(&mut self, histogram: SeriesId, time: Nanos) {
         let Series { bounds, present, .. } = &mut self.series[histogram];
         let (sum, buckets) = present.split_last_mut().expect("a histogram has a sum");
         *sum += time.as_secs();
         buckets[bounds.partition_point(|&bound| bound < time)..].iter_mut().for_each(|count| *count += 1.0);
     }
 
-    pub fn next_scrape(&self) -> Time {
+    pub(super) fn next_scrape(&self) -> Time {
         scrape_time(self.next_scrape)
     }
 
     /// A gauge reads 0 at the next scrape unless it is set again.
-    pub fn scrape(&mut self) {
+    pub(super) fn scrape(&mut self) {
         for ((metric, _), series) in &mut self.series {
             series.history.extend(&series.present);
             if metric.kind == Kind::Gauge {
@@ -82,13 +82,18 @@ impl Store {
     }
 
     /// How many samples the present series will have by then, or have now if that is more.
-    pub fn samples_by(&self, end: Time) -> usize {
+    pub(super) fn samples_by(&self, end: Time) -> usize {
         let to_come = ticks_between(self.next_scrape(), end, SCRAPE_INTERVAL).count();
         self.series.values().map(|series| series.history.len() + to_come * series.present.len()).sum()
     }
 
     /// `calls` pairs the labels of a rule's record with those of the histograms that it reads.
-    pub fn write(mut self, out: &mut impl Write, calendar: Calendar, calls: &[(String, String)]) -> io::Result<()> {
+    pub(super) fn write(
+        mut self,
+        out: &mut impl Write,
+        calendar: Calendar,
+        calls: &[(String, String)],
+    ) -> io::Result<()> {
         self.series.sort_unstable_keys();
         let mut family = "";
         for ((metric, labels), series) in &self.series {
