@@ -3,6 +3,7 @@
 //! - In an `sh` block, a line with a `throttlesim` command must exit with status 0, or as `# exits 1` says.
 //! - In a `console` block it follows `$ `, and the lines below it, if any, are its output. `...` skips lines, up to the
 //!   next that starts with the same word as the one shown. `UPDATE=1` rewrites the output.
+//! - A `toml` block whose first line is `# NAME.toml` is saved under that name, for the page's commands to read.
 //! - `serve`, a command that reads from another program, and one that names a user's own file, `my-…`, are only parsed.
 
 use std::fs;
@@ -97,10 +98,17 @@ impl Example<'_> {
     }
 }
 
+/// The name and the text of each file that a page tells its reader to save.
+fn files_to_save(page: &str) -> impl Iterator<Item = (&str, &str)> {
+    let blocks = page.split("```toml\n# ").skip(1).filter_map(|rest| rest.split("```").next()?.split_once('\n'));
+    blocks.filter(|(name, _)| name.ends_with(".toml"))
+}
+
 /// Returns a result for each command: whether it was run, or why it failed.
 fn check(path: &Path) -> Vec<Result<bool, String>> {
     let (page, folder) = (fs::read_to_string(path).unwrap(), tempfile::tempdir().unwrap());
     ["scenarios", "tests"].iter().for_each(|name| symlink(project(name), folder.path().join(name)).unwrap());
+    files_to_save(&page).for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
     let check = |example: &Example| {
         let output = example.run(folder.path()).map_err(|problem| format!("{}: {problem}", path.display()))?;
         if let Some(output) = output.as_ref().filter(|_| !example.shown.is_empty()) {
@@ -121,14 +129,28 @@ fn the_commands_in_the_docs_do_what_they_show() {
     assert!(results.iter().filter(|&ran| ran == &Ok(true)).count() >= 20, "hardly a command was found");
 }
 
+/// What follows `#` in a link to each heading of a page.
+fn anchors(page: &str) -> Vec<String> {
+    let headings = page.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches(['#', ' ']));
+    let anchor =
+        |heading: &str| heading.replace(|c: char| !c.is_alphanumeric() && !"-_ ".contains(c), "").replace(' ', "-");
+    headings.map(|heading| anchor(heading).to_lowercase()).collect()
+}
+
 #[test]
-fn each_link_and_picture_leads_to_a_file() {
+fn each_link_and_picture_leads_to_a_file_and_its_heading() {
     let mut broken = Vec::new();
     for path in all_pages() {
         let page = fs::read_to_string(&path).unwrap();
-        let targets = page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        let files = targets.filter(|target| !target.is_empty() && !target.contains("://"));
-        broken.extend(files.map(|file| path.with_file_name(file)).filter(|file| !file.exists()));
+        let targets = page.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for target in targets.filter(|target| !target.contains("://")) {
+            let (name, anchor) = target.split_once('#').unwrap_or((target, ""));
+            let file = if name.is_empty() { path.clone() } else { path.with_file_name(name) };
+            let has_heading = || anchors(&fs::read_to_string(&file).unwrap()).iter().any(|known| known == anchor);
+            if !file.exists() || !(anchor.is_empty() || has_heading()) {
+                broken.push(format!("{}: {target}", path.display()));
+            }
+        }
     }
     assert!(broken.is_empty(), "{broken:#?}");
 }
