@@ -37,10 +37,14 @@ pub fn headline(results: &Results) -> String {
     let error = |suite: &Suite| percent(suite.spread(Metric::P99).unwrap().median);
     let first = Spread::of(results.blind.of(Metric::P99).filter_map(first_error)).unwrap();
     format!(
-        "\nAgainst a real kube-apiserver and a real kernel, the median error of the predicted p99 latency is **{}** for \
-         APF under load\n({} recordings), **{}** for a Go program under a CPU quota ({}) and **{}** for an apiserver \
-         short of CPU ({}).\nOn {} further recordings, predicted before their results were read, it was **{}** (90th percentile: {}).\n\
-         All these predictions were given the recorded arrivals and the cost of one request on the idle system.\n",
+        "\nThe predictions were compared with recordings of a real kube-apiserver and a real kernel. The median error of \
+         the p99 latency is:\n\n\
+         - **{}** for APF under load ({} recordings);\n\
+         - **{}** for a Go program under a CPU limit ({} recordings);\n\
+         - **{}** for an apiserver that is short of CPU ({} recordings).\n\n\
+         On {} further recordings, which were predicted before their results were read, the median error was **{}**, \
+         and one error in ten\nwas above {}. For every prediction, the simulator was given the recorded arrivals and \
+         the cost of one request on the idle system.\n",
         error(&results.apf),
         results.apf.cases.len(),
         error(&results.cfs),
