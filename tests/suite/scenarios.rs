@@ -125,11 +125,23 @@ fn a_pod_start_passes_through_every_component_in_its_own_level() {
     assert_eq!(cluster.tasks["kubelet.node_lease"].levels, ["node-high"]);
 }
 
+/// A node's lease, its status, and the tokens of its 30 pods.
+const NODE_REQUESTS_PER_SECOND: f64 = 1.0 / 10.2 + 1.0 / 300.0 + 30.0 / 2_886.0;
+/// Those of the kubelet, with one for each pod's ConfigMap, and those of kube-proxy.
+const NODE_WATCHES: f64 = 5.0 + 30.0 + 3.0;
+/// A watch is renewed after 5 to 10 minutes.
+const MEAN_WATCH_SECONDS: f64 = 450.0;
+/// An idle node's requests and renewed watches.
+const NODE_ATTEMPTS_PER_SECOND: f64 = NODE_REQUESTS_PER_SECOND + NODE_WATCHES / MEAN_WATCH_SECONDS;
+
 #[test]
-fn five_thousand_nodes_send_over_1250_requests_a_second() {
+fn five_thousand_nodes_send_what_their_nodes_and_pod_starts_add_up_to() {
     let cluster = met("cluster-5000", &["duration=30s", "warmup=10s"]);
-    let per_second = cluster.apiserver.instances[0].attempts.0 / 30.0;
-    assert!((1_250.0..1_800.0).contains(&per_second), "{per_second}");
+    let pod_starts = cluster.tasks["controller-manager.create-pod"].ok.0;
+    // Three standard deviations of a Poisson count.
+    assert_near(pod_starts, 50.0 * 30.0, 0.08);
+    let expected = 5_000.0 * NODE_ATTEMPTS_PER_SECOND * 30.0 + 15.0 * pod_starts;
+    assert_near(cluster.apiserver.instances[0].attempts.0, expected, 0.01);
 }
 
 #[test]
@@ -142,10 +154,20 @@ fn two_hundred_pods_at_20_qps_take_eight_and_a_half_seconds() {
 #[test]
 fn the_survivors_share_a_lost_apiservers_clients() {
     let outcome = run("apiserver-lost", &[]);
-    let [first, second, lost] = [0, 1, 2].map(|index| outcome.apiserver.instances[index].attempts.0);
-    // A third of the load for one minute, against that and then a half for four.
-    assert_near((first + second) / 2.0 / lost, (1.0 / 3.0 + 4.0 / 2.0) * 3.0, 0.25);
     assert_eq!(outcome.tasks["kubelet.node_lease"].lease.unwrap().lost.0, 0.0);
+
+    // Without pod starts, nearly all requests come from the 600 nodes, of which each instance has 200 at first.
+    let idle = run("apiserver-lost", &["cluster.pod_churn=0"]);
+    let [first, second, lost] = [0, 1, 2].map(|index| idle.apiserver.instances[index].attempts.0);
+    let before_the_loss = 200.0 * NODE_ATTEMPTS_PER_SECOND * 60.0;
+    assert_near(lost, before_the_loss, 0.06);
+    // The nodes that move open each watch once, and renew none in the four minutes that are left.
+    let of_moved_nodes = 200.0 * (NODE_WATCHES + NODE_REQUESTS_PER_SECOND * 240.0);
+    let of_own_nodes = 400.0 * NODE_ATTEMPTS_PER_SECOND * 300.0;
+    let of_two_elections = 2.0 * 300.0 / 2.0;
+    assert_near(first + second, of_own_nodes + of_moved_nodes + of_two_elections, 0.01);
+    // Each of the 200 picks a survivor at random.
+    assert_near(first, second, 0.1);
 }
 
 #[test]

@@ -22,9 +22,9 @@ use crate::support::{assert_fresh, assert_section_fresh};
 fn assert_within_limits(suite: &Suite, worst_case: f64) {
     assert!(!suite.cases.is_empty(), "{} has no case", suite.title);
     for &(metric, median, p90) in suite.limits {
-        let spread = suite.spread(metric).map(|spread| (spread.median, spread.p90));
-        let within = spread.is_none_or(|spread| spread.0 <= median && spread.1 <= p90);
-        assert!(within, "{}: the error of {} is {spread:?}, over ({median}, {p90})", suite.title, metric.name());
+        let figure = format!("{}: {}", suite.title, metric.name());
+        let spread = suite.spread(metric).unwrap_or_else(|| panic!("{figure} has a limit, but no data"));
+        assert!(spread.median <= median && spread.p90 <= p90, "{figure} errs by {spread:?}, over ({median}, {p90})");
     }
     for case in &suite.cases {
         let error = case.mean_error();
@@ -34,22 +34,27 @@ fn assert_within_limits(suite: &Suite, worst_case: f64) {
 
 #[test]
 fn apf_under_load() {
-    assert_within_limits(&RESULTS.apf, 0.22);
+    assert_within_limits(&RESULTS.apf, 0.08);
 }
 
 #[test]
 fn go_under_a_quota() {
-    assert_within_limits(&RESULTS.cfs, 0.70);
+    assert_within_limits(&RESULTS.cfs, 0.43);
 }
 
 #[test]
 fn an_apiserver_short_of_cpu() {
-    assert_within_limits(&RESULTS.server_cpu, 0.75);
+    assert_within_limits(&RESULTS.server_cpu, 0.40);
 }
 
 #[test]
 fn an_apiserver_short_of_cpu_from_built_in_costs() {
-    assert_within_limits(&RESULTS.built_in, 0.75);
+    assert_within_limits(&RESULTS.built_in, 0.44);
+}
+
+#[test]
+fn an_apiserver_on_two_cores_from_built_in_costs() {
+    assert_within_limits(&RESULTS.built_in_two_cores, 5.8);
 }
 
 #[test]
@@ -63,7 +68,7 @@ fn no_case_has_become_much_worse_than_its_first_prediction() {
 
 #[test]
 fn built_in_costs_are_within_a_factor_of_two_and_close_where_they_were_fitted() {
-    assert_within_limits(&RESULTS.costs, 1.0);
+    assert_within_limits(&RESULTS.costs, 0.72);
     let fitted = RESULTS.costs.case("cpu-calibration");
     assert!(fitted.scored().all(|figure| figure.error() <= 0.15), "{:#?}", fitted.figures);
 }

@@ -17,26 +17,25 @@ use super::{apiserver_figures, cfs, costs};
 /// A case with this file was predicted before anyone read its recording.
 pub const FIRST_PREDICTION: &str = "first-prediction.json";
 
-/// The most that a metric's median error and its 90th percentile may be.
+/// The most that a metric's median error and its 90th percentile may be. Each limit is about a fifth above today's
+/// error, or half a point where that error is tiny.
 type Limits = &'static [(Metric, f64, f64)];
 
 const APF: Limits = &[
-    (P50, 0.035, 0.12),
-    (P99, 0.045, 0.16),
-    (Served, 0.03, 0.15),
-    (FailedShare, 0.015, 0.04),
-    (SliP99, 0.02, 0.10),
-    (ServerP99, 0.03, 0.18),
+    (P50, 0.023, 0.09),
+    (P99, 0.025, 0.145),
+    (Served, 0.016, 0.045),
+    (FailedShare, 0.011, 0.028),
+    (SliP99, 0.005, 0.005),
+    (ServerP99, 0.025, 0.115),
 ];
-const CFS: Limits = &[(P50, 0.06, 0.25), (P99, 0.06, 0.28), (CoresUsed, 0.015, 0.045), (ThrottledShare, 0.035, 0.19)];
-const SERVER_CPU: Limits = &[
-    (P50, 0.20, 0.75),
-    (P99, 0.40, 1.10),
-    (Served, 0.07, 0.30),
-    (FailedShare, 0.03, 0.10),
-    (SliP99, 0.40, 1.25),
-    (ServerP99, 0.30, 1.10),
-];
+const CFS: Limits = &[(P50, 0.056, 0.23), (P99, 0.052, 0.19), (CoresUsed, 0.013, 0.023), (ThrottledShare, 0.024, 0.08)];
+const SERVER_CPU: Limits =
+    &[(P50, 0.145, 0.31), (P99, 0.22, 0.59), (Served, 0.046, 0.068), (SliP99, 0.35, 1.02), (ServerP99, 0.20, 0.47)];
+const BUILT_IN: Limits =
+    &[(P50, 0.12, 0.28), (P99, 0.18, 0.65), (Served, 0.05, 0.059), (SliP99, 0.22, 0.95), (ServerP99, 0.17, 0.59)];
+const BUILT_IN_TWO_CORES: Limits =
+    &[(P50, 1.3, 11.7), (P99, 1.6, 8.1), (Served, 1.25, 1.25), (SliP99, 1.7, 4.8), (ServerP99, 1.7, 6.4)];
 
 pub static RESULTS: LazyLock<Results> = LazyLock::new(Results::replay);
 
@@ -56,8 +55,8 @@ impl Results {
             apf: Suite::new("APF under load", APF),
             cfs: Suite::new("Go under a quota", CFS),
             server_cpu: Suite::new("Apiserver short of CPU", SERVER_CPU),
-            built_in: Suite::new("Built-in costs, one core", SERVER_CPU),
-            built_in_two_cores: Suite::new("Built-in costs, two cores", &[]),
+            built_in: Suite::new("Built-in costs, one core", BUILT_IN),
+            built_in_two_cores: Suite::new("Built-in costs, two cores", BUILT_IN_TWO_CORES),
             blind: Suite::new("Predicted blind", &[]),
             costs: Suite::new("Built-in costs of one request", &[]),
         };
