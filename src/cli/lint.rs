@@ -14,7 +14,7 @@ use crate::scenario::{Document, Example};
 use crate::source::{Diagnostic, Result, Severity};
 use crate::units;
 
-/// Find mistakes in APF objects and in containers' CPU settings
+/// Find mistakes in APF objects and in containers' CPU and memory settings
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   throttlesim lint -f apf.yaml

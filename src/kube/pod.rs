@@ -1,4 +1,4 @@
-//! What a pod template says about identity and CPU.
+//! What a pod template says about identity, CPU and memory.
 
 use super::{Origin, User};
 use crate::engine::Nanos;
@@ -23,11 +23,22 @@ pub struct PodTemplate {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Container {
     pub name: String,
+    pub image: String,
+    /// `command`, then `args`.
+    pub command: Vec<String>,
     /// Its own limit, or else the pod's.
     pub limit_millicores: Option<u64>,
+    /// Its own limit, or else the pod's.
+    pub memory_limit_bytes: Option<u64>,
+    /// Whether it sets a variable that only the Go runtime reads.
+    pub sets_go_variable: bool,
     pub gomaxprocs: Option<GomaxprocsVariable>,
     /// Where the variable is set.
     pub gomaxprocs_origin: Origin,
+    /// The text of `GOMEMLIMIT` as the program sees it, if the manifests decide it.
+    pub gomemlimit: Option<String>,
+    /// Where the variable is set.
+    pub gomemlimit_origin: Origin,
     pub probes: Vec<Probe>,
     pub origin: Origin,
 }
@@ -60,6 +71,13 @@ pub struct Probe {
 }
 
 impl PodTemplate {
+    /// Whether its pods do one job and end: a Job's, or a hook or test of Helm or Argo CD.
+    pub fn is_short_lived(&self) -> bool {
+        let is_hook =
+            ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| self.origin.annotation(key).is_some());
+        is_hook || ["Job", "CronJob"].contains(&self.kind.as_str())
+    }
+
     pub fn user(&self) -> User {
         User::service_account(self.namespace.as_deref().unwrap_or("default"), &self.service_account)
     }

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use super::Input;
 use super::overlap::RuleIndex;
 use crate::apf::{Classification, Config, LevelSeats, SeatTable, classify};
-use crate::kube::{ANY, FlowSchema, Objects, PodTemplate, PriorityLevel, RequestInfo, ResourceRule, Rule, User};
+use crate::kube::{
+    ANY, Container, FlowSchema, Objects, PodTemplate, PriorityLevel, RequestInfo, ResourceRule, Rule, User,
+};
 use crate::source::{Diagnostic, Position, Result};
 
 /// The most pairs of entries that the rules on order compare.
@@ -62,6 +64,26 @@ impl<'a> Context<'a> {
         self.own.schemas().flat_map(Entry::all_of)
     }
 
+    /// The gravest finding on each schema's resource entries. An author who errs in one entry errs in the others too.
+    pub(super) fn one_for_each_schema(&self, check: impl Fn(Entry) -> Option<Diagnostic>) -> Vec<Diagnostic> {
+        let gravest = |schema| Entry::all_of(schema).filter_map(&check).min_by_key(|finding| finding.severity);
+        self.own.schemas().filter_map(gravest).collect()
+    }
+
+    /// The schemas that lead to a level.
+    pub(super) fn schemas_of(&self, level: &LevelSeats) -> Vec<&FlowSchema> {
+        level.flow_schemas.iter().filter_map(|name| self.objects.schema(name)).collect()
+    }
+
+    /// The containers of the pod templates to check, each with its template and the name that findings give it.
+    pub(super) fn containers(&self) -> impl Iterator<Item = (String, &PodTemplate, &Container)> {
+        self.pods().flat_map(|pods| {
+            pods.containers
+                .iter()
+                .map(move |container| (format!("`{}/{}`", pods.name, container.name), pods, container))
+        })
+    }
+
     /// The pod templates to check: not the copies that a dump holds of another's.
     pub(super) fn pods(&self) -> impl Iterator<Item = &PodTemplate> {
         let all = &self.input.manifests.workloads;
@@ -80,11 +102,11 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// "`LEVEL` (N seats)".
+    /// "level `NAME` (N nominal seats)".
     pub(super) fn describe(&self, level: &str) -> String {
         match self.seats.levels.get(level) {
-            Some(seats) if seats.kind != "Exempt" => format!("`{level}` ({} nominal seats)", seats.nominal_seats),
-            _ => format!("`{level}`"),
+            Some(seats) if seats.kind != "Exempt" => format!("level `{level}` ({} nominal seats)", seats.nominal_seats),
+            _ => format!("level `{level}`"),
         }
     }
 
@@ -100,6 +122,11 @@ impl<'a> Entry<'a> {
             let entries = rule.resource_rules.iter().enumerate();
             entries.map(move |(index, entry)| Self { schema, rule, entry, indexes: (rule_index, index) })
         })
+    }
+
+    /// The index of its rule in the schema.
+    pub(super) fn rule_index(&self) -> usize {
+        self.indexes.0
     }
 
     /// The place of one of its fields.

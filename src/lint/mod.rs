@@ -1,7 +1,10 @@
-//! Mistakes that the server accepts, in APF objects and in containers' CPU settings.
+//! Mistakes that the server accepts, in APF objects and in containers' settings.
 //!
 //! Each [`Rule`] holds its explanation and its check. Only what differs from the base objects is checked, so the
 //! default objects are always clean.
+//!
+//! A warning says that the input does not do what it evidently means to. Whatever may be deliberate, or depends on a
+//! load that the input does not show, is advice.
 
 mod context;
 mod overlap;
@@ -29,6 +32,7 @@ pub struct Input<'a> {
 pub struct Rule {
     /// Stable between releases.
     pub code: &'static str,
+    /// The gravest that its findings can be.
     pub severity: Severity,
     pub summary: &'static str,
     /// Why it matters.
@@ -59,7 +63,10 @@ pub fn lint(input: &Input, allowed: &[&Rule]) -> Result<Vec<Diagnostic>> {
     let mut findings = Vec::new();
     for rule in RULES.iter().filter(|rule| allowed.iter().all(|other| other.code != rule.code)) {
         findings.extend((rule.check)(&context).into_iter().map(|mut finding| {
-            (finding.severity, finding.code) = (rule.severity, Some(rule.code));
+            if finding.severity != Severity::Advice {
+                finding.severity = rule.severity;
+            }
+            finding.code = Some(rule.code);
             finding
         }));
     }
@@ -72,4 +79,12 @@ pub fn lint(input: &Input, allowed: &[&Rule]) -> Result<Vec<Diagnostic>> {
 /// Its rule gives it a severity and a code.
 fn finding(position: Option<Position>, message: String, fix: impl Into<String>) -> Diagnostic {
     Diagnostic::warning(message).at(position).help(fix)
+}
+
+/// Lowers a finding to advice, whatever its rule's severity, unless it is clearly a mistake.
+fn advice_unless(is_mistake: bool, mut finding: Diagnostic) -> Diagnostic {
+    if !is_mistake {
+        finding.severity = Severity::Advice;
+    }
+    finding
 }

@@ -53,6 +53,14 @@ impl<'a> RuleIndex<'a> {
         &self.rules
     }
 
+    /// A schema's rule, by its index there. A schema without a level has none.
+    pub(super) fn rule(&self, schema: &FlowSchema, index: usize) -> Option<&IndexedRule<'a>> {
+        let wanted = (schema.precedence, &schema.name, index);
+        let found =
+            self.rules.binary_search_by_key(&wanted, |rule| (rule.schema.precedence, &rule.schema.name, rule.index));
+        found.ok().map(|found| &self.rules[found])
+    }
+
     /// How many pairs of entries must be compared to hold each against all that apply to its subjects.
     pub(super) fn comparisons(&self) -> usize {
         let entries = |rules: &[usize]| rules.iter().map(|&rule| self.rules[rule].shapes.len()).sum::<usize>();
@@ -66,6 +74,12 @@ impl<'a> RuleIndex<'a> {
     pub(super) fn first_covering(&self, subject: &Subject, shape: &Shape) -> Option<&IndexedRule<'a>> {
         let covers = |&&rule: &&usize| self.rules[rule].shapes.iter().any(|wider| wider.covers(shape));
         self.applying_to(subject).filter_map(|rules| rules.iter().find(covers)).min().map(|&rule| &self.rules[rule])
+    }
+
+    /// If earlier rules take all that this one matches of the subject's requests, the schema of each such rule.
+    pub(super) fn shadowing(&self, rule: &IndexedRule, subject: &Subject) -> Option<Vec<&'a FlowSchema>> {
+        let earlier = |shape| self.first_covering(subject, shape).filter(|other| other.is_tried_before(rule));
+        rule.shapes.iter().map(|shape| Some(earlier(shape)?.schema)).collect()
     }
 
     /// The rules of one precedence that apply to everyone whom the subject matches.
@@ -93,7 +107,7 @@ impl IndexedRule<'_> {
         &self.schema.rules[self.index].subjects
     }
 
-    pub(super) fn is_tried_before(&self, other: &Self) -> bool {
+    pub(super) fn is_tried_before(&self, other: &IndexedRule) -> bool {
         (self.schema.precedence, &self.schema.name) < (other.schema.precedence, &other.schema.name)
     }
 }

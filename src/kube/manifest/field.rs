@@ -103,6 +103,11 @@ impl<'a> Field<'a> {
             .unwrap_or("")
     }
 
+    /// A string or a number as written. Anything else gives `None`, and is not refused.
+    pub(super) fn scalar(self) -> Option<&'a str> {
+        self.node?.text()
+    }
+
     /// A string that is not empty.
     pub(super) fn required_text(self) -> &'a str {
         let text = self.text();

@@ -1,6 +1,7 @@
 //! Manifests: read, defaulted and validated as kube-apiserver does under strict field validation, and printed.
 
 mod field;
+mod kustomize;
 mod level;
 mod names;
 mod pod;
@@ -30,6 +31,8 @@ pub struct Manifests {
     pub workloads: Vec<PodTemplate>,
     /// Why the server would refuse the objects that are left out. Only [`Manifests::inspect`] leaves any.
     pub refused: Vec<Diagnostic>,
+    /// The names of the levels among them.
+    pub refused_levels: BTreeSet<String>,
 }
 
 /// The objects of one file or folder, and its name.
@@ -71,7 +74,13 @@ impl Manifests {
         for input in inputs {
             let mut is_used = false;
             for item in &input.1 {
+                if wanted == Wanted::ApfAndPods && item.role(version).is_ok_and(|role| role == Role::Pods) {
+                    kustomize::check_whole(item)?;
+                }
                 let added = manifests.add(item, version, wanted, &config_maps);
+                if added.is_err() && item.kind == PriorityLevel::KIND {
+                    manifests.refused_levels.insert(item.metadata("name").into());
+                }
                 is_used |= !matches!(added, Ok(false));
                 manifests.refused.extend(added.err().into_iter().flat_map(Diagnostic::into_parts));
                 if manifests.refused.len() >= MAX_REFUSALS {

@@ -17,7 +17,7 @@ pub(super) const KINDS: [(&str, &str, &str, &str); 7] = [
     ("Job", "batch/v1", "spec.template.spec", "spec.parallelism"),
     ("CronJob", "batch/v1", "spec.jobTemplate.spec.template.spec", "spec.jobTemplate.spec.parallelism"),
 ];
-const VARIABLE: &str = "GOMAXPROCS";
+const GO_VARIABLES: [&str; 5] = ["GOMAXPROCS", "GOMEMLIMIT", "GOGC", "GODEBUG", "GOTRACEBACK"];
 
 /// The `data` of ConfigMaps, by namespace and name.
 pub(super) type ConfigMaps<'a> = HashMap<(&'a str, &'a str), &'a Node>;
@@ -56,17 +56,37 @@ struct Pod<'a> {
     config_maps: &'a ConfigMaps<'a>,
 }
 
+/// Where an environment variable gets its value.
+enum Value<'a> {
+    Text(&'a str),
+    /// The downward API's `resourceFieldRef`.
+    Resource(Field<'a>),
+    /// Something that was not read, which this names.
+    Unknown(String),
+}
+
 impl<'a> Pod<'a> {
     fn container(&self, container: Field<'a>) -> Container {
         let probes = ["livenessProbe", "readinessProbe", "startupProbe"]
             .into_iter()
             .filter(|&field| container.get(field).is_set());
         let timeout = |field| container.get(field).get("timeoutSeconds").positive(INT32_MAX).unwrap_or(1);
-        let (gomaxprocs, gomaxprocs_origin) = self.gomaxprocs(container).unzip();
+        let (gomaxprocs, gomaxprocs_origin) = self.variable(container, "GOMAXPROCS").unzip();
+        let (gomemlimit, gomemlimit_origin) = self.variable(container, "GOMEMLIMIT").unzip();
+        let words = container.get("command").items().chain(container.get("args").items());
         Container {
             name: container.get("name").required_text().into(),
+            image: container.get("image").scalar().unwrap_or_default().into(),
+            command: words.filter_map(Field::scalar).map(Into::into).collect(),
             limit_millicores: self.cpu(container, CpuField::Limit),
-            gomaxprocs,
+            memory_limit_bytes: self.memory_limit(container),
+            sets_go_variable: container
+                .get("env")
+                .items()
+                .any(|entry| GO_VARIABLES.contains(&entry.get("name").text())),
+            gomemlimit: gomemlimit.and_then(|value| self.gomemlimit(value, container)),
+            gomemlimit_origin: gomemlimit_origin.unwrap_or_default(),
+            gomaxprocs: gomaxprocs.map(|value| self.gomaxprocs(value, container)),
             gomaxprocs_origin: gomaxprocs_origin.unwrap_or_default(),
             probes: probes.map(|field| Probe { field, timeout: Nanos::secs(timeout(field).into()) }).collect(),
             origin: container.origin(),
@@ -83,40 +103,58 @@ impl<'a> Pod<'a> {
         }
     }
 
+    fn memory_limit(&self, container: Field) -> Option<u64> {
+        [container, self.spec].into_iter().find_map(|holder| bytes(holder.path("resources.limits.memory")))
+    }
+
     /// The last entry of `env` wins, then the last of `envFrom`.
-    fn gomaxprocs(&self, container: Field<'a>) -> Option<(GomaxprocsVariable, Origin)> {
-        let (mut wanted, mut origin) = (VARIABLE, None);
+    fn variable(&self, container: Field<'a>, name: &'a str) -> Option<(Value<'a>, Origin)> {
+        let mut wanted = name;
+        let mut origin = None;
         for entry in container.get("env").items().collect::<Vec<_>>().into_iter().rev() {
             if entry.get("name").text() == wanted {
                 let origin = origin.get_or_insert(entry.origin());
                 // `$(NAME)` stands for an earlier variable.
                 match entry.get("value").text().strip_prefix("$(").and_then(|rest| rest.strip_suffix(')')) {
                     Some(earlier) => wanted = earlier,
-                    None => return Some((self.variable(entry, container), origin.clone())),
+                    None => return Some((self.value(entry), origin.clone())),
                 }
             }
         }
         let imported = container.get("envFrom").items().filter_map(|from| {
             let key = wanted.strip_prefix(from.get("prefix").text())?;
-            Some((literal(self.config_value(from.path("configMapRef.name").text(), key)?), from.origin()))
+            Some((Value::Text(self.config_value(from.path("configMapRef.name").text(), key)?), from.origin()))
         });
-        imported.last().or_else(|| Some((GomaxprocsVariable::Unknown(format!("the variable {wanted}")), origin?)))
+        imported.last().or_else(|| Some((Value::Unknown(format!("the variable {wanted}")), origin?)))
     }
 
-    fn variable(&self, entry: Field<'a>, container: Field<'a>) -> GomaxprocsVariable {
+    fn value(&self, entry: Field<'a>) -> Value<'a> {
         let Some(from) = entry.get("valueFrom").entries().find(|from| from.is_set()) else {
-            return literal(entry.get("value").text());
+            // The kubelet, or a tool such as envsubst, has yet to fill in a placeholder.
+            let text = entry.get("value").text();
+            return if text.contains('$') { Value::Unknown("a placeholder".into()) } else { Value::Text(text) };
         };
-        let name = from.get("name").text();
-        let field = match (from.key, from.get("resource").text()) {
-            ("resourceFieldRef", "limits.cpu") => CpuField::Limit,
-            ("resourceFieldRef", "requests.cpu") => CpuField::Request,
-            ("resourceFieldRef", other) => return GomaxprocsVariable::Unknown(other.into()),
-            ("configMapKeyRef", _) => {
-                let value = self.config_value(name, from.get("key").text());
-                return value.map_or_else(|| GomaxprocsVariable::Unknown(format!("ConfigMap `{name}`")), literal);
+        match from.key {
+            "resourceFieldRef" => Value::Resource(from),
+            "configMapKeyRef" => {
+                let name = from.get("name").text();
+                let text = self.config_value(name, from.get("key").text());
+                text.map_or_else(|| Value::Unknown(format!("ConfigMap `{name}`")), Value::Text)
             }
-            (other, _) => return GomaxprocsVariable::Unknown(format!("a {other}")),
+            other => Value::Unknown(format!("a {other}")),
+        }
+    }
+
+    fn gomaxprocs(&self, value: Value<'a>, container: Field<'a>) -> GomaxprocsVariable {
+        let from = match value {
+            Value::Text(text) => return literal(text),
+            Value::Unknown(source) => return GomaxprocsVariable::Unknown(source),
+            Value::Resource(from) => from,
+        };
+        let field = match from.get("resource").text() {
+            "limits.cpu" => CpuField::Limit,
+            "requests.cpu" => CpuField::Request,
+            other => return GomaxprocsVariable::Unknown(other.into()),
         };
         // The server prints an unset divisor as "0".
         let divisor_millicores =
@@ -124,13 +162,41 @@ impl<'a> Pod<'a> {
         if ![1, 1000].contains(&divisor_millicores) {
             from.get("divisor").refuse("the divisor of a CPU resource must be `1` or `1m`");
         }
-        let measured = self.containers.get(from.get("containerName").text()).copied().unwrap_or(container);
-        GomaxprocsVariable::Downward { field, millicores: self.cpu(measured, field), divisor_millicores }
+        let millicores = self.cpu(self.measured(from, container), field);
+        GomaxprocsVariable::Downward { field, millicores, divisor_millicores }
+    }
+
+    /// With no limit, the downward API gives the node's memory, which is unknown. With no request it gives 0.
+    fn gomemlimit(&self, value: Value<'a>, container: Field<'a>) -> Option<String> {
+        let from = match value {
+            Value::Text(text) => return Some(text.into()),
+            Value::Unknown(_) => return None,
+            Value::Resource(from) => from,
+        };
+        let measured = self.measured(from, container);
+        let limit = self.memory_limit(measured);
+        let amount = match from.get("resource").text() {
+            "limits.memory" => limit?,
+            "requests.memory" => bytes(measured.path("resources.requests.memory")).or(limit).unwrap_or(0),
+            _ => return None,
+        };
+        Some(amount.div_ceil(bytes(from.get("divisor")).unwrap_or(1)).to_string())
+    }
+
+    /// The container whose resources a `resourceFieldRef` reads.
+    fn measured(&self, from: Field<'a>, own: Field<'a>) -> Field<'a> {
+        self.containers.get(from.get("containerName").text()).copied().unwrap_or(own)
     }
 
     fn config_value(&self, name: &'a str, key: &str) -> Option<&'a str> {
         self.config_maps.get(&(self.namespace, name))?.get(key)?.text()
     }
+}
+
+/// A quantity of memory other than 0. It is read in thousandths, since the server prints `1.2Gi` as `1288490188800m`.
+fn bytes(quantity: Field) -> Option<u64> {
+    let thousandths = parse_millicores(quantity.scalar()?).ok()?;
+    (thousandths > 0).then(|| thousandths.div_ceil(1000))
 }
 
 fn literal(text: &str) -> GomaxprocsVariable {

@@ -1,7 +1,7 @@
 //! Finding the objects in a file, and telling their kinds apart.
 
 use super::names::MAX_SUBDOMAIN;
-use super::{V1, V1BETA3, pod};
+use super::{V1, V1BETA3, kustomize, pod};
 use crate::kube::{FlowSchema, PriorityLevel, Version};
 use crate::source::yaml::{self, Node, Value};
 use crate::source::{Diagnostic, Position, Result, Source, did_you_mean, nearest};
@@ -39,6 +39,10 @@ fn collect(source: &Source, node: &Node, inherited: (&str, &str), items: &mut Ve
     if let Some((second, _)) = node.entries().iter().filter(|(key, _)| key.text() == Some("kind")).nth(1) {
         return Err(refuse("`kind` is given twice", second).help("put a line with `---` between two objects"));
     }
+    if kustomize::is_kustomization(source, node) {
+        return kustomize::check_plain(source, node);
+    }
+    kustomize::check_not_operation(source, node)?;
     let text = |key| node.get(key).and_then(Node::text).filter(|text| text.len() <= MAX_SUBDOMAIN);
     let (kind, api_version) = (text("kind").unwrap_or(inherited.0), text("apiVersion").unwrap_or(inherited.1));
     match (&node.value, kind.strip_suffix("List").zip(node.get("items"))) {
@@ -136,7 +140,7 @@ impl Item {
             .help(format!("write `apiVersion: {V1}`{rename}"))
     }
 
-    fn place_of(&self, key: &str) -> Position {
+    pub(super) fn place_of(&self, key: &str) -> Position {
         self.source.at(self.node.entry(key).map_or(self.node.span(), |(key, value)| value.span_with(key)))
     }
 }

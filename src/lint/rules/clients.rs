@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use crate::kube::{Call, RequestInfo};
 use crate::lint::context::Flow;
-use crate::lint::{Context, Rule, finding};
+use crate::lint::{Context, Rule, advice_unless, finding};
 use crate::scenario::{Arrival, Model, Request, Role, Task};
 use crate::source::{Diagnostic, Position, Severity};
 
 pub(super) const UNPROTECTED_LEASE: Rule = Rule {
     code: "unprotected-lease",
     severity: Severity::Warning,
-    summary: "A controller renews its lease behind its own lists and writes",
+    summary: "A controller's lease renewals wait in the same queues as its lists and writes",
     why: "By default only the scheduler, the controller manager and `kube-system` accounts reach `leader-election`. Any \
           other controller renews its lease in `workload-low`, in the same queues as the rest of its requests. A \
-          renewal waits only 1.25s for a seat, and after 10s of failures the process exits. Needs a scenario.",
-    fix: "Add a schema that sends its `get`, `create` and `update` of `leases` to `leader-election`.",
+          renewal waits only 1.25s for a seat, and after 10s of failures the process exits. This rule needs a scenario.",
+    fix: "Add a FlowSchema that sends the controller's `get`, `create` and `update` of `leases` to `leader-election`.",
     check: unprotected_lease,
 };
 
@@ -29,12 +29,12 @@ fn unprotected_lease(context: &Context) -> Vec<Diagnostic> {
         let list = Call::from_words("list pods", "", "", "").ok()?;
         let lists = context.flow(&task.user_at(0), &RequestInfo::parse(list.method, &list.url))?;
         let message = format!(
-            "`{}` renews its lease in {}, in one flow with its other requests: up to {} of them can wait ahead of it",
+            "`{}` renews its lease in {}, where up to {} of the same client's other requests can wait ahead of a renewal",
             task.name,
             context.describe(&flow.level),
             queuing.max_waiting_per_flow
         );
-        let fix = "add a schema that sends its `get`, `create` and `update` of `leases` to `leader-election`";
+        let fix = "add a FlowSchema that sends this client's `get`, `create` and `update` of `leases` to `leader-election`";
         (lists == flow).then(|| finding(workload_key(context, model, task, "leader_election"), message, fix))
     });
     findings.collect()
@@ -43,10 +43,11 @@ fn unprotected_lease(context: &Context) -> Vec<Diagnostic> {
 pub(super) const CROWDED_FLOW: Rule = Rule {
     code: "crowded-flow",
     severity: Severity::Warning,
-    summary: "One flow has more clients than its queues hold",
+    summary: "More clients share one flow than its queues can hold",
     why: "All pods of a workload share a service account, so they are one user and one flow, even a DaemonSet's. A flow \
           can keep only hand size times queue length requests waiting. When its clients call together, as after a \
-          restart, those that find no seat and no room get 429 at once.",
+          restart, those that find no seat and no room get 429 at once. If the level's borrowing is capped, it is \
+          taken to be meant to turn such a crowd away, and the finding is only advice.",
     fix: "Give the workload a level with longer queues, or spread its clients' calls over time.",
     check: crowded_flow,
 };
@@ -85,14 +86,15 @@ fn crowded_flow(context: &Context) -> Vec<Diagnostic> {
         let level = &context.seats.levels[&flow.level];
         let queuing = level.queuing.as_ref().filter(|queuing| clients > queuing.max_waiting_per_flow)?;
         let message = format!(
-            "`{name}` is in a flow of {clients} clients, but level `{}` lets only {} x {} = {} of them wait",
+            "`{name}` is in a flow of {clients} clients, but level `{}` lets a flow queue only {} x {} = {} requests, so some get 429 when all call at once",
             flow.level, queuing.hand_size, queuing.queue_length_limit, queuing.max_waiting_per_flow
         );
         let fix = format!(
-            "give it a level with a `queueLengthLimit` of at least {}",
+            "give these clients a level with a `queueLengthLimit` of at least {}",
             clients.div_ceil(queuing.hand_size.into())
         );
-        Some(finding(position, message, fix))
+        let is_capped = context.objects.level(&flow.level)?.borrowing_limit_percent.is_some();
+        Some(advice_unless(!is_capped, finding(position, message, fix)))
     });
     findings.collect()
 }

@@ -2,10 +2,10 @@
 
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
-use crate::kube::{Container, CpuField, GomaxprocsVariable, PodTemplate};
+use crate::kube::{CpuField, GomaxprocsVariable};
 use crate::lint::{Context, Rule, finding};
 use crate::scenario::{Action, Role, Step};
-use crate::source::{Diagnostic, Position, Severity};
+use crate::source::{Diagnostic, Position, Severity, listed};
 
 /// At or below this limit, one second buys so little CPU that a probe can starve.
 const TIGHT_MILLICORES: u32 = 250;
@@ -16,22 +16,18 @@ struct Process {
     cpu: CpuSpec,
     /// A template that sets no variable leaves GOMAXPROCS to the program's Go version and libraries.
     is_rule_known: bool,
+    /// A template does not say which language its containers run, unless it sets one of Go's variables.
+    is_surely_go: bool,
     limit_at: Option<Position>,
     gomaxprocs_at: Option<Position>,
 }
 
-fn containers<'a>(context: &'a Context) -> impl Iterator<Item = (String, &'a Container)> {
-    let of = |pods: &'a PodTemplate| {
-        pods.containers.iter().map(move |container| (format!("{}/{}", pods.name, container.name), container))
-    };
-    context.pods().flat_map(of)
-}
-
-/// Those with a limit, but for any whose variable is unknown or is another rule's concern.
+/// The lasting ones with a limit, but for any whose variable is unknown or is another rule's concern.
 fn limited_processes(context: &Context) -> Vec<(Process, u32)> {
-    let of_pods = containers(context).filter_map(|(name, container)| {
+    let lasting = context.containers().filter(|(_, pods, _)| !pods.is_short_lived());
+    let of_pods = lasting.filter_map(|(name, _, container)| {
         let gomaxprocs = match &container.gomaxprocs {
-            None | Some(GomaxprocsVariable::Ignored(_)) => None,
+            None => None,
             Some(GomaxprocsVariable::Downward { divisor_millicores: 1, .. }) => return None,
             Some(GomaxprocsVariable::Downward { field: CpuField::Limit, millicores, .. })
                 if *millicores == container.limit_millicores =>
@@ -40,7 +36,8 @@ fn limited_processes(context: &Context) -> Vec<(Process, u32)> {
             }
             Some(variable) => Some(Gomaxprocs::Fixed(variable.value()?.try_into().ok()?)),
         };
-        let (node_cores, limit_millicores) = (context.input.node_cores, container.limit_millicores?.try_into().ok());
+        let node_cores = context.input.node_cores;
+        let limit_millicores = container.limit_millicores?.try_into().ok();
         let limit_at = container.origin.at("resources.limits.cpu");
         Some(Process {
             name,
@@ -51,6 +48,7 @@ fn limited_processes(context: &Context) -> Vec<(Process, u32)> {
                 ..CpuSpec::default()
             },
             is_rule_known: gomaxprocs.is_some(),
+            is_surely_go: container.sets_go_variable,
             gomaxprocs_at: container.gomaxprocs_origin.at("name").or(limit_at.clone()),
             limit_at,
         })
@@ -61,9 +59,10 @@ fn limited_processes(context: &Context) -> Vec<(Process, u32)> {
         workloads.chain([("apiserver".into(), model.apiserver.cpu)]).map(|(key, cpu)| Process {
             cpu,
             is_rule_known: true,
+            is_surely_go: true,
             limit_at: context.scenario_key(&format!("{key}.cpu.limit")),
             gomaxprocs_at: context.scenario_key(&format!("{key}.cpu.gomaxprocs")),
-            name: key.trim_start_matches("workload.").into(),
+            name: format!("`{}`", key.trim_start_matches("workload.")),
         })
     });
     of_pods
@@ -76,131 +75,163 @@ fn cores(millicores: u32) -> f64 {
     f64::from(millicores) / 1e3
 }
 
+/// Advice that rests on a guess about the containers is given once, for the first, and names the others.
+fn once(mut findings: impl Iterator<Item = (String, Diagnostic)>) -> Option<Diagnostic> {
+    let (_, mut first) = findings.next()?;
+    if let (Some(help), Some(others)) = (&mut first.help, listed(findings.map(|(name, _)| name))) {
+        *help += &format!("\nthe same advice holds for {others}");
+    }
+    Some(first)
+}
+
 pub(super) const GOMAXPROCS_MILLICORES: Rule = Rule {
     code: "gomaxprocs-millicores",
     severity: Severity::Error,
-    summary: "GOMAXPROCS is set from a CPU resource with the divisor `1m`",
+    summary: "GOMAXPROCS is taken from a CPU resource with the divisor `1m`, which multiplies it by 1,000",
     why: "That divisor gives millicores, so a limit of 2 becomes `GOMAXPROCS=2000`. The runtime then keeps 2000 run \
           queues and caches, and starts hundreds of threads for each garbage collection.",
     fix: "Remove the divisor, or set it to `1`.",
-    check: |context| {
-        let findings = containers(context).filter_map(|(name, container)| {
-            let Some(GomaxprocsVariable::Downward { divisor_millicores: 1, millicores, .. }) = container.gomaxprocs
-            else {
-                return None;
-            };
-            let procs = millicores.unwrap_or(u64::from(context.input.node_cores) * 1000);
-            let position = container.gomaxprocs_origin.at("valueFrom.resourceFieldRef.divisor");
-            Some(finding(position, format!("`{name}` runs with GOMAXPROCS={procs}"), "remove the divisor"))
-        });
-        findings.collect()
-    },
+    check: gomaxprocs_millicores,
 };
+
+fn gomaxprocs_millicores(context: &Context) -> Vec<Diagnostic> {
+    let findings = context.containers().filter_map(|(name, _, container)| {
+        let Some(GomaxprocsVariable::Downward { divisor_millicores: 1, millicores, .. }) = container.gomaxprocs else {
+            return None;
+        };
+        let procs = millicores.unwrap_or(u64::from(context.input.node_cores) * 1000);
+        let position = container.gomaxprocs_origin.at("valueFrom.resourceFieldRef.divisor");
+        let message = format!("the divisor `1m` gives millicores, so container {name} runs with GOMAXPROCS={procs}");
+        Some(finding(position, message, "remove the divisor"))
+    });
+    findings.collect()
+}
 
 pub(super) const GOMAXPROCS_WITHOUT_LIMIT: Rule = Rule {
     code: "gomaxprocs-without-limit",
-    severity: Severity::Warning,
-    summary: "GOMAXPROCS is set from `limits.cpu`, but there is no limit",
-    why: "With no limit, the downward API gives the node's allocatable cores, so the value changes from node to node. A \
-          `requests.cpu` that is not set gives 0, which Go ignores.",
-    fix: "Set the limit, take the value from `requests.cpu`, or write a number.",
-    check: |context| {
-        let findings = containers(context).filter_map(|(name, container)| {
-            let Some(GomaxprocsVariable::Downward { millicores: None, field, .. }) = container.gomaxprocs else { return None };
-            let (field, cores) = (if field == CpuField::Limit { "limits.cpu" } else { "requests.cpu" }, context.input.node_cores);
-            let message = format!("`{name}` takes GOMAXPROCS from `{field}`, which is not set, so on a node of {cores} cores it is {cores}");
-            let position = container.gomaxprocs_origin.at("valueFrom.resourceFieldRef.resource");
-            Some(finding(position, message, format!("set `{field}`, or write a number")))
-        });
-        findings.collect()
-    },
+    severity: Severity::Advice,
+    summary: "GOMAXPROCS is taken from a CPU limit or request that is not set",
+    why: "With no limit, the downward API gives the node's allocatable cores. With no request it gives 0, which Go \
+          ignores. Either way GOMAXPROCS follows the node, as if the variable were not set. Many charts do this on \
+          purpose, so that GOMAXPROCS follows a limit that you add later.",
+    fix: "If the program should use fewer cores than the node has, set the limit or write a number.",
+    check: gomaxprocs_without_limit,
 };
+
+fn gomaxprocs_without_limit(context: &Context) -> Vec<Diagnostic> {
+    let findings = context.containers().filter_map(|(name, pods, container)| {
+        let Some(GomaxprocsVariable::Downward { millicores: None, field, divisor_millicores: 1000 }) = container.gomaxprocs else {
+            return None;
+        };
+        let field = if field == CpuField::Limit { "limits.cpu" } else { "requests.cpu" };
+        let message = format!("container {name} takes GOMAXPROCS from `{field}`, which is not set, so GOMAXPROCS is the node's number of cores");
+        let position = container.gomaxprocs_origin.at("valueFrom.resourceFieldRef.resource");
+        let fix = format!("to use fewer cores, set `{field}` or write a number");
+        (!pods.is_short_lived()).then(|| (name, finding(position, message, fix)))
+    });
+    Vec::from_iter(once(findings))
+}
 
 pub(super) const GOMAXPROCS_IGNORED: Rule = Rule {
     code: "gomaxprocs-ignored",
     severity: Severity::Warning,
-    summary: "GOMAXPROCS is not a positive integer",
-    why: "Go silently ignores a value such as `500m`, `1.5` or `0`, and uses its default: before Go 1.25, the node's cores.",
-    fix: "Write a whole number, or take the value from `limits.cpu`, which is rounded up.",
-    check: |context| {
-        let findings = containers(context).filter_map(|(name, container)| {
-            let Some(GomaxprocsVariable::Ignored(text)) = &container.gomaxprocs else { return None };
-            let message = format!(
-                "Go ignores GOMAXPROCS=\"{text}\", so `{name}` may use all {} cores of its node",
-                context.input.node_cores
-            );
-            Some(finding(container.gomaxprocs_origin.at("value"), message, "write a whole number"))
-        });
-        findings.collect()
-    },
+    summary: "GOMAXPROCS is not a positive whole number, so Go ignores it",
+    why: "Go silently ignores a value such as `500m`, `1.5` or `0`, and uses its default. Before Go 1.25, that default \
+          is the node's number of cores.",
+    fix: "Write a whole number, or take the value from `limits.cpu`, which Kubernetes rounds up.",
+    check: gomaxprocs_ignored,
 };
+
+fn gomaxprocs_ignored(context: &Context) -> Vec<Diagnostic> {
+    let findings = context.containers().filter_map(|(name, _, container)| {
+        let Some(GomaxprocsVariable::Ignored(text)) = &container.gomaxprocs else { return None };
+        let message =
+            format!("Go ignores GOMAXPROCS=\"{text}\", so container {name} may use all the cores of its node");
+        // An empty value is how a chart leaves the variable unset.
+        (!text.is_empty()).then(|| finding(container.gomaxprocs_origin.at("value"), message, "write a whole number"))
+    });
+    findings.collect()
+}
 
 pub(super) const GOMAXPROCS_ABOVE_LIMIT: Rule = Rule {
     code: "gomaxprocs-above-limit",
     severity: Severity::Advice,
     summary: "GOMAXPROCS is at least twice the CPU limit",
-    why: "Busy threads spend a period's quota early, and the whole container then stalls for the rest of it. Before Go \
-          1.25 the default is the node's cores, whatever the limit. It is not always a mistake: a burst that fits in \
-          the quota ends sooner on more threads.",
+    why: "Many busy threads spend a period's CPU quota early, and the whole container then stalls for the rest of the \
+          period. Before Go 1.25, GOMAXPROCS defaults to the node's cores, whatever the limit. A high value is not \
+          always a mistake: a burst that fits in the quota ends sooner on more threads.",
     fix: "Compare the settings under your load with `throttlesim cpu`.",
     check: gomaxprocs_above_limit,
 };
 
 fn gomaxprocs_above_limit(context: &Context) -> Vec<Diagnostic> {
-    let findings = limited_processes(context).into_iter().filter_map(|(Process { name, cpu, is_rule_known, gomaxprocs_at, .. }, limit)| {
-        let (procs, threads) = (cpu.procs(), cpu.procs().min(cpu.node_cores));
-        // Go 1.25 itself gives 2 to the smallest containers. With no known rule, one piece of advice is enough.
-        if threads <= 2 || (!is_rule_known && limit % 1000 != 0) || cores(limit) * 2.0 > f64::from(threads) {
-            return None;
+    let mut findings = Vec::new();
+    let mut guesses = Vec::new();
+    for (Process { name, cpu, is_rule_known, is_surely_go, gomaxprocs_at, .. }, limit) in limited_processes(context) {
+        let procs = cpu.procs();
+        let threads = procs.min(cpu.node_cores);
+        // Go 1.25 itself gives 2 to the smallest containers, and most of those are idle sidecars in any language.
+        if threads <= 2 || (!is_surely_go && limit < 1000) || cores(limit) * 2.0 > f64::from(threads) {
+            continue;
         }
         let stall = Nanos::millis(cpu.period.scaled(1.0 - cores(limit) / f64::from(threads)).as_millis() as i64);
-        let condition = if is_rule_known { String::new() } else { format!("if built with Go before 1.25, on a node of {procs} cores ") };
-        let message = format!(
-            "{condition}`{name}` has GOMAXPROCS={procs} under a limit of {}: when busy, it stalls for {stall} of every {}",
+        let effect = format!(
+            "under a CPU limit of {}, so when busy it stalls for {stall} of every {}",
             cores(limit),
             cpu.period
         );
-        Some(finding(gomaxprocs_at, message, format!("try GOMAXPROCS={}; `throttlesim cpu` compares the two under load", limit.div_ceil(1000))))
-    });
-    findings.collect()
+        let fix =
+            format!("try GOMAXPROCS={}; `throttlesim cpu` compares the two values under load", limit.div_ceil(1000));
+        if is_rule_known {
+            findings.push(finding(gomaxprocs_at, format!("container {name} has GOMAXPROCS={procs} {effect}"), fix));
+        } else {
+            let message = format!(
+                "container {name} does not set GOMAXPROCS. If it runs Go 1.24 or older, it uses the node's {procs} cores {effect}"
+            );
+            guesses.push((name, finding(gomaxprocs_at, message, fix)));
+        }
+    }
+    findings.extend(once(guesses.into_iter()));
+    findings
 }
 
 pub(super) const FRACTIONAL_LIMIT: Rule = Rule {
     code: "fractional-limit",
     severity: Severity::Advice,
-    summary: "A fractional CPU limit gives a different GOMAXPROCS under each rule",
-    why: "automaxprocs rounds down, so `1999m` gives 1 and half of the quota is never used. The downward API rounds up. Go \
-          1.25 rounds up and gives at least 2, so `250m` gives 2 threads that can be throttled for most of a period.",
+    summary: "The CPU limit is fractional and GOMAXPROCS is not set, so the program's own rounding decides it",
+    why: "The library automaxprocs rounds the limit down, so `1999m` gives GOMAXPROCS=1 and half of the quota is never \
+          used. Go 1.25 rounds up and gives at least 2, so `250m` gives 2 threads that can be throttled for most of a \
+          period. Below one core, the rule speaks only of containers that are known to run Go.",
     fix: "Use a whole number of cores, or set GOMAXPROCS to the number that you mean.",
     check: fractional_limit,
 };
 
 fn fractional_limit(context: &Context) -> Vec<Diagnostic> {
-    let is_rounded = |process: &Process| match process.cpu.gomaxprocs {
-        Gomaxprocs::Fixed(_) => false,
+    let is_left_to_rounding = |process: &Process| match process.cpu.gomaxprocs {
+        Gomaxprocs::Fixed(_) | Gomaxprocs::DownwardApi => false,
         Gomaxprocs::Node => !process.is_rule_known,
         _ => true,
     };
-    let fractional =
-        limited_processes(context).into_iter().filter(|(process, limit)| limit % 1000 != 0 && is_rounded(process));
-    let findings = fractional.map(|(Process { name, cpu, is_rule_known, limit_at, .. }, limit)| {
-        let [down, up, go] = [Gomaxprocs::Limit, Gomaxprocs::DownwardApi, Gomaxprocs::Go125].map(|rule| rule.resolve(cpu.node_cores, Some(limit)));
-        let has = if is_rule_known { format!("it has {}", cpu.procs()) } else { format!("older Go takes all {} cores", cpu.node_cores) };
+    let fractional = limited_processes(context).into_iter().filter(|(process, limit)| {
+        limit % 1000 != 0 && is_left_to_rounding(process) && (process.is_surely_go || *limit > 1000)
+    });
+    let findings = fractional.map(|(Process { name, cpu, limit_at, .. }, limit)| {
+        let [down, up] = [Gomaxprocs::Limit, Gomaxprocs::Go125].map(|rule| rule.resolve(cpu.node_cores, Some(limit)));
         let message = format!(
-            "`{name}` has a limit of {}: automaxprocs makes GOMAXPROCS {down}, the downward API {up} and Go 1.25 {go}; {has}",
+            "container {name} has a CPU limit of {}, which automaxprocs turns into GOMAXPROCS={down} and Go 1.25 into GOMAXPROCS={up}",
             cores(limit)
         );
-        finding(limit_at, message, "use whole cores, or set GOMAXPROCS to a number")
+        (name, finding(limit_at, message, "use whole cores, or set GOMAXPROCS to the number that you mean"))
     });
-    findings.collect()
+    Vec::from_iter(once(findings))
 }
 
 pub(super) const QUOTA_BELOW_REQUEST: Rule = Rule {
     code: "quota-below-request",
     severity: Severity::Warning,
-    summary: "One operation needs more CPU than a period's quota",
+    summary: "One operation needs more CPU time than the container gets in one period",
     why: "The quota is handed out every 100ms and is not saved up. An operation that needs more is throttled even in a \
-          container that is otherwise idle. Needs a scenario.",
+          container that is otherwise idle. This rule needs a scenario.",
     fix: "Raise the limit until one period covers an operation, or remove it.",
     check: quota_below_request,
 };
@@ -213,10 +244,10 @@ fn quota_below_request(context: &Context) -> Vec<Diagnostic> {
         let (quota, need) = (cpu.quota()?, longest_burst(&job.steps));
         let periods = (need.as_secs() / quota.as_secs()).ceil();
         let message = format!(
-            "`{}` uses {need} of CPU at a stretch, but its quota is {quota} every {}, so it spans {periods} periods even when alone",
+            "an operation of task `{}` uses {need} of CPU at a stretch, but the container gets {quota} every {}, so even a lone operation spans {periods} periods",
             task.name, cpu.period
         );
-        let fix = format!("raise the limit to at least {}m", (1e3 * need.as_secs() / cpu.period.as_secs()).ceil());
+        let fix = format!("raise the CPU limit to at least {}m", (1e3 * need.as_secs() / cpu.period.as_secs()).ceil());
         (need > quota + cpu.burst).then(|| finding(context.scenario_key(&format!("workload.{}.cpu.limit", workload.name)), message, fix))
     });
     findings.collect()
@@ -247,25 +278,24 @@ fn longest_burst(steps: &[Step]) -> Nanos {
 
 pub(super) const TIGHT_PROBE: Rule = Rule {
     code: "tight-probe",
-    severity: Severity::Warning,
-    summary: "A container with a tight CPU limit has a probe that times out after 1s",
-    why: "A probe's handler waits for quota like any other work. Under a limit of 250m or less, a short backlog or one \
-          garbage collection outlasts the default time-out, and the pod is restarted or taken out of service just \
-          when it is busiest.",
-    fix: "Raise `timeoutSeconds`, or the limit.",
-    check: |context| {
-        let findings = containers(context).filter_map(|(name, container)| {
-            let limit = container.limit_millicores.filter(|&limit| limit <= TIGHT_MILLICORES.into())?;
-            let probe = container.probes.iter().find(|probe| probe.timeout <= Nanos::secs(1))?.field;
-            let message = format!(
-                "`{name}` gets only {limit}ms of CPU in the 1s that its `{probe}` allows, so that much backlog fails it"
-            );
-            Some(finding(
-                container.origin.at(&format!("{probe}.timeoutSeconds")),
-                message,
-                "set `timeoutSeconds` to 5, or raise the limit",
-            ))
-        });
-        findings.collect()
-    },
+    severity: Severity::Advice,
+    summary: "A container with a CPU limit of 250m or less has a liveness probe that times out after 1s",
+    why: "A probe's handler waits for CPU quota like any other work. Under so low a limit, a short backlog or one garbage \
+          collection can outlast the default time-out, and the kubelet then restarts the container just when it is \
+          busiest. A container that is always nearly idle is safe.",
+    fix: "Raise `timeoutSeconds`, or the CPU limit.",
+    check: tight_probe,
 };
+
+fn tight_probe(context: &Context) -> Vec<Diagnostic> {
+    let findings = context.containers().filter(|(_, pods, _)| !pods.is_short_lived()).filter_map(|(name, _, container)| {
+        let limit = container.limit_millicores.filter(|&limit| limit <= TIGHT_MILLICORES.into())?;
+        container.probes.iter().find(|probe| probe.field == "livenessProbe" && probe.timeout <= Nanos::secs(1))?;
+        let message = format!(
+            "container {name} gets only {limit}ms of CPU in the 1s that its liveness probe allows, so a burst of work can get it restarted"
+        );
+        let position = container.origin.at("livenessProbe.timeoutSeconds");
+        Some((name, finding(position, message, "set `timeoutSeconds` to 5, or raise the CPU limit")))
+    });
+    Vec::from_iter(once(findings))
+}

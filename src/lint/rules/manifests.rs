@@ -1,4 +1,4 @@
-//! Manifests that the server refuses or undoes.
+//! Manifests that the server refuses, undoes or ignores.
 
 use crate::kube::{AUTOUPDATE_ANNOTATION, EXEMPT, Objects};
 use crate::lint::{Context, Rule, finding};
@@ -7,7 +7,7 @@ use crate::source::{Diagnostic, Severity};
 pub(super) const INVALID_MANIFEST: Rule = Rule {
     code: "invalid-manifest",
     severity: Severity::Error,
-    summary: "The server would refuse the object",
+    summary: "The apiserver would refuse the object",
     why: "The object has an unknown field, a value out of range, or an API version that this release no longer serves. \
           A client that skips strict validation loses unknown fields instead: `assuredConcurrencyShares` under `v1` \
           is dropped, and the level gets 30 shares.",
@@ -18,7 +18,7 @@ pub(super) const INVALID_MANIFEST: Rule = Rule {
 pub(super) const REVERTED_EDIT: Rule = Rule {
     code: "reverted-edit",
     severity: Severity::Warning,
-    summary: "A default object is edited, but the server will undo it",
+    summary: "A default APF object is edited, but the apiserver will undo the edit",
     why: "Once a minute the server restores the spec of each default object whose `apf.kubernetes.io/autoupdate-spec` \
           annotation is `true`, as it is from the start. `kubectl apply` leaves that annotation alone unless the \
           manifest sets it.",
@@ -37,7 +37,8 @@ fn reverted_edit(context: &Context) -> Vec<Diagnostic> {
     objects
         .filter(|(_, origin)| origin.is_known() && origin.annotation(AUTOUPDATE_ANNOTATION) != Some("false"))
         .map(|(name, origin)| {
-            let message = format!("`{name}` is a default object, and the server will undo this edit within a minute");
+            let message =
+                format!("`{name}` is a default APF object, so the apiserver will undo this edit within a minute");
             finding(
                 origin.at("metadata.name"),
                 message,
@@ -45,4 +46,31 @@ fn reverted_edit(context: &Context) -> Vec<Diagnostic> {
             )
         })
         .collect()
+}
+
+pub(super) const APF_DISABLED: Rule = Rule {
+    code: "apf-disabled",
+    severity: Severity::Warning,
+    summary: "A kube-apiserver container turns APF off",
+    why: "Without APF the apiserver ignores every FlowSchema and priority level. It only counts the reads and the writes \
+          in flight, so one busy client can take every place, and kubelets and leader elections then get 429 too.",
+    fix: "Remove `--enable-priority-and-fairness=false`. If one client is throttled too much, give that client a \
+          priority level of its own.",
+    check: apf_disabled,
+};
+
+fn apf_disabled(context: &Context) -> Vec<Diagnostic> {
+    let findings = context.containers().filter_map(|(name, _, container)| {
+        // Aggregated API servers take the same flag, and often have good reason to set it.
+        let mut names = [&container.name, &container.image].into_iter().chain(&container.command);
+        let is_apiserver = names.any(|name| name.contains("kube-apiserver"));
+        // A shell's script holds many flags in one argument. The last setting wins.
+        let words = container.command.iter().flat_map(|argument| argument.split_whitespace());
+        let (_, value) = words.filter_map(|word| word.split_once("enable-priority-and-fairness=")).next_back()?;
+        let is_off = ["false", "f", "0"].contains(&value.trim_matches(['"', '\'']).to_lowercase().as_str());
+        let message = format!("container {name} turns APF off, so no FlowSchema or priority level has any effect");
+        let position = container.origin.at(if container.origin.has("args") { "args" } else { "command" });
+        (is_apiserver && is_off).then(|| finding(position, message, "remove `--enable-priority-and-fairness=false`"))
+    });
+    findings.collect()
 }

@@ -5,6 +5,7 @@ mod containers;
 mod escapes;
 mod levels;
 mod manifests;
+mod memory;
 mod never_matches;
 mod order;
 mod reserved;
@@ -15,6 +16,7 @@ use super::Rule;
 pub const RULES: &[Rule] = &[
     manifests::INVALID_MANIFEST,
     manifests::REVERTED_EDIT,
+    manifests::APF_DISABLED,
     levels::UNCAPPED_LEVEL,
     levels::ZERO_SHARES,
     levels::IDLES_AT_ZERO,
@@ -28,6 +30,7 @@ pub const RULES: &[Rule] = &[
     order::SHADOWED_RULE,
     order::TIED_PRECEDENCE,
     escapes::NO_CLUSTER_SCOPE,
+    escapes::LIST_WITHOUT_WATCH,
     escapes::OMITTED_SUBRESOURCE,
     reserved::EXEMPT_WORKLOAD,
     reserved::PROBES_NOT_EXEMPT,
@@ -41,4 +44,7 @@ pub const RULES: &[Rule] = &[
     containers::FRACTIONAL_LIMIT,
     containers::QUOTA_BELOW_REQUEST,
     containers::TIGHT_PROBE,
+    memory::GOMEMLIMIT_MALFORMED,
+    memory::GOMEMLIMIT_TOO_LOW,
+    memory::GOMEMLIMIT_ABOVE_LIMIT,
 ];

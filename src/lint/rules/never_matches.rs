@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::kube::{ANY, RequestInfo, Resource, ResourceRule, Subject, User, WELL_KNOWN};
-use crate::lint::{Context, Rule, finding};
+use crate::lint::{Context, Rule, advice_unless, finding};
 use crate::source::{Diagnostic, Severity, did_you_mean};
 
 /// Searching more levels than this for a misspelt name takes longer than it is worth.
@@ -12,26 +12,34 @@ const MAX_CANDIDATES: usize = 100;
 pub(super) const MISSING_LEVEL: Rule = Rule {
     code: "missing-level",
     severity: Severity::Warning,
-    summary: "A schema names a level that does not exist",
-    why: "The server accepts the schema, marks it `Dangling`, and skips it. Its traffic falls through to later schemas.",
+    summary: "A FlowSchema names a priority level that does not exist",
+    why: "The apiserver accepts the FlowSchema, marks it `Dangling`, and skips it, so its requests go to later FlowSchemas. \
+          Without `--base` or a scenario, the level may be defined in a file that was not given. The finding is then \
+          only advice, unless the name looks like a slip for another level's.",
     fix: "Create the level or correct the name. If the cluster already has it, give the cluster's objects with `--base`.",
     check: missing_level,
 };
 
 fn missing_level(context: &Context) -> Vec<Diagnostic> {
-    let dangling = context.own.schemas().filter(|schema| context.objects.level(&schema.level).is_none());
+    let input = context.input;
+    let knows_cluster = input.scenario.is_some() || input.base.levels().any(|level| level.origin.is_known());
+    let has_unused_level =
+        context.levels().any(|(level, seats)| seats.flow_schemas.is_empty() && input.base.level(&level.name).is_none());
+    let dangling = context.own.schemas().filter(|schema| {
+        context.objects.level(&schema.level).is_none() && !input.manifests.refused_levels.contains(&schema.level)
+    });
     let findings = dangling.map(|schema| {
-        let message = format!(
-            "level `{}` does not exist, so schema `{}` is skipped and matches nothing",
-            schema.level, schema.name
-        );
-        let levels = context.objects.levels().take(MAX_CANDIDATES).map(|level| &level.name);
-        finding(
-            schema.origin.at("spec.priorityLevelConfiguration.name"),
-            message,
-            "create it, or give the cluster's objects with `--base`",
-        )
-        .maybe_help(did_you_mean(&schema.level, levels))
+        let (name, level) = (&schema.name, &schema.level);
+        let message = if knows_cluster {
+            format!("level `{level}` does not exist, so the apiserver skips FlowSchema `{name}`")
+        } else {
+            format!("these manifests do not define level `{level}`; unless the cluster has it, the apiserver skips FlowSchema `{name}`")
+        };
+        let similar = did_you_mean(level, context.objects.levels().take(MAX_CANDIDATES).map(|level| &level.name));
+        let is_mistake = knows_cluster || has_unused_level || similar.is_some();
+        let fix = if knows_cluster { "create the level" } else { "create the level, or give the cluster's objects with `--base`" };
+        let position = schema.origin.at("spec.priorityLevelConfiguration.name");
+        advice_unless(is_mistake, finding(position, message, fix).maybe_help(similar))
     });
     findings.collect()
 }
@@ -39,12 +47,12 @@ fn missing_level(context: &Context) -> Vec<Diagnostic> {
 pub(super) const NO_RULES: Rule = Rule {
     code: "no-rules",
     severity: Severity::Warning,
-    summary: "A schema has no rules",
-    why: "A schema matches a request if one of its rules does. With none it matches nothing, not everything.",
+    summary: "A FlowSchema has no rules, so it matches nothing",
+    why: "A FlowSchema matches a request if one of its rules does. With no rules it matches nothing, not everything.",
     fix: "Add a rule with subjects, and `resourceRules` or `nonResourceRules`.",
     check: |context| {
         let empty = context.own.schemas().filter(|schema| schema.rules.is_empty());
-        let message = |name| format!("schema `{name}` has no rules, so it matches nothing");
+        let message = |name| format!("FlowSchema `{name}` has no rules, so it matches nothing");
         empty.map(|schema| finding(schema.origin.at("spec.rules"), message(&schema.name), "add a rule")).collect()
     },
 };
@@ -79,7 +87,7 @@ fn unmatchable_resource(context: &Context) -> Vec<Diagnostic> {
                 "apiGroups",
                 index,
                 group,
-                ("it is not the name of an API group".into(), format!("write \"{}\"", meant_group(group))),
+                ("no API group has that name".into(), format!("write \"{}\"", meant_group(group))),
             );
         }
         for (index, resource) in entry.entry.resources.iter().enumerate() {
@@ -95,9 +103,11 @@ fn unmatchable_resource(context: &Context) -> Vec<Diagnostic> {
                     || schema.origin.at(&format!("spec.rules.{rule_index}.nonResourceRules.{index}.nonResourceURLs"));
                 let of_resources =
                     entry.urls.iter().filter(|url| RequestInfo::parse("GET", url.trim_end_matches('*')).is_resource);
-                let message = |url| format!("`{url}` never matches: it is the path of a resource");
+                let message =
+                    |url| format!("`{url}` never matches: `nonResourceURLs` does not apply to the paths of resources");
                 findings.extend(
-                    of_resources.map(|url| finding(position(), message(url), "match it under `resourceRules`")),
+                    of_resources
+                        .map(|url| finding(position(), message(url), "match the resource under `resourceRules`")),
                 );
             }
         }
@@ -135,18 +145,21 @@ fn resource_fault(written: &str, groups: &BTreeSet<&str>, entry: &ResourceRule) 
     } else if groups.contains(ANY) {
         None
     } else if in_groups.is_none() {
-        Some((format!("it is in the API group \"{}\"", known.group), format!("add \"{}\" to `apiGroups`", known.group)))
+        Some((
+            format!("the resource is in the API group \"{}\"", known.group),
+            format!("add \"{}\" to `apiGroups`", known.group),
+        ))
     } else {
         // A request on one namespace counts as inside it.
         let is_outside_scope = !known.namespaced && !entry.cluster_scope && name != "namespaces";
-        is_outside_scope.then(|| ("it has no namespace".into(), "set `clusterScope: true`".into()))
+        is_outside_scope.then(|| ("the resource has no namespace".into(), "set `clusterScope: true`".into()))
     }
 }
 
 pub(super) const UNMATCHABLE_SUBJECT: Rule = Rule {
     code: "unmatchable-subject",
     severity: Severity::Warning,
-    summary: "A subject holds a pattern, or is of the wrong kind",
+    summary: "A subject matches nobody, because it holds a pattern or is of the wrong kind",
     why: "Only a lone `*` is a wildcard in a user's or group's name. `system:serviceaccount:NS:NAME` is a user, and \
           `system:serviceaccounts:NS` is a group: under the other kind they match nobody.",
     fix: "Give the whole name under the right kind. For all accounts of a namespace, use kind `ServiceAccount` with name `*`.",
@@ -178,7 +191,7 @@ fn subject_fault(subject: &Subject) -> Option<(&'static str, &'static str)> {
         }
         Subject::User(name) if is_group(name) => Some(("that is the name of a group", "use kind `Group`")),
         Subject::Group(name) if name.starts_with(User::SERVICE_ACCOUNT_PREFIX) => Some((
-            "only users' names start so",
+            "that is how the name of a user starts, not of a group",
             "use kind `ServiceAccount`, or the group `system:serviceaccounts:NAMESPACE`",
         )),
         _ => None,

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use crate::lint::overlap::IndexedRule;
-use crate::lint::{Context, Rule, finding};
+use crate::lint::{Context, Rule, advice_unless, finding};
 use crate::source::{Diagnostic, Severity};
 
 pub(super) const SHADOWED_RULE: Rule = Rule {
     code: "shadowed-rule",
     severity: Severity::Warning,
-    summary: "An earlier schema takes all of a subject's requests",
+    summary: "A rule never matches one of its subjects, because an earlier FlowSchema takes those requests",
     why: "The first schema to match wins, in order of `matchingPrecedence`. The default schemas take every request of \
           `kube-system` accounts at 900, of all service accounts at 9000, and of everyone at 9900. A schema with no \
           precedence has 1000.",
-    fix: "Give the schema a lower precedence than the one that shadows it.",
+    fix: "Give the FlowSchema a lower `matchingPrecedence` than the FlowSchema that now comes first.",
     check: shadowed_rule,
 };
 
@@ -22,19 +22,19 @@ fn shadowed_rule(context: &Context) -> Vec<Diagnostic> {
     let own = index.rules().iter().filter(|rule| context.own.schema(&rule.schema.name).is_some());
     let findings = own.filter_map(|rule| {
         let (subject, earlier) = rule.subjects().iter().find_map(|subject| {
-            let cover = |shape| index.first_covering(subject, shape).filter(|other| other.is_tried_before(rule));
-            let covers: Vec<_> = rule.shapes.iter().map(cover).collect::<Option<_>>()?;
-            Some((subject, covers.into_iter().min_by_key(|other| other.schema.precedence)?.schema))
+            // A rule that loses its requests to the same level loses nothing.
+            let elsewhere = index.shadowing(rule, subject)?.into_iter().filter(|other| other.level != rule.schema.level);
+            Some((subject, elsewhere.min_by_key(|other| other.precedence)?))
         })?;
         let message = format!(
-            "`rules[{}]` of schema `{}` never matches {subject}: `{}` comes first, and sends it to {}",
+            "`rules[{}]` of FlowSchema `{}` never matches {subject}: FlowSchema `{}` comes first, and sends those requests to {}",
             rule.index,
             rule.schema.name,
             earlier.name,
             context.describe(&earlier.level)
         );
         let fix = match earlier.precedence {
-            ..=2 => "no schema can come before that one: remove the subject".into(),
+            ..=2 => "remove the subject, since it cannot be taken from that FlowSchema".into(),
             precedence => format!("lower `matchingPrecedence` from {} to below {precedence}", rule.schema.precedence),
         };
         Some(finding(rule.schema.origin.at("spec.matchingPrecedence"), message, fix))
@@ -45,10 +45,10 @@ fn shadowed_rule(context: &Context) -> Vec<Diagnostic> {
 pub(super) const TIED_PRECEDENCE: Rule = Rule {
     code: "tied-precedence",
     severity: Severity::Warning,
-    summary: "Two schemas with one precedence send the same request to different levels",
+    summary: "Two FlowSchemas with the same precedence send the same request to different levels",
     why: "Between schemas of equal precedence, the name that sorts first wins, so `tie-10` beats `tie-9`. Renaming \
-          either one moves traffic to another level.",
-    fix: "Give the one that should win a lower precedence.",
+          either one moves traffic to another level. If the more specific one happens to win, the finding is only advice.",
+    fix: "Give the FlowSchema that should win a lower `matchingPrecedence`.",
     check: tied_precedence,
 };
 
@@ -68,16 +68,20 @@ fn tied_precedence(context: &Context) -> Vec<Diagnostic> {
         };
         let (winner, loser) = if rule.is_tried_before(rival) { (rule, rival) } else { (rival, rule) };
         let Some(blamed) = [loser, winner].into_iter().find(|rule| is_own(rule)) else { continue };
-        findings.entry(&blamed.schema.name).or_insert_with(|| {
-            let message = format!(
-                "schemas `{}` and `{}` overlap at precedence {precedence}, so only the name sends those requests to {}, not {}",
-                winner.schema.name,
-                loser.schema.name,
-                context.describe(&winner.schema.level),
-                context.describe(&loser.schema.level)
-            );
-            finding(blamed.schema.origin.at("spec.matchingPrecedence"), message, "give the one that should win a lower precedence")
-        });
+        // The rival applies to all of one of this rule's subjects, so this rule is at least as specific.
+        let is_mistake = !rule.is_tried_before(rival);
+        let message = format!(
+            "FlowSchemas `{}` and `{}` both have precedence {precedence}, so their names decide that requests which match both go to {}, not to {}",
+            winner.schema.name,
+            loser.schema.name,
+            context.describe(&winner.schema.level),
+            context.describe(&loser.schema.level)
+        );
+        let fix = "give the FlowSchema that should win a lower `matchingPrecedence`";
+        if is_mistake || !findings.contains_key(&blamed.schema.name) {
+            let position = blamed.schema.origin.at("spec.matchingPrecedence");
+            findings.insert(&blamed.schema.name, advice_unless(is_mistake, finding(position, message, fix)));
+        }
     }
     findings.into_values().collect()
 }

@@ -60,7 +60,7 @@ spec:
   rules:
     - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: ci, name: runner}}]
       resourceRules:
-        - {verbs: [list], apiGroups: [""], resources: [secrets], namespaces: ["*"], clusterScope: true}
+        - {verbs: [list, watch], apiGroups: [""], resources: [secrets], namespaces: ["*"], clusterScope: true}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
@@ -82,7 +82,7 @@ spec:
   rules:
     - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: apps, name: crawler}}]
       resourceRules:
-        - {verbs: [list, patch], apiGroups: ["", apps], resources: [pods, pods/status, nodes, nodes/status], namespaces: ["*"], clusterScope: true}
+        - {verbs: [list, watch, patch], apiGroups: ["", apps], resources: [pods, pods/status, nodes, nodes/status], namespaces: ["*"], clusterScope: true}
         - {verbs: [get], apiGroups: [metrics.k8s.io, example.com], resources: [pods, node], namespaces: ["*"]}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
@@ -94,8 +94,8 @@ spec:
   rules:
     - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: apps, name: split}}]
       resourceRules:
-        - {verbs: [list], apiGroups: [""], resources: [pods], namespaces: ["*"]}
-        - {verbs: [list], apiGroups: [""], resources: [pods], clusterScope: true}
+        - {verbs: [list, watch], apiGroups: [""], resources: [pods], namespaces: ["*"]}
+        - {verbs: [list, watch], apiGroups: [""], resources: [pods], clusterScope: true}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

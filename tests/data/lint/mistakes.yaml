@@ -119,7 +119,7 @@ spec:
   rules:
     - subjects: [{kind: Group, group: {name: "system:serviceaccounts:ci"}}]
       resourceRules:
-        - {verbs: [get], apiGroups: [""], resources: [secrets], namespaces: ["*"], clusterScope: true}
+        - {verbs: [list, watch], apiGroups: [""], resources: [secrets], namespaces: ["*"], clusterScope: true}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
@@ -235,3 +235,21 @@ spec:
           resources: {limits: {cpu: 200m}}
           env: [{name: GOMAXPROCS, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]
           livenessProbe: {httpGet: {port: 80}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: kube-apiserver}
+spec:
+  containers:
+    - name: kube-apiserver
+      command: [kube-apiserver, --enable-priority-and-fairness=false]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: memory}
+spec:
+  containers:
+    - {name: malformed, resources: {limits: {memory: 1Gi}}, env: [{name: GOMEMLIMIT, value: 900Mi}]}
+    - {name: low, env: [{name: GOMEMLIMIT, value: "900"}]}
+    - {name: high, resources: {limits: {memory: 1Gi}}, env: [{name: GOMEMLIMIT, value: 2GiB}]}
+    - {name: fractional, resources: {limits: {cpu: 1999m}}}
