@@ -15,7 +15,8 @@ use crate::source::{Diagnostic, Existing, Result};
 
 /// Make a scenario from audit logs, /metrics scrapes and manifests, and test it against them
 ///
-/// Any of the three will do. It makes no network call, and copies no request body, token or address.
+/// Any of the three will do. It makes no network call, and copies no request body, token or address. It replaces
+/// the user names, groups and URL paths that no FlowSchema names.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("inputs").required(true).multiple(true), after_help = "Examples:
   throttlesim import --metrics before.txt after.txt -f apf.yaml --out my-cluster
@@ -33,7 +34,7 @@ pub(super) struct Args {
     /// The folder for scenario.toml and the files that it refers to
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Replace files that already exist
+    /// Replace files that already exist, but never an input
     #[arg(long)]
     force: bool,
     /// Leave out logged requests before this time, such as 2026-03-01T14:00:00Z
@@ -45,6 +46,9 @@ pub(super) struct Args {
     /// Write logged arrivals as rates, which can be edited and swept, instead of traces
     #[arg(long, requires = "audit")]
     rates: bool,
+    /// Keep the log's user names, groups and URL paths, which may be personal or secret
+    #[arg(long, requires = "audit")]
+    keep_names: bool,
     /// The time between the scrapes [default: read from them]
     #[arg(long, value_name = "DURATION", value_parser = value_of(interval), requires = "metrics")]
     interval: Option<Nanos>,
@@ -77,6 +81,7 @@ impl Args {
             flags: [self.server.max_requests_inflight, self.server.max_mutating_requests_inflight],
             apiservers: self.apiservers,
             rates: self.rates,
+            keep_names: self.keep_names,
         })?;
         imported.warnings.iter().for_each(|warning| terminal::diagnose(&Diagnostic::warning(warning)));
         let result = imported.save(&self.out, existing)?.backtest()?;

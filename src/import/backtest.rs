@@ -84,6 +84,8 @@ pub struct Backtest {
     pub workloads: usize,
     pub tasks: usize,
     pub levels: BTreeMap<String, LevelCheck>,
+    /// The log's user names, groups and paths that were replaced or left out.
+    pub names_replaced: usize,
     pub findings: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -93,6 +95,7 @@ pub struct Backtest {
 pub struct Saved {
     pub scenario: PathBuf,
     pub(super) observed: Observed,
+    pub(super) names_replaced: usize,
     pub(super) findings: Vec<String>,
     pub(super) warnings: Vec<String>,
 }
@@ -109,6 +112,7 @@ impl Saved {
             workloads: model.workloads.len(),
             tasks: model.tasks.len(),
             levels: compare(&self.observed, &Summary::of(&outcomes).mean),
+            names_replaced: self.names_replaced,
             findings: self.findings,
             warnings: self.warnings,
         })

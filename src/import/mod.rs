@@ -1,13 +1,14 @@
 //! Turns what a cluster recorded into a scenario, and tests that scenario against the recording.
 //!
 //! `audit` and `metrics` read the inputs. `server`, `traffic` and `pods` work out a `draft` from them, which `write`
-//! prints. No body, token, address or object's name is copied.
+//! prints. No body, token, address or object's name is copied, and `privacy` replaces personal names and paths.
 
 mod audit;
 mod backtest;
 mod draft;
 mod metrics;
 mod pods;
+mod privacy;
 mod server;
 mod traffic;
 mod write;
@@ -21,6 +22,7 @@ use self::backtest::Observed;
 pub use self::backtest::{Backtest, LevelCheck, LevelFigures, Saved};
 use self::draft::Known;
 use self::metrics::Metrics;
+use self::privacy::Privacy;
 use self::server::Server;
 use self::write::ScenarioWriter;
 use crate::engine::Nanos;
@@ -50,6 +52,8 @@ pub struct Inputs {
     pub apiservers: Option<u32>,
     /// Whether logged arrivals become rates, which can be edited, instead of traces.
     pub rates: bool,
+    /// Whether the log's user names, groups and paths are written even where no FlowSchema needs them.
+    pub keep_names: bool,
 }
 
 /// A scenario that is ready to be saved.
@@ -58,6 +62,7 @@ pub struct Imported {
     /// Paths within its folder, and their contents. The last is [`SCENARIO`].
     pub files: Vec<(String, String)>,
     observed: Observed,
+    names_replaced: usize,
     /// What was recognised in the traffic.
     pub findings: Vec<String>,
     /// What was skipped or is in doubt, each with its remedy.
@@ -71,6 +76,7 @@ impl Imported {
         Ok(Saved {
             scenario: folder.join(SCENARIO),
             observed: self.observed,
+            names_replaced: self.names_replaced,
             findings: self.findings,
             warnings: self.warnings,
         })
@@ -102,8 +108,15 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     }
 
     let server = Server::new(inputs, version, &objects, log.as_ref(), metrics.as_ref(), &mut warnings);
+    let mut privacy = Privacy::new(objects.schemas());
     let mut traffic = match (log, &metrics) {
-        (Some(log), _) => traffic::from_log(log, &server, &manifests.workloads, inputs.rates),
+        (Some(log), _) => traffic::from_log(
+            log,
+            &server,
+            &manifests.workloads,
+            inputs.rates,
+            (!inputs.keep_names).then_some(&mut privacy),
+        ),
         (None, Some(metrics)) => traffic::from_scrapes(metrics, &server),
         (None, None) => traffic::Traffic::default(),
     };
@@ -118,7 +131,13 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     let mut files = writer.traces;
     files.extend((!changed.is_empty()).then(|| (write::MANIFESTS.into(), changed.to_yaml())));
     files.push((SCENARIO.into(), writer.text));
-    Ok(Imported { files, observed: traffic.observed, findings: traffic.findings, warnings })
+    Ok(Imported {
+        files,
+        observed: traffic.observed,
+        names_replaced: privacy.replaced(),
+        findings: traffic.findings,
+        warnings,
+    })
 }
 
 /// The scenario's title and duration.

@@ -28,6 +28,12 @@ pub fn report(result: &Backtest) -> Report {
         );
     }
     report.titled_list("Recognised", &result.findings);
+    if result.names_replaced > 0 {
+        report.paragraph(
+            "For privacy, the user names, groups and paths that no FlowSchema names were replaced or left out. To try \
+             a FlowSchema for one of them, import again with --keep-names.",
+        );
+    }
     let next =
         if result.levels.is_empty() { "Give its tasks their rates, then try" } else { "Next, try a change on it" };
     report.heading(next).code(format!("throttlesim run {} -f my-levels.yaml", shell_word(&result.scenario)));

@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::import::audit::Log;
 use crate::import::draft::{Known, Owner};
+use crate::import::privacy::Privacy;
 use crate::kube::User;
 
 const NODE_PREFIX: &str = "system:node:";
@@ -19,6 +20,27 @@ pub(super) struct Family {
     pub owner: Owner,
     /// One of its users.
     pub member: User,
+}
+
+impl Family {
+    /// Replaces its name and groups, as far as no FlowSchema needs them.
+    pub(super) fn hide(&mut self, privacy: &mut Privacy) {
+        let user = &mut self.owner.user;
+        privacy.hide_groups(&mut user.value);
+        privacy.hide_groups(&mut self.member);
+        if user.value.name != NODE_PATTERN
+            && let Some(name) = privacy.pseudonym(&user.value)
+        {
+            *user = Known::observed(User { name, ..user.value.clone() }, "in the log, under another name");
+            self.owner.name = short_name(&user.value);
+        }
+        if self.member.as_service_account().is_none()
+            && !privacy.is_named(&self.member.name)
+            && !privacy.is_named(&user.value.name)
+        {
+            self.member.name = user.value.name.replace("{i}", "0");
+        }
+    }
 }
 
 /// The families, and for each client of the log its family and replica.

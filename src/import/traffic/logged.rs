@@ -12,14 +12,26 @@ use crate::import::audit::{Fate, Log, Record};
 use crate::import::backtest::{self, LevelFigures, Observed};
 use crate::import::draft::{self, Arrival, Cost, Known, Owner, Row, Task};
 use crate::import::metrics::Total;
+use crate::import::privacy::Privacy;
 use crate::import::server::Server;
 use crate::kube::PodTemplate;
 
 /// The most rows in all traces. Beyond it the busiest tasks become rates, so that a run's memory stays bounded.
 const MAX_TRACE_ROWS: usize = 1_000_000;
 
-pub(crate) fn from_log(mut log: Log, server: &Server, templates: &[PodTemplate], as_rates: bool) -> Traffic {
-    let (families, places) = families::families(&log);
+pub(in crate::import) fn from_log(
+    mut log: Log,
+    server: &Server,
+    templates: &[PodTemplate],
+    as_rates: bool,
+    privacy: Option<&mut Privacy>,
+) -> Traffic {
+    let (mut families, places) = families::families(&log);
+    // All that follows sees only the replacements, so no comment, file name or finding can hold an original.
+    if let Some(privacy) = privacy {
+        families.iter_mut().for_each(|family| family.hide(privacy));
+        log.shapes.iter_mut().for_each(|shape| privacy.hide_path(shape));
+    }
     let mut streams = streams::streams(&mut log, &families, &places, server);
     let groups = streams::group(&mut streams, &log, &families, templates, server);
     let seat_seconds = occupancy::replay(&mut log, &streams, server);

@@ -140,7 +140,8 @@ fn no_body_token_address_or_name_is_copied() {
 fn users_names_stay_text() {
     let names = ["../../x\"\n[apiserver]\nversion = 1 #", "üñí", "a.b", "a-b", "system:serviceaccount:a/b:c", ""];
     let events: Vec<_> = names.iter().map(|name| event(name, "get", "pods", "a", 0.0, 3.0)).collect();
-    let imported = imported(&logs(&[lines(&events)]).0);
+    let (inputs, _folder) = logs(&[lines(&events)]);
+    let imported = imported(&Inputs { keep_names: true, ..inputs });
     assert!(imported.files.iter().all(|(path, _)| path.matches('/').count() <= 1 && !path.contains("..")));
     let workloads = scenario(&imported)["workload"].as_table().unwrap().clone();
     assert!(workloads.values().any(|workload| workload["user"].as_str() == Some(names[0])));
@@ -224,7 +225,7 @@ fn apf_objects_alone_give_a_scenario_to_fill_in() {
 fn nothing_is_overwritten_unasked() {
     let (inputs, folder) = logs(&[lines(&steady(0.0))]);
     let out = folder.path().join("out");
-    let trace = out.join("traces/alice.get-pods.csv");
+    let trace = out.join("traces/user-a.get-pods.csv");
     fs::create_dir_all(trace.parent().unwrap()).unwrap();
     fs::write(&trace, "mine").unwrap();
     let arguments = ["import", "--audit", inputs.audit[0].to_str().unwrap(), "--out", out.to_str().unwrap()];

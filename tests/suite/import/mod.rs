@@ -1,6 +1,7 @@
 //! `import`: on real recordings, and on logs and scrapes that are made up to be awkward.
 
 mod inputs;
+mod privacy;
 mod recorded;
 
 use std::fs;

@@ -147,7 +147,8 @@ fn real_closed_loops_are_found_and_real_open_loops_are_not() {
             Some(event)
         };
         let events: Vec<_> = case(name, "requests.csv.gz").lines().skip(1).filter_map(row).collect();
-        let findings = imported(&logs(&[lines(&events)]).0).findings;
+        let (inputs, _folder) = logs(&[lines(&events)]);
+        let findings = imported(&Inputs { keep_names: true, ..inputs }).findings;
         assert_eq!(findings.len(), expected, "{name}: {findings:?}");
         for (user, workers) in [("w40", 40), ("w8", 8), ("w2", 2)].into_iter().filter(|_| expected > 0) {
             assert!(
