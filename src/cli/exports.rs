@@ -1,6 +1,5 @@
 //! The flags of `run` that write other tools' formats.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
@@ -41,12 +40,6 @@ impl Exports {
     /// Makes the first run and writes it as was asked. None if nothing was.
     pub(super) fn write(&self, model: &Model, files: &Files) -> Result<Option<Outcome>> {
         const STEPS: u64 = 100;
-        let mut paths = BTreeSet::new();
-        if let Some(again) =
-            [&self.metrics, &self.requests, &files.report].into_iter().flatten().find(|&path| !paths.insert(path))
-        {
-            return Err(Diagnostic::error(format!("two flags name the same file, {}", again.display())));
-        }
         let exports = self.open(model, files.existing())?;
         if exports.is_empty() {
             return Ok(None);

@@ -16,7 +16,7 @@ pub(super) struct Files {
     /// Also write the plots, as SVG files in this folder
     #[arg(long, value_name = "DIR")]
     pub plots: Option<PathBuf>,
-    /// Replace files that already exist
+    /// Replace files that already exist, but never an input
     #[arg(long)]
     pub force: bool,
 }

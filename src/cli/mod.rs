@@ -95,6 +95,7 @@ const BAD_INPUT: u8 = 2;
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     memory::share_among_threads();
+    crate::source::guard_files();
     // Caught, the signal of `ulimit -f` becomes a failed write, after which no temporary file is left.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());

@@ -4,11 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::ledger;
+
 pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    ledger::note_input(path);
     Ok(Box::new(File::open(path)?))
 }
 
 pub(crate) fn standard_input() -> io::Result<Box<dyn Read + Send>> {
+    ledger::note_input(Path::new("/dev/stdin"));
     Ok(Box::new(io::stdin()))
 }
 

@@ -5,6 +5,8 @@ mod diagnostic;
 #[cfg_attr(not(feature = "host"), path = "no_disk.rs")]
 pub(crate) mod disk;
 mod input;
+#[cfg(feature = "host")]
+mod ledger;
 mod names;
 #[cfg(feature = "host")]
 mod output;
@@ -17,6 +19,9 @@ pub use diagnostic::printable;
 pub use diagnostic::{Diagnostic, Result, Severity};
 #[doc(hidden)]
 pub use input::{display_name, files_in, open};
+#[cfg(feature = "host")]
+#[doc(hidden)]
+pub use ledger::guard_files;
 #[doc(hidden)]
 pub use names::{did_you_mean, free_name, listed, nearest};
 #[cfg(feature = "host")]

@@ -1,11 +1,12 @@
 //! Writing a file whole or not at all.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::ledger::{self, Stage};
 use super::{Diagnostic, Result};
 
 /// What to do when an output file is already there.
@@ -21,8 +22,13 @@ impl Existing {
         if force { Self::Replace } else { Self::Refuse }
     }
 
-    /// Fails if writing to `path` would be refused, so that a command can stop before its work.
+    /// Fails if writing to `path` would be refused, so that a command can stop before its work. Call it once for each
+    /// output: a second call stands for a second output to the same file.
     pub fn check(self, path: &Path) -> Result<()> {
+        self.claim(path, Stage::Planned)
+    }
+
+    fn claim(self, path: &Path, stage: Stage) -> Result<()> {
         let refuse =
             |path: &Path, problem, help| Err(Diagnostic::error(format!("{} {problem}", path.display())).help(help));
         let nearest_folder = path.ancestors().skip(1).find(|folder| folder.exists());
@@ -32,10 +38,11 @@ impl Existing {
             refuse(path, "is a folder", "name a file in it")
         } else if let Some(file) = nearest_folder.filter(|folder| !folder.is_dir()) {
             refuse(file, "is not a folder", "choose another path")
-        } else if self == Self::Refuse && path.symlink_metadata().is_ok() && !is_stream(path) {
-            Err(already_exists(path))
         } else {
-            Ok(())
+            ledger::claim_output(path, stage)?;
+            let target = ledger::resolve(path);
+            let is_in_the_way = (path.is_symlink() || target.exists()) && !is_stream(&target);
+            if self == Self::Refuse && is_in_the_way { Err(already_exists(path)) } else { Ok(()) }
         }
     }
 }
@@ -67,13 +74,12 @@ pub struct Written {
 
 impl Draft {
     pub fn new(path: &Path, existing: Existing) -> Result<Self> {
-        existing.check(path)?;
+        existing.claim(path, Stage::Written)?;
         // A link stays, and the file that it leads to is replaced.
-        let path =
-            if path.is_symlink() && path.is_file() { path.canonicalize().unwrap_or(path.into()) } else { path.into() };
-        let (file, temporary) = open(&path).map_err(|error| cannot_write(&path, error))?;
+        let target = ledger::resolve(path);
+        let (file, temporary) = open(&target).map_err(|error| cannot_write(path, error))?;
         let file = BufWriter::with_capacity(1 << 16, UntilClosed(file));
-        Ok(Self { file, destination: Written { temporary, path, existing } })
+        Ok(Self { file, destination: Written { temporary, path: target, existing } })
     }
 
     /// For contents that are too large to hold, and are written in one go.
@@ -129,28 +135,50 @@ impl Write for Draft {
     }
 }
 
-/// Whether it is a pipe, a terminal or the like, which holds nothing that could be lost.
-fn is_stream(path: &Path) -> bool {
+/// Whether a resolved path is a pipe, a terminal or a descriptor. Those are added to, so nothing in them is lost.
+fn is_stream(target: &Path) -> bool {
     #[cfg(unix)]
     use std::os::unix::fs::FileTypeExt;
-    path.metadata().map(|found| found.file_type()).is_ok_and(|kind| {
-        cfg_select! {
-            unix => kind.is_fifo() || kind.is_char_device(),
-            _ => !kind.is_file() && !kind.is_dir(),
-        }
-    })
+    ledger::is_descriptor(target)
+        || target.metadata().map(|found| found.file_type()).is_ok_and(|kind| {
+            cfg_select! {
+                unix => kind.is_fifo() || kind.is_char_device(),
+                _ => !kind.is_file() && !kind.is_dir(),
+            }
+        })
 }
 
-fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
+fn open(target: &Path) -> io::Result<(File, Option<TempPath>)> {
+    let old = target.metadata().ok();
     // Renaming would put a plain file in the place of a pipe or of /dev/null.
-    if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return Ok((File::create(path)?, None));
+    if is_stream(target) || old.as_ref().is_some_and(|old| !old.is_file()) {
+        // Opened anew, standard output's file would have two positions, and the result would overwrite this output.
+        let file = ledger::standard_stream(target).map_or_else(|| File::options().append(true).open(target), Ok)?;
+        return Ok((file, None));
     }
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = target.parent().unwrap_or(target);
     std::fs::create_dir_all(folder)?;
-    // Unlike tempfile's own, a file made this way gets the user's usual permissions.
-    let (file, temporary) = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
+    let draft = match old {
+        // tempfile's own file starts private, so it is never more open than the file that it replaces.
+        Some(old) => {
+            tempfile::NamedTempFile::new_in(folder).and_then(|draft| inherit(draft.as_file(), &old).map(|()| draft))
+        }
+        // A file made this way gets the user's usual permissions.
+        None => tempfile::Builder::new().make_in(folder, |path| File::create_new(path)),
+    };
+    let (file, temporary) = draft?.into_parts();
     Ok((file, Some(temporary)))
+}
+
+/// Gives a new file the mode of the one that it replaces, and its group and owner as far as the user may.
+fn inherit(file: &File, old: &Metadata) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        let _ = fchown(file, None, Some(old.gid()));
+        let _ = fchown(file, Some(old.uid()), None);
+    }
+    file.set_permissions(old.permissions())
 }
 
 /// The error for a failed write to `path`.

@@ -11,6 +11,8 @@ mod cpu;
 mod docs;
 mod explain;
 mod exports;
+#[cfg(unix)]
+mod files;
 mod fuzz_input;
 mod import;
 mod lessons;

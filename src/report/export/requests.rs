@@ -38,6 +38,7 @@ pub struct Requests {
 
 impl Requests {
     pub fn new(path: &Path, existing: Existing) -> Result<Self> {
+        existing.check(path)?;
         let mut requests = Self { path: path.into(), rows: csv::Writer::from_writer(Draft::new(path, existing)?) };
         requests.row(COLUMNS)?;
         Ok(requests)
