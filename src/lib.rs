@@ -17,14 +17,12 @@
 //! - `host`: files and threads. Without it, scenarios and manifests are given as text, or are built in.
 //! - `cli`, the default: the `throttlesim` program. It includes `host`.
 
-#[allow(unreachable_pub)]
 pub mod measure;
 pub mod scenario;
-#[allow(unreachable_pub)]
 pub mod sim;
 pub mod source;
 
-#[allow(unreachable_pub)]
+mod judge;
 mod model;
 
 #[doc(hidden)]
@@ -32,10 +30,8 @@ pub mod apf;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-#[allow(unreachable_pub)]
 #[doc(hidden)]
 pub mod cpu;
-#[allow(unreachable_pub)]
 #[doc(hidden)]
 pub mod engine;
 #[cfg(feature = "host")]

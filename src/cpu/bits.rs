@@ -8,18 +8,18 @@ pub(super) struct Bits {
 
 impl Bits {
     #[inline]
-    pub fn insert(&mut self, number: u32) {
+    pub(super) fn insert(&mut self, number: u32) {
         *self.word(number) |= 1 << (number % 64);
     }
 
     #[inline]
-    pub fn remove(&mut self, number: u32) {
+    pub(super) fn remove(&mut self, number: u32) {
         *self.word(number) &= !(1 << (number % 64));
     }
 
     /// The least member that is at least `from`. Unlike an iterator, it lets the set change between steps.
     #[inline]
-    pub fn first_from(&self, from: u32) -> Option<u32> {
+    pub(super) fn first_from(&self, from: u32) -> Option<u32> {
         let mut index = from / 64;
         let mut word = if index == 0 { self.low } else { *self.high.get(index as usize - 1)? } & (!0 << (from % 64));
         while word == 0 {

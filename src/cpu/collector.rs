@@ -54,7 +54,7 @@ pub(super) struct Collector {
 }
 
 impl Collector {
-    pub fn new(spec: GcSpec) -> Self {
+    pub(super) fn new(spec: GcSpec) -> Self {
         let (live, growth) = (spec.live_heap as f64, f64::from(spec.gogc.max(1)) / 100.0);
         let forced = spec.cycle_cpu.unwrap_or_else(|| Nanos::from_f64(live * NANOS_PER_LIVE_BYTE));
         Self {
@@ -73,7 +73,7 @@ impl Collector {
     }
 
     /// Counts an allocation, and returns the marking that its goroutine must do for it.
-    pub fn allocate(&mut self, bytes: u64) -> Nanos {
+    pub(super) fn allocate(&mut self, bytes: u64) -> Nanos {
         // An allocation of several times the headroom sits through whole cycles of its own.
         let own_cycles = (bytes as f64 / self.headroom).floor();
         self.cycles += own_cycles as u64;
@@ -92,19 +92,19 @@ impl Collector {
 
     /// For a process that has no Ps to hand chunks to: counts an allocation, and returns the cycles that it sets off
     /// and all their marking.
-    pub fn whole_cycles(&mut self, bytes: u64) -> Option<(u64, Nanos)> {
+    pub(super) fn whole_cycles(&mut self, bytes: u64) -> Option<(u64, Nanos)> {
         self.allocated += bytes as f64;
         let cycles = (self.allocated / self.headroom).floor();
         self.allocated -= cycles * self.headroom;
         (cycles > 0.0).then(|| (cycles as u64, self.cycle_work.scaled(cycles)))
     }
 
-    pub fn has_work(&self) -> bool {
+    pub(super) fn has_work(&self) -> bool {
         self.unclaimed > Nanos::ZERO
     }
 
     /// A chunk of marking, if there is one for such a worker.
-    pub fn claim(&mut self, now: Time, worker: Worker, procs: u32) -> Option<Nanos> {
+    pub(super) fn claim(&mut self, now: Time, worker: Worker, procs: u32) -> Option<Nanos> {
         let chunk = self.unclaimed.min(CHUNK);
         let behind = || {
             self.reserved_workers < procs.div_ceil(4)
@@ -122,28 +122,28 @@ impl Collector {
         Some(chunk)
     }
 
-    pub fn finish_chunk(&mut self, worker: Worker) {
+    pub(super) fn finish_chunk(&mut self, worker: Worker) {
         self.workers -= 1;
         self.reserved_workers -= u32::from(worker == Worker::Reserved);
         self.end_if_marked();
     }
 
-    pub fn wants_stop(&self) -> bool {
+    pub(super) fn wants_stop(&self) -> bool {
         self.stop_wanted
     }
 
     /// Notes that the Ps have been told to stop.
-    pub fn announce_stop(&mut self) {
+    pub(super) fn announce_stop(&mut self) {
         self.stop_wanted = false;
     }
 
     /// Whether Ps must stop, not pick.
-    pub fn is_stopping(&self) -> bool {
+    pub(super) fn is_stopping(&self) -> bool {
         matches!(self.phase, Phase::Stopping { .. })
     }
 
     /// Moves on, now that the last P has stopped.
-    pub fn world_stopped(&mut self, now: Time) {
+    pub(super) fn world_stopped(&mut self, now: Time) {
         self.stop_wanted = false;
         if self.phase == (Phase::Stopping { then_mark: true }) {
             self.phase = Phase::Marking;

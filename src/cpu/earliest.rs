@@ -22,12 +22,12 @@ impl Default for Earliest {
 impl Earliest {
     /// The earliest time, and whose it is.
     #[inline]
-    pub fn first(&self) -> (Time, u32) {
+    pub(super) fn first(&self) -> (Time, u32) {
         self.winner
     }
 
     #[inline]
-    pub fn set(&mut self, index: u32, time: Time) {
+    pub(super) fn set(&mut self, index: u32, time: Time) {
         let nodes = self.nodes.as_mut_slice();
         let mut node = nodes.len() / 2 + index as usize;
         let mut winner = (time, index);
@@ -42,12 +42,12 @@ impl Earliest {
     }
 
     #[inline]
-    pub fn prefetch(&self) {
+    pub(super) fn prefetch(&self) {
         prefetch(self.nodes.get(self.nodes.len() / 2));
     }
 
     /// Makes room for the indexes below `count`.
-    pub fn grow(&mut self, count: usize) {
+    pub(super) fn grow(&mut self, count: usize) {
         if count > self.nodes.len() / 2 {
             let old = std::mem::replace(&mut self.nodes, vec![NOBODY; 2 * count.next_power_of_two().max(2)]);
             for (index, &(time, _)) in old[old.len() / 2..].iter().enumerate() {

@@ -9,21 +9,22 @@ mod bits;
 mod collector;
 mod earliest;
 mod kernel;
-mod lanes;
+
 mod overhead;
 mod pool;
 mod process;
 mod run_queues;
 mod shared;
+mod spans;
 mod spec;
 mod stats;
 mod sysmon;
 #[cfg(test)]
 mod tests;
 
-pub use lanes::{LaneSpan, LaneState};
 pub use pool::Phases;
 pub use process::{Done, Goroutine, Job, Process, Wake};
 pub use shared::{SharedCpu, SharedDone, Ticket};
+pub use spans::CpuSpan;
 pub use spec::{CpuSpec, GcSpec, Gomaxprocs};
 pub use stats::{CpuStats, SoFar};

@@ -24,7 +24,7 @@ pub(super) struct Overhead {
 }
 
 impl Overhead {
-    pub fn new(spec: &CpuSpec, procs: u32) -> Self {
+    pub(super) fn new(spec: &CpuSpec, procs: u32) -> Self {
         let paid_for = spec.limit_millicores.filter(|&limit| limit > 0).map_or(procs, |limit| limit.div_ceil(1_000));
         let surplus = procs.min(spec.node_cores).saturating_sub(paid_for).min(MOST_SURPLUS_THREADS);
         let surplus_per_wake = if spec.overhead { spec.surplus_thread_cpu * surplus.into() } else { Nanos::ZERO };
@@ -33,20 +33,20 @@ impl Overhead {
 
     /// The CPU time that `work` takes.
     #[inline]
-    pub fn inflate(self, work: Nanos, starts_request: bool) -> Nanos {
+    pub(super) fn inflate(self, work: Nanos, starts_request: bool) -> Nanos {
         let extra = Nanos((work.0 * STRETCH) >> 10) + PER_REQUEST * starts_request.into();
         if self.on { work + extra } else { work }
     }
 
     /// The apiserver's extra CPU time for leaving idle.
     #[inline]
-    pub fn cold_server(self) -> Nanos {
+    pub(super) fn cold_server(self) -> Nanos {
         if self.on { COLD_SERVER } else { Nanos::ZERO }
     }
 
     /// Sysmon's CPU time in a busy spell that has run for this long.
     #[inline]
-    pub fn fast_polling(self, spell: Nanos) -> Nanos {
+    pub(super) fn fast_polling(self, spell: Nanos) -> Nanos {
         if self.on { Nanos((spell.min(FAST_POLLING).0 * FAST_POLLING_SHARE) >> 10) } else { Nanos::ZERO }
     }
 }

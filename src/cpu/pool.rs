@@ -24,17 +24,17 @@ impl Metronome {
     }
 
     /// Ticks fall 1 ns late, so that work which ends exactly on one is not throttled first.
-    pub fn ticks(spec: &CpuSpec, phases: Phases) -> Self {
+    pub(super) fn ticks(spec: &CpuSpec, phases: Phases) -> Self {
         Self::new(phases.tick + Nanos(1), spec.tick)
     }
 
     #[inline]
-    pub fn next(&self) -> Time {
+    pub(super) fn next(&self) -> Time {
         self.next
     }
 
     #[inline]
-    pub fn ensure_started(&mut self, now: Time) {
+    pub(super) fn ensure_started(&mut self, now: Time) {
         if self.next == Time::NEVER {
             self.next = now + self.interval - Nanos((now - self.phase).0.rem_euclid(self.interval.0));
         }
@@ -42,7 +42,7 @@ impl Metronome {
 
     /// Moves past the instant that is due.
     #[inline]
-    pub fn fire(&mut self, again: bool) {
+    pub(super) fn fire(&mut self, again: bool) {
         self.next = if again { self.next + self.interval } else { Time::NEVER };
     }
 }
@@ -62,7 +62,7 @@ pub(super) struct Pool {
 
 impl Pool {
     /// A full pool.
-    pub fn new(spec: &CpuSpec, phases: Phases) -> Self {
+    pub(super) fn new(spec: &CpuSpec, phases: Phases) -> Self {
         let timer = Metronome::new(phases.period, spec.period);
         let (capacity, left) = (Nanos::ZERO, Nanos::ZERO);
         let mut pool = Self { quota: None, capacity, left, timer, active: false, nr_periods: 0, nr_throttled: 0 };
@@ -71,7 +71,7 @@ impl Pool {
     }
 
     /// Takes on the limit of `spec` and fills up. The counters go on.
-    pub fn reset(&mut self, spec: &CpuSpec) {
+    pub(super) fn reset(&mut self, spec: &CpuSpec) {
         self.quota = spec.quota();
         self.capacity = self.quota.map_or(Nanos::ZERO, |quota| quota + spec.burst.min(quota));
         self.left = self.capacity;
@@ -79,23 +79,23 @@ impl Pool {
     }
 
     #[inline]
-    pub fn is_limited(&self) -> bool {
+    pub(super) fn is_limited(&self) -> bool {
         self.quota.is_some()
     }
 
     #[inline]
-    pub fn left(&self) -> Nanos {
+    pub(super) fn left(&self) -> Nanos {
         self.left
     }
 
     #[inline]
-    pub fn next_boundary(&self) -> Time {
+    pub(super) fn next_boundary(&self) -> Time {
         self.timer.next()
     }
 
     /// Takes `amount`, even if that leaves a debt.
     #[inline]
-    pub fn overdraw(&mut self, now: Time, amount: Nanos) {
+    pub(super) fn overdraw(&mut self, now: Time, amount: Nanos) {
         self.timer.ensure_started(now);
         self.active = true;
         self.left -= amount;
@@ -103,19 +103,19 @@ impl Pool {
 
     /// Takes `wanted`, or what is left.
     #[inline]
-    pub fn draw(&mut self, now: Time, wanted: Nanos) -> Nanos {
+    pub(super) fn draw(&mut self, now: Time, wanted: Nanos) -> Nanos {
         let granted = wanted.min(self.left);
         self.overdraw(now, granted);
         granted
     }
 
     #[inline]
-    pub fn give_back(&mut self, amount: Nanos) {
+    pub(super) fn give_back(&mut self, amount: Nanos) {
         self.left += amount;
     }
 
     /// Passes the boundary that is due.
-    pub fn refill(&mut self, throttled: bool) {
+    pub(super) fn refill(&mut self, throttled: bool) {
         self.nr_periods += 1;
         self.nr_throttled += u64::from(throttled);
         self.left = self.capacity.min(self.left + self.quota.unwrap_or_default());

@@ -44,12 +44,12 @@ pub(super) struct RunQueues {
 
 impl RunQueues {
     #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.waiting == 0
     }
 
     #[inline]
-    pub fn push_request(&mut self, goroutine: u32) {
+    pub(super) fn push_request(&mut self, goroutine: u32) {
         if self.unread.is_empty() {
             self.unpolled.push_back(READER);
         }
@@ -57,35 +57,35 @@ impl RunQueues {
         self.waiting += 1;
     }
 
-    pub fn push_network(&mut self, goroutine: u32) {
+    pub(super) fn push_network(&mut self, goroutine: u32) {
         self.unpolled.push_back(goroutine);
         self.waiting += 1;
     }
 
-    pub fn push_timer(&mut self, goroutine: u32) {
+    pub(super) fn push_timer(&mut self, goroutine: u32) {
         self.timers.push(goroutine);
         self.waiting += 1;
     }
 
-    pub fn push_global(&mut self, goroutine: u32) {
+    pub(super) fn push_global(&mut self, goroutine: u32) {
         self.global.push_back(goroutine);
         self.waiting += 1;
     }
 
-    pub fn push_next(&mut self, p: u32, goroutine: u32) {
+    pub(super) fn push_next(&mut self, p: u32, goroutine: u32) {
         self.fill_next_slot(p, goroutine);
         self.waiting += 1;
     }
 
     /// Moves all network input to the global queue.
-    pub fn poll_network(&mut self, now: Time) {
+    pub(super) fn poll_network(&mut self, now: Time) {
         self.polled_at = now;
         self.global.append(&mut self.unpolled);
     }
 
     /// The next goroutine for `p`, one of `procs` Ps.
     #[inline]
-    pub fn pick(&mut self, now: Time, p: u32, procs: u32) -> Option<Pick> {
+    pub(super) fn pick(&mut self, now: Time, p: u32, procs: u32) -> Option<Pick> {
         if self.is_empty() {
             self.polled_at = now;
             return None;

@@ -17,25 +17,25 @@ pub(super) struct Sysmon {
 }
 
 impl Sysmon {
-    pub const ASLEEP: Self = Self { next_visit: Time::NEVER, last_visit: None };
+    pub(super) const ASLEEP: Self = Self { next_visit: Time::NEVER, last_visit: None };
 
     #[inline]
-    pub fn woken(now: Time) -> Self {
+    pub(super) fn woken(now: Time) -> Self {
         Self { next_visit: now + FIRST_VISIT, last_visit: None }
     }
 
     #[inline]
-    pub fn next_visit(&self) -> Time {
+    pub(super) fn next_visit(&self) -> Time {
         self.next_visit
     }
 
     /// Sysmon is in the container, so it is throttled with the rest.
-    pub fn postpone(&mut self, until: Time) {
+    pub(super) fn postpone(&mut self, until: Time) {
         self.next_visit = until;
     }
 
     /// Makes the visit that is due, and returns the time of the one before.
-    pub fn visit(&mut self) -> Option<Time> {
+    pub(super) fn visit(&mut self) -> Option<Time> {
         let now = self.next_visit;
         self.next_visit = now + PAUSE;
         self.last_visit.replace(now)

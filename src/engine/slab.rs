@@ -1,48 +1,44 @@
-//! Storage for short-lived records that are known by index, with no allocation once it has grown.
+//! Storage for short-lived records that are known by id, with no allocation once it has grown.
 
 use std::ops::{Index, IndexMut};
 
-use super::prefetch;
+use super::{Id, IdVec, prefetch};
 
 /// A freed record stays readable until its slot is reused, so a late event can see that it is stale.
 #[derive(Clone, Debug)]
-pub struct Slab<T> {
-    records: Vec<T>,
-    free: Vec<u32>,
+pub struct Slab<T, I = u32> {
+    records: IdVec<I, T>,
+    free: Vec<I>,
 }
 
-impl<T> Default for Slab<T> {
+impl<T, I> Default for Slab<T, I> {
     fn default() -> Self {
-        Self { records: Vec::new(), free: Vec::new() }
+        Self { records: IdVec::default(), free: Vec::new() }
     }
 }
 
-impl<T> Slab<T> {
+impl<T, I: Id> Slab<T, I> {
     #[inline(always)]
-    pub fn insert(&mut self, record: T) -> (u32, &mut T) {
-        let Some(index) = self.free.pop() else {
+    pub fn insert(&mut self, record: T) -> (I, &mut T) {
+        let Some(id) = self.free.pop() else {
             std::hint::cold_path();
-            return (self.records.len() as u32, self.records.push_mut(record));
+            let id = self.records.push(record);
+            return (id, &mut self.records[id]);
         };
-        let place = &mut self.records[index as usize];
-        *place = record;
-        (index, place)
+        let slot = &mut self.records[id];
+        *slot = record;
+        (id, slot)
     }
 
-    /// None for an index that was never handed out.
+    /// None for an id that was never handed out.
     #[inline(always)]
-    pub fn get_mut(&mut self, index: u32) -> Option<&mut T> {
-        self.records.get_mut(index as usize)
-    }
-
-    #[inline(always)]
-    pub fn get(&self, index: u32) -> Option<&T> {
-        self.records.get(index as usize)
+    pub fn get(&self, id: I) -> Option<&T> {
+        self.records.get(id)
     }
 
     #[inline]
-    pub fn free(&mut self, index: u32) {
-        self.free.push(index);
+    pub fn free(&mut self, id: I) {
+        self.free.push(id);
     }
 
     /// Starts to fetch what a nearly empty slab needs for its next record.
@@ -52,24 +48,24 @@ impl<T> Slab<T> {
         prefetch(self.records.first());
     }
 
-    /// Every index that was ever handed out, freed ones too.
-    pub fn slots(&self) -> std::ops::Range<u32> {
-        0..self.records.len() as u32
+    /// Every id that was ever handed out, freed ones too.
+    pub fn slots(&self) -> impl Iterator<Item = I> + use<T, I> {
+        self.records.ids()
     }
 }
 
-impl<T> Index<u32> for Slab<T> {
+impl<T, I: Id> Index<I> for Slab<T, I> {
     type Output = T;
 
     #[inline]
-    fn index(&self, index: u32) -> &T {
-        &self.records[index as usize]
+    fn index(&self, id: I) -> &T {
+        &self.records[id]
     }
 }
 
-impl<T> IndexMut<u32> for Slab<T> {
+impl<T, I: Id> IndexMut<I> for Slab<T, I> {
     #[inline]
-    fn index_mut(&mut self, index: u32) -> &mut T {
-        &mut self.records[index as usize]
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.records[id]
     }
 }

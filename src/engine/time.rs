@@ -70,6 +70,11 @@ impl Nanos {
         self.0 as f64 / 1e9
     }
 
+    /// How many whole steps fit in this duration. None fits in a negative one.
+    pub fn whole_steps(self, step: Self) -> usize {
+        usize::try_from(self.0 / step.0).unwrap_or(0)
+    }
+
     pub fn as_millis(self) -> f64 {
         self.0 as f64 / 1e6
     }

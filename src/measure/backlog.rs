@@ -2,7 +2,7 @@
 
 /// Readings of a task as the window opens, and at the ends of [`Backlog::STEPS`] equal parts of it.
 #[derive(Clone, Debug, Default)]
-pub struct Backlog {
+pub(crate) struct Backlog {
     /// Operations that have begun and not ended, whenever they arrived.
     in_progress: u64,
     /// The fewest since the last reading. Unlike a single reading, it is blind to bursts that clear.
@@ -18,30 +18,30 @@ struct Reading {
 }
 
 impl Backlog {
-    pub const STEPS: usize = 8;
+    pub(crate) const STEPS: usize = 8;
 
     #[inline(always)]
-    pub fn grow(&mut self) {
+    pub(crate) fn grow(&mut self) {
         self.in_progress += 1;
     }
 
     #[inline(always)]
-    pub fn shrink(&mut self) {
+    pub(crate) fn shrink(&mut self) {
         self.in_progress -= 1;
         self.lowest = self.lowest.min(self.in_progress);
     }
 
-    pub fn in_progress(&self) -> u64 {
+    pub(crate) fn in_progress(&self) -> u64 {
         self.in_progress
     }
 
-    pub fn read(&mut self, started: u64) {
+    pub(crate) fn read(&mut self, started: u64) {
         let lowest = std::mem::replace(&mut self.lowest, self.in_progress);
         self.readings.push(Reading { started, in_progress: self.in_progress, lowest });
     }
 
     /// Whether operations from the warm-up lasted through the window, while none ended and none began.
-    pub fn is_stuck(&self) -> bool {
+    pub(crate) fn is_stuck(&self) -> bool {
         let [first, .., last] = self.readings[..] else { return false };
         first.in_progress > 0 && last.in_progress == first.in_progress && last.started == 0
     }
@@ -50,7 +50,7 @@ impl Backlog {
     /// and it has not levelled off since.
     ///
     /// The rise must exceed 1% of the arrivals meanwhile. A stable queue's swings and a rising rate stay below that.
-    pub fn growing(&self) -> Option<u64> {
+    pub(crate) fn growing(&self) -> Option<u64> {
         let last = self.readings.last()?;
         let grew_over = |steps| {
             let mut parts = self.readings[1..].rchunks_exact(steps);

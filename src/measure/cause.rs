@@ -9,6 +9,7 @@ use super::share;
 /// One cause of latency. Every nanosecond of an operation belongs to exactly one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Cause {
     WorkerQueue,
     Cpu,
@@ -41,6 +42,14 @@ impl Cause {
         Self::ServerWait,
         Self::ServerWebhook,
     ];
+
+    /// Whether the time is spent inside the apiserver, after its APF queue.
+    pub(crate) fn is_in_server(self) -> bool {
+        matches!(
+            self,
+            Self::ServerCpu | Self::ServerRunQueue | Self::ServerCfsThrottled | Self::ServerWait | Self::ServerWebhook
+        )
+    }
 }
 
 /// Milliseconds by cause. Causes that took no time are left out.

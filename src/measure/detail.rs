@@ -1,31 +1,39 @@
-//! What a run can record beside its figures, for plots and exports. Each part costs time, so each is asked for.
+//! What a run can record beside its figures, for plots and exports.
 
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
+use crate::cpu::CpuSpan;
 use crate::engine::{Nanos, Time};
 
-/// Which parts of [`Detail`] to record.
+/// What to record beside the figures. Recording costs time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Recording {
-    /// `timelines`, `distributions`, `lanes` and `flows`.
+    /// All of [`Detail`].
     pub plots: bool,
 }
 
+impl Recording {
+    pub const PLOTS: Self = Self { plots: true };
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Detail {
     pub timelines: Timelines,
     /// By task: (quantile, latency in ms) of the `ok` operations, ascending, denser towards the tail.
     pub distributions: IndexMap<String, Vec<(f64, f64)>>,
     /// By workload, and `apiserver`: what its first replica's CPUs did over a few periods. Only those with a limit.
-    pub lanes: IndexMap<String, Lanes>,
+    pub cpu_timelines: IndexMap<String, CpuTimeline>,
     /// The flows that were seen, and their queues.
     pub flows: Vec<Flow>,
 }
 
 /// The window in at most a few hundred equal bins.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Timelines {
     /// A level's bin `k` spans `k × step` to `(k + 1) × step`.
     pub step: Nanos,
@@ -37,6 +45,7 @@ pub struct Timelines {
 
 /// One bin of a level, summed over instances.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct LevelPoint {
     pub nominal_seats: f64,
     pub limit_seats: f64,
@@ -49,31 +58,26 @@ pub struct LevelPoint {
 
 /// The operations of a task that arrived in one bin.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct TaskPoint {
     pub failed: u64,
     pub p50_ms: Option<f64>,
     pub p99_ms: Option<f64>,
 }
 
+/// What one container's CPUs did over a few CFS periods. The gaps between spans are idle.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lanes {
+#[non_exhaustive]
+pub struct CpuTimeline {
     pub from: Time,
     pub to: Time,
     /// The period boundaries between them.
     pub boundaries: Vec<Time>,
-    pub spans: Vec<Lane>,
-}
-
-/// A stretch in which one CPU ran the container, or would have but for the quota. Gaps are idle.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lane {
-    pub cpu: u32,
-    pub from: Time,
-    pub to: Time,
-    pub throttled: bool,
+    pub spans: Vec<CpuSpan>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Flow {
     pub level: String,
     pub schema: String,

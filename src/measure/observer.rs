@@ -35,6 +35,7 @@ pub trait Observer {
 
 /// One HTTP exchange, as the server saw it.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Exchange<'a> {
     /// Exchanges of one kind have the same task, request and flow.
     pub kind: (u32, u32),
@@ -88,6 +89,7 @@ impl Exchange<'_> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Ending {
     Served,
     Rejected(Reason),
@@ -104,6 +106,7 @@ pub enum Ending {
 }
 
 /// The state of the servers and containers at one time.
+#[non_exhaustive]
 pub struct Snapshot<'a> {
     pub at: Time,
     /// Whether the run ends here.
@@ -116,6 +119,7 @@ pub struct Snapshot<'a> {
     pub containers: Vec<Container<'a>>,
 }
 
+#[non_exhaustive]
 pub struct Occupant<'a> {
     /// Its name in [`crate::apf::QueueState::waiting`].
     pub owner: u32,
@@ -128,6 +132,7 @@ pub struct Occupant<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Phase {
     Waiting,
     Running,
@@ -135,6 +140,7 @@ pub enum Phase {
     Lingering,
 }
 
+#[non_exhaustive]
 pub struct Container<'a> {
     /// None for an apiserver.
     pub workload: Option<&'a str>,

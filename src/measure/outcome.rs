@@ -3,12 +3,11 @@
 //! Every figure is a float or a [`Count`], so that the mean over several runs has the same shape.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Cause, Causes, Detail};
+use super::{Cause, Causes, Check, Detail, Miss, MissKind, Verdict};
 use crate::engine::Time;
 
 /// The version of the JSON layout.
@@ -30,16 +29,9 @@ impl Serialize for Count {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    #[default]
-    Met,
-    Missed,
-}
-
 /// What one run showed, or the mean of several.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Outcome {
     pub format: u32,
     pub title: Option<String>,
@@ -48,6 +40,9 @@ pub struct Outcome {
     pub verdict: Verdict,
     /// Why the verdict is `missed`.
     pub misses: Vec<Miss>,
+    /// Every objective of one run, met or not. A mean of several runs has none.
+    #[serde(skip)]
+    pub checks: Vec<Check>,
     /// By `WORKLOAD.TASK`.
     pub tasks: IndexMap<String, TaskOutcome>,
     pub workloads: IndexMap<String, WorkloadOutcome>,
@@ -74,55 +69,9 @@ impl Outcome {
     }
 }
 
-/// An objective that was not met.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Miss {
-    pub objective: MissKind,
-    /// A task's name; for `slo`, the call, such as `LIST pods (cluster)`; or `apiserver`.
-    pub subject: String,
-    /// In the objective's unit. Null where it is infinite or has no size.
-    pub observed: Option<f64>,
-    pub limit: Option<f64>,
-    /// What happened, as a sentence without the subject.
-    pub message: String,
-}
-
-impl fmt::Display for Miss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.subject, self.message)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum MissKind {
-    /// The run hit a limit of the simulator and stopped early.
-    Stopped,
-    /// Leases lost by leaders, or nodes that turned NotReady.
-    Lease,
-    /// The task had work and finished none.
-    Starved,
-    /// The share of operations that failed.
-    MaxFailed,
-    /// The share of attempts answered 429.
-    MaxThrottled,
-    /// Operations still in progress at the end of the window, and rising.
-    Backlog,
-    /// The share of one API call's uses that the client saw exceed the SLO's threshold.
-    CallLatency,
-    /// A percentile of the task's latency, in ms.
-    P50,
-    P90,
-    P99,
-    P999,
-    /// The share of calls over the threshold in the worst five minutes.
-    Slo,
-    /// Bytes of LIST answers in flight on one instance.
-    MaxListBytes,
-}
-
 /// Operations that arrived in the window, over all replicas.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TaskOutcome {
     /// The sum of the next six.
     pub started: Count,
@@ -179,22 +128,22 @@ impl TaskOutcome {
     /// `breakdown_ms` and `server_ms` as one list.
     pub fn causes(&self) -> Causes {
         let (client, server) = (self.breakdown_ms, self.server_ms);
-        let means = [
-            client.worker_queue,
-            client.cpu,
-            client.run_queue,
-            client.cfs_throttled,
-            client.wait,
-            client.client_limiter,
-            client.apf_queue,
-            client.retry_backoff,
-            server.cpu,
-            server.run_queue,
-            server.cfs_throttled,
-            server.wait,
-            server.webhook,
-        ];
-        Cause::ALL.into_iter().zip(means).filter_map(|(cause, ms)| Some((cause, ms.filter(|&ms| ms > 0.0)?))).collect()
+        let mean = |cause| match cause {
+            Cause::WorkerQueue => client.worker_queue,
+            Cause::Cpu => client.cpu,
+            Cause::RunQueue => client.run_queue,
+            Cause::CfsThrottled => client.cfs_throttled,
+            Cause::Wait => client.wait,
+            Cause::ClientLimiter => client.client_limiter,
+            Cause::ApfQueue => client.apf_queue,
+            Cause::RetryBackoff => client.retry_backoff,
+            Cause::ServerCpu => server.cpu,
+            Cause::ServerRunQueue => server.run_queue,
+            Cause::ServerCfsThrottled => server.cfs_throttled,
+            Cause::ServerWait => server.wait,
+            Cause::ServerWebhook => server.webhook,
+        };
+        Cause::ALL.into_iter().filter_map(|cause| Some((cause, mean(cause).filter(|&ms| ms > 0.0)?))).collect()
     }
 }
 
@@ -205,6 +154,7 @@ pub fn share(part: f64, whole: f64) -> f64 {
 
 /// Null without samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Latency {
     pub mean: Option<f64>,
     pub p50: Option<f64>,
@@ -216,6 +166,7 @@ pub struct Latency {
 
 /// Where an operation's time went, as its client sees it. Null without samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Breakdown {
     pub worker_queue: Option<f64>,
     pub cpu: Option<f64>,
@@ -230,6 +181,7 @@ pub struct Breakdown {
 
 /// Where the time inside the apiserver went, its APF queue aside. Null without samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ServerBreakdown {
     pub cpu: Option<f64>,
     pub run_queue: Option<f64>,
@@ -239,6 +191,7 @@ pub struct ServerBreakdown {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct InformerOutcome {
     /// Caches filled by a list or a streaming list, first lists and relists alike.
     pub syncs: Count,
@@ -249,6 +202,7 @@ pub struct InformerOutcome {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LeaseOutcome {
     /// Times that a leader lost its lease, or that a node would have turned NotReady.
     pub lost: Count,
@@ -265,6 +219,7 @@ impl LeaseOutcome {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CacheOutcome {
     pub hits: Count,
     pub misses: Count,
@@ -272,6 +227,7 @@ pub struct CacheOutcome {
 
 /// CPU use in the window, summed over replicas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CpuOutcome {
     /// Null for a workload without a CPU table.
     pub gomaxprocs: Option<Count>,
@@ -292,6 +248,7 @@ impl CpuOutcome {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct WorkloadOutcome {
     /// At the end of the window.
     pub replicas: Count,
@@ -302,6 +259,7 @@ pub struct WorkloadOutcome {
 
 /// All instances together, and each alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ApiserverOutcome {
     #[serde(flatten)]
     pub cpu: CpuOutcome,
@@ -311,6 +269,7 @@ pub struct ApiserverOutcome {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct InstanceOutcome {
     #[serde(flatten)]
     pub cpu: CpuOutcome,
@@ -322,6 +281,7 @@ pub struct InstanceOutcome {
 
 /// Attempts of the window's operations, over all instances.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LevelOutcome {
     /// Of one instance, when the level last existed.
     pub nominal_seats: Count,
@@ -349,6 +309,7 @@ pub struct Range {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub struct Rejections {
     pub queue_full: Count,
     pub time_out: Count,
@@ -362,6 +323,7 @@ impl Rejections {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Wait {
     pub mean: Option<f64>,
     pub p99: Option<f64>,
@@ -369,6 +331,7 @@ pub struct Wait {
 
 /// The API call latency SLI of one kind of call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SliRow {
     pub resource: String,
     pub subresource: String,

@@ -7,7 +7,7 @@ const PRECISION_BITS: u32 = 8;
 
 /// Keeps every value, and gives exact percentiles, up to `EXACT` values. From then on it is a histogram.
 #[derive(Clone, Debug, Default)]
-pub struct Samples<const EXACT: usize = 32_768> {
+pub(crate) struct Samples<const EXACT: usize = 32_768> {
     count: u64,
     sum: f64,
     max: Nanos,
@@ -15,7 +15,7 @@ pub struct Samples<const EXACT: usize = 32_768> {
     buckets: Vec<u32>,
 }
 
-/// A scale with 2^`bits` steps in each doubling. The bits of a float are one.
+/// A scale with 2^`bits` steps in each doubling. A float's bit pattern is such a logarithmic scale.
 #[inline]
 pub(super) fn log_index(value: f64, bits: u32) -> usize {
     (value.to_bits().saturating_sub(1f64.to_bits()) >> (52 - bits)) as usize
@@ -27,7 +27,7 @@ fn bucket_start(index: usize) -> f64 {
 
 impl<const EXACT: usize> Samples<EXACT> {
     #[inline(always)]
-    pub fn record(&mut self, value: Nanos) {
+    pub(crate) fn record(&mut self, value: Nanos) {
         self.count += 1;
         self.sum += value.0 as f64;
         self.max = self.max.max(value);
@@ -38,11 +38,11 @@ impl<const EXACT: usize> Samples<EXACT> {
     }
 
     #[inline(always)]
-    pub fn prefetch(&self) {
+    pub(crate) fn prefetch(&self) {
         prefetch(self.values.last());
     }
 
-    pub fn record_zeros(&mut self, count: u32) {
+    pub(crate) fn record_zeros(&mut self, count: u32) {
         for left in (1..=count).rev() {
             if let Some(zeros) = self.buckets.first_mut() {
                 *zeros += left;
@@ -64,16 +64,16 @@ impl<const EXACT: usize> Samples<EXACT> {
         }
     }
 
-    pub fn count(&self) -> u64 {
+    pub(crate) fn count(&self) -> u64 {
         self.count
     }
 
-    pub fn mean_ms(&self) -> Option<f64> {
+    pub(crate) fn mean_ms(&self) -> Option<f64> {
         (self.count > 0).then(|| self.sum / self.count as f64 / 1e6)
     }
 
     /// The sum of the `count` largest values, in nanoseconds.
-    pub fn sum_of_largest(&mut self, count: u64) -> f64 {
+    pub(crate) fn sum_of_largest(&mut self, count: u64) -> f64 {
         self.values.sort_unstable();
         let middle = |index| ((bucket_start(index) + bucket_start(index + 1)) / 2.0).min(self.max.0 as f64);
         let bucketed = self.buckets.iter().enumerate().map(|(index, &members)| (middle(index), u64::from(members)));
@@ -87,12 +87,12 @@ impl<const EXACT: usize> Samples<EXACT> {
     }
 
     /// The nearest-rank quantile.
-    pub fn quantile_ms(&mut self, quantile: f64) -> Option<f64> {
+    pub(crate) fn quantile_ms(&mut self, quantile: f64) -> Option<f64> {
         self.quantile_among(quantile, self.count).map(Nanos::as_millis)
     }
 
     /// The quantile of `total` values, of which those not recorded are infinite. None if it is one of those.
-    pub fn quantile_among(&mut self, quantile: f64, total: u64) -> Option<Nanos> {
+    pub(crate) fn quantile_among(&mut self, quantile: f64, total: u64) -> Option<Nanos> {
         // Without the margin, 0.99 × 100 could round up to rank 100.
         let rank = ((quantile * total as f64 - 1e-6).ceil() as u64).max(1);
         if rank >= self.count {

@@ -8,30 +8,30 @@ use crate::engine::{Nanos, prefetch};
 
 /// Nanoseconds by [`Cause`]. Floats hold one operation's exactly, and a billion operations' without overflow.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Spent([f64; Cause::ALL.len()]);
+pub(crate) struct Spent([f64; Cause::ALL.len()]);
 
 impl Spent {
     #[inline(always)]
-    pub fn add(&mut self, cause: Cause, time: Nanos) {
+    pub(crate) fn add(&mut self, cause: Cause, time: Nanos) {
         self.0[cause as usize] += time.0 as f64;
     }
 
     /// The same proportions, adding up to `nanos`.
-    pub fn scaled_to(self, nanos: f64) -> Self {
+    pub(crate) fn scaled_to(self, nanos: f64) -> Self {
         let factor = super::share(nanos, self.0.iter().sum());
         Self(self.0.map(|time| time * factor))
     }
 
-    pub fn total(&self) -> Nanos {
+    pub(crate) fn total(&self) -> Nanos {
         Nanos::from_f64(self.0.iter().sum())
     }
 
     /// The mean over `count` operations, in milliseconds.
-    pub fn mean_ms(&self, cause: Cause, count: f64) -> Option<f64> {
+    pub(crate) fn mean_ms(&self, cause: Cause, count: f64) -> Option<f64> {
         (count > 0.0).then(|| self.0[cause as usize] / count / 1e6)
     }
 
-    pub fn means(&self, count: f64) -> Causes {
+    pub(crate) fn means(&self, count: f64) -> Causes {
         let mean = |cause| Some((cause, self.mean_ms(cause, count).filter(|&ms| ms > 0.0)?));
         Cause::ALL.into_iter().filter_map(mean).collect()
     }
@@ -46,7 +46,7 @@ impl AddAssign<&Self> for Spent {
 
 /// Sums of [`Spent`] in classes of latency, two to a doubling, so that the tail can be told from the whole.
 #[derive(Clone, Debug, Default)]
-pub struct SpentByLatency {
+pub(super) struct SpentByLatency {
     /// From the class of this number on.
     first: usize,
     classes: Vec<(Spent, u64)>,
@@ -54,7 +54,7 @@ pub struct SpentByLatency {
 
 impl SpentByLatency {
     #[inline(always)]
-    pub fn record(&mut self, latency: Nanos, spent: &Spent) {
+    pub(super) fn record(&mut self, latency: Nanos, spent: &Spent) {
         let class = log_index(latency.0 as f64, 1);
         let (sum, members) = match self.classes.get_mut(class.wrapping_sub(self.first)) {
             Some(class) => class,
@@ -65,7 +65,7 @@ impl SpentByLatency {
     }
 
     #[inline(always)]
-    pub fn prefetch(&self, latency: Nanos) {
+    pub(super) fn prefetch(&self, latency: Nanos) {
         prefetch(self.classes.get(log_index(latency.0 as f64, 1).wrapping_sub(self.first)));
     }
 
@@ -81,7 +81,7 @@ impl SpentByLatency {
     }
 
     /// The sum over the `count` slowest operations. Those within one class count as alike.
-    pub fn slowest(&self, count: u64) -> Spent {
+    pub(super) fn slowest(&self, count: u64) -> Spent {
         let (mut sum, mut wanted) = (Spent::default(), count);
         for (spent, members) in self.classes.iter().rev().filter(|(_, members)| *members > 0) {
             let taken = wanted.min(*members);

@@ -11,7 +11,7 @@ use crate::engine::Nanos;
 
 /// Why an operation did not end well.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
+pub(crate) enum Failure {
     /// By a 429, or by load shedding.
     Rejected,
     TimedOut,
@@ -21,9 +21,18 @@ pub enum Failure {
     Unfinished,
 }
 
+/// How one of a task's API calls fared against the SLO's threshold, as the client saw it.
+#[derive(Clone, Debug)]
+pub(crate) struct CallTimes {
+    pub call: String,
+    pub threshold: Nanos,
+    pub calls: u64,
+    pub slow: u64,
+}
+
 /// The operations of one task that arrived in the window.
 #[derive(Clone, Debug, Default)]
-pub struct TaskTally {
+pub(crate) struct TaskTally {
     pub started: u64,
     pub merged: u64,
     pub attempts: u64,
@@ -32,7 +41,9 @@ pub struct TaskTally {
     /// Seats times the nanoseconds of the window for which its requests held them.
     pub seat_time: f64,
     pub backlog: Backlog,
-    pub(super) latency: Samples,
+    /// One for each kind of API call that the SLI counts.
+    pub calls: Vec<CallTimes>,
+    pub latency: Samples,
     spent: SpentByLatency,
     failures: [u64; 4],
     spent_failing: Spent,
@@ -40,25 +51,25 @@ pub struct TaskTally {
 
 impl TaskTally {
     #[inline(always)]
-    pub fn succeed(&mut self, latency: Nanos, spent: &Spent) {
+    pub(crate) fn succeed(&mut self, latency: Nanos, spent: &Spent) {
         self.latency.record(latency);
         self.spent.record(latency, spent);
     }
 
     /// Starts to fetch what [`Self::succeed`] will add to.
     #[inline(always)]
-    pub fn prefetch(&self, latency: Nanos) {
+    pub(crate) fn prefetch(&self, latency: Nanos) {
         self.latency.prefetch();
         self.spent.prefetch(latency);
     }
 
-    pub fn fail(&mut self, failure: Failure, spent: &Spent) {
+    pub(crate) fn fail(&mut self, failure: Failure, spent: &Spent) {
         self.failures[failure as usize] += 1;
         self.spent_failing += spent;
     }
 
     /// Pairs of quantile and milliseconds, evenly spaced up to p90 and then by the logarithm of the tail.
-    pub fn distribution(&mut self) -> Vec<(f64, f64)> {
+    pub(crate) fn distribution(&mut self) -> Vec<(f64, f64)> {
         let body = (0..90).map(|percent| f64::from(percent) / 100.0);
         let tail = (20..=80).map(|step| 1.0 - 0.1f64.powf(f64::from(step) / 20.0));
         let resolved = 1.0 - 1.0 / self.latency.count() as f64;
@@ -66,7 +77,7 @@ impl TaskTally {
         quantiles.filter_map(|quantile| Some((quantile, self.latency.quantile_ms(quantile)?))).collect()
     }
 
-    pub fn outcome(&mut self) -> TaskOutcome {
+    pub(crate) fn outcome(&mut self) -> TaskOutcome {
         let ok = self.latency.count();
         let [p50, p90, p99, p999, max] =
             [0.5, 0.9, 0.99, 0.999, 1.0].map(|quantile| self.latency.quantile_ms(quantile));
@@ -103,7 +114,7 @@ impl TaskTally {
                 client_limiter: mean(Cause::ClientLimiter),
                 apf_queue: mean(Cause::ApfQueue),
                 retry_backoff: mean(Cause::RetryBackoff),
-                server: Cause::ALL.into_iter().filter(|&cause| cause >= Cause::ServerCpu).map(mean).sum(),
+                server: Cause::ALL.into_iter().filter(|cause| cause.is_in_server()).map(mean).sum(),
             },
             server_ms,
             slowest_ms: slowest.means(tail as f64),
@@ -115,7 +126,7 @@ impl TaskTally {
 
 /// The attempts that the window's operations made at one level, over all instances.
 #[derive(Clone, Debug, Default)]
-pub struct LevelTally {
+pub(crate) struct LevelTally {
     pub nominal_seats: u32,
     /// The lowest and the highest limit in force.
     pub limits: Option<(u32, u32)>,
@@ -137,12 +148,12 @@ impl Rejections {
 }
 
 impl LevelTally {
-    pub fn note_limit(&mut self, limit: u32) {
+    pub(crate) fn note_limit(&mut self, limit: u32) {
         self.limits = Some(self.limits.map_or((limit, limit), |(min, max)| (min.min(limit), max.max(limit))));
     }
 
     /// `observed` is the window's length times the number of instances, in nanoseconds.
-    pub fn outcome(&mut self, observed: f64) -> LevelOutcome {
+    pub(crate) fn outcome(&mut self, observed: f64) -> LevelOutcome {
         let seats = |seats: u32| u64::from(seats).into();
         LevelOutcome {
             nominal_seats: seats(self.nominal_seats),

@@ -1,6 +1,6 @@
 //! What a task calls, and as whom.
 
-use super::{Action, Arrival, Model, REPLICA, Request, Role, Step, Task, TaskId};
+use super::{Action, Arrival, Model, REPLICA, Request, Role, Step, Task, TaskId, Webhook, WriteFilter};
 use crate::kube::{RequestInfo, User};
 
 impl Task {
@@ -33,9 +33,14 @@ impl Task {
         }
     }
 
+    /// None for an informer, a lease, or a task that only others start.
+    pub fn arrival(&self) -> Option<&Arrival> {
+        if let Role::Steps(job) = &self.role { job.arrival.as_ref() } else { None }
+    }
+
     /// Whether its clients wait for each operation, so that its throughput is a result and not a given.
     pub fn is_closed_loop(&self) -> bool {
-        matches!(&self.role, Role::Steps(job) if matches!(job.arrival, Some(Arrival::Closed { .. })))
+        matches!(self.arrival(), Some(Arrival::Closed { .. }))
     }
 
     /// The identity of one replica.
@@ -46,13 +51,41 @@ impl Task {
 }
 
 impl Request {
-    /// As one replica sends it.
+    /// The request with more `options` in its query.
+    pub(crate) fn with_options(&self, options: &str) -> Self {
+        let parts: Vec<_> = [self.query.as_str(), options].into_iter().filter(|part| !part.is_empty()).collect();
+        Self { query: parts.join("&"), ..self.clone() }
+    }
+
+    /// The path and the query. They may hold [`REPLICA`].
+    pub(crate) fn url(&self) -> String {
+        if self.query.is_empty() { self.path.clone() } else { format!("{}?{}", self.path, self.query) }
+    }
+
+    /// The request as the server reads it, with [`REPLICA`] left in its names.
+    pub(crate) fn info(&self) -> RequestInfo {
+        RequestInfo::parse(self.method, &self.url())
+    }
+
+    /// The request as the server reads it from one replica.
     pub fn info_at(&self, replica: u32) -> RequestInfo {
-        RequestInfo::parse(self.method, &format!("{}?{}", self.path, self.query).replace(REPLICA, &replica.to_string()))
+        RequestInfo::parse(self.method, &self.url().replace(REPLICA, &replica.to_string()))
+    }
+}
+
+impl WriteFilter {
+    pub(crate) fn matches(&self, request: &RequestInfo) -> bool {
+        self.verb == request.verb && self.subresource == request.subresource
     }
 }
 
 impl Model {
+    /// The webhooks that must admit a request, in order, each with its index.
+    pub(crate) fn webhooks_for(&self, request: &Request) -> impl Iterator<Item = (usize, &Webhook)> {
+        let of_resource = self.webhooks.iter().enumerate().filter(|(_, hook)| Some(hook.resource) == request.resource);
+        of_resource.filter(|(_, hook)| hook.writes.iter().any(|filter| filter.matches(&request.info())))
+    }
+
     /// A task and those that it waits for through `call` steps, each once.
     pub fn call_tree(&self, root: TaskId) -> Vec<TaskId> {
         let (mut found, mut next) = (indexmap::IndexSet::from([root]), 0);

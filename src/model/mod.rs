@@ -1,6 +1,8 @@
 //! The validated scenario, with defaults filled in and names turned into indexes. This is what a run takes.
 
 mod calls;
+pub(crate) mod cost;
+mod derived;
 
 use std::sync::Arc;
 
@@ -15,10 +17,18 @@ pub type TaskId = usize;
 /// An index into [`Model::resources`].
 pub type ResourceId = usize;
 
+/// Names the container that all apiserver instances, or all replicas of a workload, run in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ContainerRef {
+    Apiserver,
+    Workload(WorkloadId),
+}
+
 /// Stands for the replica's index in a user, group, path or query.
 pub const REPLICA: &str = "{i}";
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Model {
     pub title: Option<String>,
     pub about: Option<String>,
@@ -45,6 +55,7 @@ pub struct Model {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Apiserver {
     pub version: Version,
     /// One for each instance: its share of the clients. Positive; they need not add up to 1.
@@ -67,6 +78,7 @@ pub struct Apiserver {
 
 /// The SLO's thresholds by scope.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Slo {
     pub resource: Nanos,
     pub namespace: Nanos,
@@ -74,6 +86,7 @@ pub struct Slo {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Resource {
     /// Empty for the core group.
     pub group: String,
@@ -92,6 +105,7 @@ pub struct Resource {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Workload {
     pub name: String,
     /// May be 0.
@@ -107,6 +121,7 @@ pub struct Workload {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Client {
     pub limiter: Option<Bucket>,
     pub retries: u32,
@@ -125,6 +140,7 @@ pub struct Bucket {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Task {
     /// `WORKLOAD.TASK`.
     pub name: String,
@@ -138,6 +154,7 @@ pub struct Task {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Role {
     Steps(Job),
     Informer(Informer),
@@ -148,6 +165,7 @@ pub enum Role {
 
 /// A task that runs the user's steps.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Job {
     pub arrival: Option<Arrival>,
     pub start: Option<Time>,
@@ -164,6 +182,7 @@ pub struct Job {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Arrival {
     /// Zero is allowed.
     Poisson {
@@ -190,6 +209,7 @@ pub enum Arrival {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct TraceRow {
     pub at: Time,
     pub replica: u32,
@@ -197,6 +217,7 @@ pub struct TraceRow {
 
 /// `"create pods/binding"`. No filters at all let every write pass.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct WriteFilter {
     pub verb: String,
     pub subresource: String,
@@ -204,6 +225,7 @@ pub struct WriteFilter {
 
 /// A work queue: an arrival picks one of `keys` at random, and merges with an operation that waits on that key.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct WorkQueue {
     pub keys: u32,
     /// Whether a failed key comes back after its back-off.
@@ -212,6 +234,7 @@ pub struct WorkQueue {
 
 /// Arrivals merge into one operation, which starts when the first of these holds. At least one time is set.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Batch {
     pub quiet: Option<Nanos>,
     pub max_age: Option<Nanos>,
@@ -220,6 +243,7 @@ pub struct Batch {
 
 /// Arrivals that are refused at once.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Shed {
     /// While the exponentially weighted mean latency is at least `above`, all but `always_admit` a second.
     Latency { above: Nanos, half_life: Nanos, always_admit: Option<Bucket> },
@@ -228,6 +252,7 @@ pub enum Shed {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Step {
     pub action: Action,
     /// For `Parallel`, this many copies of its elements at once. May be 0.
@@ -239,6 +264,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Action {
     /// `per_item` is paid for each item of the batch, or of the last list.
     Cpu {
@@ -273,6 +299,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Balance {
     Random,
     Sticky,
@@ -280,6 +307,7 @@ pub enum Balance {
 
 /// A cache in each replica.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Cache {
     HitRatio(f64),
     /// A lookup picks one of `keys` at random. An entry is made when the step succeeds.
@@ -292,6 +320,7 @@ pub enum Cache {
 
 /// A client-go call. `path` and `query` may hold [`REPLICA`], and always parse.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Request {
     pub method: &'static str,
     pub path: String,
@@ -305,6 +334,7 @@ pub struct Request {
 
 /// What the server does while a request holds its seats.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Cost {
     /// None for the built-in cost model.
     pub given: Option<GivenCost>,
@@ -313,12 +343,14 @@ pub struct Cost {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct GivenCost {
     pub cpu: Dist,
     pub wait: Dist,
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Informer {
     /// A list of the collection, with the selectors as its query. The options that a reflector sends are added to it.
     pub list: Request,
@@ -332,8 +364,14 @@ pub struct Informer {
     pub per_item: Nanos,
 }
 
+impl Informer {
+    /// An informer asks the server to end its watch after one to two times this.
+    pub(crate) const SHORTEST_WATCH: Nanos = Nanos::secs(300);
+}
+
 /// The two calls on a Lease.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct LeaseCalls {
     pub get: Request,
     pub update: Request,
@@ -341,6 +379,7 @@ pub struct LeaseCalls {
 
 /// The task's client is its own, with a time-out of max(1 s, `renew_deadline` / 2).
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct LeaderElection {
     pub calls: LeaseCalls,
     pub lease_duration: Nanos,
@@ -348,8 +387,14 @@ pub struct LeaderElection {
     pub retry_period: Nanos,
 }
 
+impl LeaderElection {
+    /// A standby pauses for `retry_period`, and for up to this many more of them.
+    pub(crate) const JITTER: f64 = 1.2;
+}
+
 /// The task's client is its own, with no limiter and a time-out of 10 s.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct NodeLease {
     pub calls: LeaseCalls,
     pub interval: Nanos,
@@ -359,6 +404,7 @@ pub struct NodeLease {
 
 /// An admission webhook that a task serves.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Webhook {
     pub task: TaskId,
     pub resource: ResourceId,
@@ -370,6 +416,7 @@ pub struct Webhook {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Objective {
     pub p50: Option<Nanos>,
     pub p90: Option<Nanos>,
@@ -383,12 +430,14 @@ pub struct Objective {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Change {
     pub at: Time,
     pub action: ChangeAction,
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum ChangeAction {
     /// All APF objects after an apply or a delete.
     Reload(Arc<Objects>),
@@ -398,8 +447,8 @@ pub enum ChangeAction {
     Restart { workload: WorkloadId, over: Nanos },
     /// New replicas start cold, evenly over this time.
     Scale { workload: WorkloadId, replicas: u32, over: Nanos },
-    /// Of a workload with a CPU table, or else of the apiserver.
-    CpuLimit { workload: Option<WorkloadId>, millicores: Option<u32> },
+    /// Resizes the apiserver, or a workload that has a CPU table.
+    CpuLimit { of: ContainerRef, millicores: Option<u32> },
     /// Moves a Poisson rate in a straight line from its present value.
     Ramp { task: TaskId, per_second: f64, over: Nanos },
 }

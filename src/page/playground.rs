@@ -131,7 +131,7 @@ impl Scenario {
 }
 
 fn simulate(model: &Model) -> Outcome {
-    let recording = Recording { plots: true };
+    let recording = Recording::PLOTS;
     Simulation::new(model, model.seed).record(recording).stop_after(MAX_EVENTS).run()
 }
 

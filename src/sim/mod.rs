@@ -1,26 +1,32 @@
-//! The event loop, and the parts that it wires together.
+//! The simulator: an event loop, and the owners of the state that it changes.
 //!
-//! A [`Model`] is first compiled into a `plan`, which never changes. The `world` holds all that does, and each folder
-//! adds its own methods to it: `workload` runs operations on replicas, `client` is client-go, `server` is the
-//! apiserver around APF, and `meters` turns what happened into an [`Outcome`].
+//! A [`Model`] is first compiled into a `plan`, which never changes. The `world` then hands each event to its owner:
+//! the `apiserver`, the `workloads` that are its clients, or the `containers` that both run in. The apiserver and the
+//! workloads know each other only through the `protocol`. The `meters` count, and the `readout` turns their counts
+//! into an [`Outcome`].
 
-mod changes;
-mod client;
+mod apiserver;
+mod containers;
+mod context;
+mod draw;
+mod event;
+#[cfg(test)]
+mod fixture;
+mod ids;
 mod meters;
 mod plan;
-mod prefetch;
-mod server;
-mod timeouts;
-mod workload;
+mod protocol;
+mod readout;
+mod workloads;
 mod world;
-
-pub use plan::cost::{BuiltInCost, built_in_cost};
-pub use world::MAX_EVENTS;
 
 use self::plan::Plan;
 use self::world::World;
 use crate::measure::{Observer, Outcome, Recording};
 use crate::model::Model;
+
+/// A run stops after this many events, which is some minutes of work.
+pub const MAX_EVENTS: u64 = 4_000_000_000;
 
 /// Simulates a scenario once. The same model and seed give the same outcome.
 pub fn run(model: &Model, seed: u64) -> Outcome {
@@ -59,6 +65,6 @@ impl<'a> Simulation<'a> {
         let observer = self.observer.map(|observer| observer as &mut dyn Observer);
         let mut world = World::new(&plan, self.seed, self.recording, observer);
         world.run(self.max_events);
-        world.outcome()
+        world.finish(self.seed)
     }
 }

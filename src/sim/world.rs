@@ -1,214 +1,255 @@
-//! Everything that changes during a run, and the loop that hands each event to the part that it concerns.
+//! The event loop: it hands each event to the owner that it concerns, and opens and closes the measured window.
 
-use super::client::{Lease, LeaseHolder, Reflector};
-use super::meters::Meters;
+use super::apiserver::Apiserver;
+use super::containers::Owner;
+use super::context::Context;
+use super::event::Event;
+use super::ids::{ChangeId, ContainerId, InstanceId};
+use super::meters::CpuReading;
 use super::plan::Plan;
-use super::server::{Instance, Request, RequestId, Routes};
-use super::timeouts::{Line, LineId};
-use super::workload::{Desk, DeskId, Fiber, FiberId, Fleet, LoopClient, Post, Ready, Replica, ReplicaId};
-use crate::engine::{Agenda, Slab, StreamKey, Time};
-use crate::measure::{Observer, Recording};
+use super::readout;
+use super::workloads::Workloads;
+use crate::cpu::CpuStats;
+use crate::engine::{Id, Nanos, Time};
+use crate::measure::{Backlog, Observer, Outcome, Recording, Stop};
+use crate::model::{ChangeAction, ContainerRef};
 
-/// A run stops after this many events: some minutes of work.
-pub const MAX_EVENTS: u64 = 4_000_000_000;
 /// A run stops when this many events pass without time passing.
 const MAX_EVENTS_AT_ONE_TIME: u64 = 30_000_000;
 const EVENTS_BETWEEN_CHECKS: u64 = 1 << 16;
+/// A snapshot is the first event this long after its time, so it sees all that happened at that time and no more.
+const SNAPSHOT_LAG: Nanos = Nanos(1);
 
-/// No record, where an index is expected.
-pub const NONE: u32 = u32::MAX;
-
-/// An event is never taken back. Its subject notes when it is due, and ignores an event at any other time.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(u16)]
-pub enum Event {
-    Arrival(DeskId),
-    TraceRow(u32),
-    ThinkEnds(u32),
-    /// The first waiting operation may have become ready to start.
-    Ripe(DeskId),
-    /// With the fiber's tag.
-    Wake(u16, FiberId),
-    Process(ReplicaId),
-    Boot(ReplicaId),
-    Restart(ReplicaId),
-    Remove(ReplicaId),
-    WatchEnds(u32),
-    Timeouts(LineId),
-    Request(RequestId),
-    Overdue(RequestId),
-    ServerCpu(u32),
-    Adjust(u32),
-    StartInstance(u32),
-    Change(u32),
-    Reading(u32),
-    Sample(u32),
-    Snapshot,
-    #[default]
-    DrainEnds,
-}
-
-pub struct World<'a> {
-    pub plan: &'a Plan<'a>,
-    pub seed: u64,
-    pub agenda: Agenda<Event>,
-    pub lines: Vec<Line>,
-
-    pub fleets: Vec<Fleet>,
-    pub replicas: Vec<Replica>,
-    /// By task.
-    pub posts: Vec<Post>,
-    pub desks: Vec<Desk<'a>>,
-    pub loop_clients: Vec<LoopClient>,
-    pub fibers: Slab<Fiber<'a>>,
-    pub max_in_progress: u32,
-    pub ready: Ready,
-
-    pub reflectors: Vec<Reflector>,
-    pub lease_holders: Vec<LeaseHolder>,
-    /// By workload.
-    pub leases: Vec<Lease>,
-
-    pub instances: Vec<Instance>,
-    pub routes: Routes<'a>,
-    pub requests: Slab<Request<'a>>,
-    /// By resource.
-    pub last_writes: Vec<Time>,
-
-    pub meters: Meters,
-    pub observer: Option<&'a mut dyn Observer>,
-    pub running: bool,
-    /// Why the run was cut short.
-    pub stopped: Option<String>,
+pub(super) struct World<'a> {
+    plan: &'a Plan<'a>,
+    cx: Context<'a>,
+    apiserver: Apiserver<'a>,
+    workloads: Workloads<'a>,
 }
 
 impl<'a> World<'a> {
-    pub fn new(plan: &'a Plan<'a>, seed: u64, recording: Recording, observer: Option<&'a mut dyn Observer>) -> Self {
-        let model = plan.model;
-        let start = Time::ZERO - model.warmup;
-        let mut world = Self {
-            plan,
-            seed,
-            agenda: Agenda::new(start),
-            lines: plan.timeouts.iter().map(|&timeout| Line::new(timeout)).collect(),
-            fleets: Vec::new(),
-            replicas: Vec::new(),
-            posts: vec![Post::default(); model.tasks.len()],
-            desks: Vec::new(),
-            loop_clients: Vec::new(),
-            fibers: Slab::default(),
-            max_in_progress: model.max_in_progress,
-            ready: Ready::EMPTY,
-            reflectors: Vec::new(),
-            lease_holders: Vec::new(),
-            leases: vec![Lease::default(); model.workloads.len()],
-            instances: Vec::new(),
-            routes: Routes::new(plan),
-            requests: Slab::default(),
-            last_writes: vec![start; model.resources.len()],
-            meters: Meters::new(plan, recording, observer.as_ref().is_some_and(|observer| observer.wants_exchanges())),
-            observer,
-            running: true,
-            stopped: None,
-        };
-        world.schedule_snapshots();
-        // At one instant, by the tie rule: the window opens or closes, then a change applies, then load arrives.
-        world.schedule_readings();
-        world.schedule_changes();
-        world.start_instances();
-        world.start_workloads();
-        world
+    /// The order of this set-up decides ties. At one instant a snapshot is taken, then the window opens or closes, then
+    /// a change applies, and then load arrives.
+    pub(super) fn new(
+        plan: &'a Plan<'a>,
+        seed: u64,
+        recording: Recording,
+        observer: Option<&'a mut dyn Observer>,
+    ) -> Self {
+        let (model, mut cx) = (plan.model, Context::new(plan, seed, recording, observer));
+        for at in cx.observer.iter().flat_map(|observer| observer.snapshot_times()) {
+            cx.agenda.schedule(at + SNAPSHOT_LAG, Event::Snapshot);
+        }
+        let (steps, end) = (Backlog::STEPS as i64, Time::ZERO + model.duration);
+        cx.agenda.schedule(Time::ZERO, Event::WindowOpens);
+        (1..steps).for_each(|step| cx.agenda.schedule(Time::ZERO + model.duration * step / steps, Event::Reading));
+        cx.agenda.schedule(end, Event::WindowCloses);
+        cx.agenda.schedule(end + model.drain, Event::DrainEnds);
+        for (index, change) in model.changes.iter().enumerate() {
+            cx.agenda.schedule(change.at.max(cx.now()), Event::Change(ChangeId::new(index)));
+        }
+        let mut apiserver = Apiserver::new(plan, &mut cx);
+        let workloads = Workloads::new(plan, &mut apiserver, &mut cx);
+        Self { plan, cx, apiserver, workloads }
     }
 
-    #[inline(always)]
-    pub fn now(&self) -> Time {
-        self.agenda.now()
-    }
-
-    /// The root of the random streams of one part of the scenario.
-    pub fn key(&self, part: &str) -> StreamKey {
-        StreamKey::seed(self.seed).named(part)
-    }
-
-    pub fn run(&mut self, max_events: u64) {
-        let (mut events, mut last_moved) = (0, (self.now(), 0));
-        while self.running {
+    pub(super) fn run(&mut self, max_events: u64) {
+        let model = self.plan.model;
+        let (mut events, mut last_time, mut events_by_then) = (0, self.cx.now(), 0);
+        while self.cx.is_running() {
             self.run_some();
             events += EVENTS_BETWEEN_CHECKS;
-            if self.now() > last_moved.0 {
-                last_moved = (self.now(), events);
+            let now = self.cx.now();
+            if now > last_time {
+                last_time = now;
+                events_by_then = events;
             }
-            if events - last_moved.1 > MAX_EVENTS_AT_ONE_TIME {
-                self.stop("operations follow each other without taking any time; give a loop a `think` time".into());
+            if events - events_by_then > MAX_EVENTS_AT_ONE_TIME {
+                self.cx.stop(Stop::TimeStoodStill);
             } else if events > max_events {
-                self.stop(format!("it passed {max_events} events; shorten `duration`, or lower the load"));
+                self.cx.stop(Stop::TooManyEvents { limit: max_events });
             }
-            let model = self.plan.model;
-            let done = (self.now() - Time::ZERO + model.warmup).as_secs() / (model.warmup + model.duration).as_secs();
-            if let Some(observer) = &mut self.observer {
+            if let Some(observer) = &mut self.cx.observer {
+                let done = (now - Time::ZERO + model.warmup).as_secs() / (model.warmup + model.duration).as_secs();
                 observer.progress(done.min(1.0));
             }
         }
     }
 
+    /// Fibers that are ready run before the next event.
     fn run_some(&mut self) {
         for _ in 0..EVENTS_BETWEEN_CHECKS {
-            if self.ready.is_empty() {
-                if !self.running {
+            if !self.workloads.has_ready_fiber() {
+                if !self.cx.is_running() {
                     return;
                 }
-                let event = self.agenda.pop();
+                let event = self.cx.agenda.pop();
                 self.handle(event);
             }
-            if let Some(fiber) = self.ready.pop() {
-                self.run_without_process(fiber);
-            }
+            self.workloads.run_ready_fiber(&mut self.apiserver, &mut self.cx);
         }
     }
 
     #[inline(always)]
     fn handle(&mut self, event: Event) {
+        let Self { cx, apiserver, workloads, .. } = self;
         match event {
-            Event::Arrival(desk) => self.on_arrival(desk),
-            Event::Request(request) => self.on_request_timer(request),
-            _ => {
-                std::hint::cold_path();
-                self.handle_uncommon(event);
+            Event::Arrival(task) => workloads.on_arrival(task, apiserver, cx),
+            Event::TraceRow(trace) => workloads.on_trace_row(trace, cx),
+            Event::ThinkEnds(client) => workloads.on_think_end(client, cx),
+            Event::MayStart(task) => workloads.start_waiting(task, cx),
+            Event::Wake(tag, fiber) => workloads.on_wake(fiber, tag, cx),
+            Event::OperationTimeouts(length) => workloads.on_operation_timeouts(length, apiserver, cx),
+            Event::CallTimeouts(length) => workloads.on_call_timeouts(length, apiserver, cx),
+            Event::WatchEnds(reflector) => workloads.on_watch_end(reflector, apiserver, cx),
+            Event::Restart(replica) => workloads.on_restart(replica, apiserver, cx),
+            Event::Remove(replica) => workloads.on_remove(replica, apiserver, cx),
+
+            Event::Request(request) => apiserver.on_request_timer(request, workloads, cx),
+            Event::WaitLimits(length) => apiserver.on_wait_limits(length, workloads, cx),
+            Event::Overdue(request) => apiserver.on_overdue(request, workloads, cx),
+            Event::Adjust(instance) => apiserver.on_adjust(instance, workloads, cx),
+
+            Event::Cpu(container) => self.on_cpu(container),
+            Event::Start(container) => self.on_start(container),
+
+            Event::Change(change) => self.apply_change(change),
+            Event::WindowOpens => self.open_window(),
+            Event::Reading => self.take_reading(),
+            Event::WindowCloses => {
+                self.take_reading();
+                self.close_window();
             }
+            Event::Sample => self.take_sample(),
+            Event::Snapshot => self.show_snapshot(self.cx.now() - SNAPSHOT_LAG, false),
+            Event::DrainEnds => cx.end(),
         }
     }
 
     #[inline(never)]
-    fn handle_uncommon(&mut self, event: Event) {
-        match event {
-            Event::Arrival(_) | Event::Request(_) => unreachable!("handled inline"),
-            Event::Process(replica) => self.on_process(replica),
-            Event::TraceRow(task) => self.on_trace_row(task),
-            Event::ThinkEnds(client) => self.on_think_end(client),
-            Event::Ripe(desk) => self.start_waiting(desk),
-            Event::Wake(tag, fiber) => self.on_wake(fiber, tag),
-            Event::Boot(replica) => self.on_boot(replica),
-            Event::Restart(replica) => self.restart(replica),
-            Event::Remove(replica) => self.on_remove(replica),
-            Event::WatchEnds(reflector) => self.on_watch_end(reflector),
-            Event::Timeouts(line) => self.on_timeouts(line),
-            Event::Overdue(request) => self.on_overdue(request),
-            Event::ServerCpu(instance) => self.on_server_cpu(instance),
-            Event::Adjust(instance) => self.on_adjust(instance),
-            Event::StartInstance(instance) => self.on_instance_start(instance),
-            Event::Change(change) => self.apply_change(change),
-            Event::Reading(step) => self.on_reading(step),
-            Event::Sample(sample) => self.on_sample(sample),
-            Event::Snapshot => self.on_snapshot(),
-            Event::DrainEnds => self.running = false,
+    fn on_cpu(&mut self, container: ContainerId) {
+        let Self { cx, apiserver, workloads, .. } = self;
+        match cx.containers.begin_poll(container, &cx.agenda) {
+            Some(Owner::Instance(instance)) => apiserver.on_cpu(instance, workloads, cx),
+            Some(Owner::Replica(replica)) => workloads.on_cpu(replica, apiserver, cx),
+            None => return,
+        }
+        cx.containers.end_poll(container, &mut cx.agenda);
+    }
+
+    #[cold]
+    fn on_start(&mut self, container: ContainerId) {
+        let Self { cx, apiserver, workloads, .. } = self;
+        match cx.containers.on_start(container, &cx.agenda) {
+            Some(Owner::Instance(instance)) => apiserver.on_start(instance, workloads, cx),
+            Some(Owner::Replica(replica)) => workloads.on_start(replica, apiserver, cx),
+            None => {}
         }
     }
 
-    /// Ends the run early, with what it has.
     #[cold]
-    pub fn stop(&mut self, why: String) {
-        if std::mem::take(&mut self.running) {
-            self.stopped = Some(why);
+    fn apply_change(&mut self, id: ChangeId) {
+        let Self { plan, cx, apiserver, workloads } = self;
+        match plan.model.changes[id.index()].action {
+            ChangeAction::Reload(_) => apiserver.reload(workloads, cx),
+            ChangeAction::StopApiserver { instance, down } => {
+                apiserver.stop_instance(InstanceId::new(instance), down, workloads, cx);
+            }
+            ChangeAction::Restart { workload, over } => workloads.roll(workload, over, cx),
+            ChangeAction::Scale { workload, replicas, over } => workloads.scale(workload, replicas, over, cx),
+            ChangeAction::CpuLimit { of, millicores } => cx.containers.set_limit(of, millicores, &mut cx.agenda),
+            // Ramps are part of the plan, so that arrivals do not depend on when an event learns of them.
+            ChangeAction::Ramp { .. } => {}
         }
+    }
+
+    #[cold]
+    fn open_window(&mut self) {
+        self.take_reading();
+        self.cx.meters.open_window();
+        self.read_cpus();
+        self.apiserver.on_window_open(&mut self.cx.meters);
+        self.workloads.on_window_open(&mut self.cx.meters);
+        if self.cx.meters.timelines().is_some() {
+            self.schedule_sample();
+            readout::record_cpu_timelines(self.plan.model, &mut self.cx.containers);
+        }
+    }
+
+    /// Debug builds also check the invariants at each reading, so every test does.
+    #[cold]
+    fn take_reading(&mut self) {
+        if cfg!(debug_assertions) {
+            self.apiserver.check_invariants();
+            self.workloads.check_invariants(&self.cx);
+        }
+        self.cx.meters.read_backlogs();
+    }
+
+    #[cold]
+    fn close_window(&mut self) {
+        self.read_cpus();
+        self.cx.meters.close_window(self.cx.agenda.now());
+    }
+
+    fn read_cpus(&mut self) {
+        let Context { containers, agenda, meters, .. } = &mut self.cx;
+        for workload in 0..self.plan.workloads.len() {
+            let of = ContainerRef::Workload(workload);
+            let members = containers.members(of).iter();
+            let reading = CpuReading {
+                procs: members.clone().next().and_then(|first| containers.procs(first)),
+                millicores: containers.limit(of),
+                stats: members.fold(CpuStats::default(), |sum, container| sum + containers.read(container, agenda)),
+            };
+            meters.read_workload(workload, self.workloads.size(workload), reading);
+        }
+        for (instance, container) in containers.members(ContainerRef::Apiserver).iter().enumerate() {
+            let reading = CpuReading {
+                stats: containers.read(container, agenda),
+                procs: containers.procs(container),
+                millicores: containers.limit(ContainerRef::Apiserver),
+            };
+            meters.read_instance(InstanceId::new(instance), reading);
+        }
+    }
+
+    fn schedule_sample(&mut self) {
+        if let Some(at) = self.cx.meters.timelines().and_then(|timelines| timelines.next_sample()) {
+            self.cx.agenda.schedule(at, Event::Sample);
+        }
+    }
+
+    #[cold]
+    fn take_sample(&mut self) {
+        if let Some(timelines) = self.cx.meters.timelines() {
+            timelines.sample(self.apiserver.controllers().flatten().map(|apf| apf.levels()));
+        }
+        self.schedule_sample();
+    }
+
+    #[cold]
+    fn show_snapshot(&mut self, at: Time, is_last: bool) {
+        let snapshot = readout::snapshot(self.plan.model, &self.apiserver, &self.workloads, &self.cx, at, is_last);
+        if self.cx.observer.as_mut().is_some_and(|observer| observer.snapshot(&snapshot).is_break()) {
+            self.cx.stop(Stop::ByObserver);
+        }
+    }
+
+    /// Counts whatever is still going on, and returns the result.
+    pub(super) fn finish(mut self, seed: u64) -> Outcome {
+        if !self.cx.meters.has_window_closed() {
+            // A run that stopped in the warm-up has an empty window.
+            if !self.cx.meters.in_window() {
+                self.read_cpus();
+            }
+            self.close_window();
+        }
+        self.apiserver.close_books(&mut self.cx);
+        if self.cx.shows_exchanges {
+            self.show_snapshot(self.cx.now(), true);
+        }
+        self.workloads.close_books(&self.apiserver, &mut self.cx);
+        readout::outcome(self.plan, seed, &self.apiserver, self.cx)
     }
 }

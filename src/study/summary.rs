@@ -53,6 +53,7 @@ impl Summary {
             duration_s: first.duration_s,
             verdict: if runs_missed > 0 { Verdict::Missed } else { Verdict::Met },
             misses: misses_of_any(runs),
+            checks: Vec::new(),
             tasks,
             workloads,
             apiserver,

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 
 use super::bits::Bits;
 use super::earliest::Earliest;
-use super::lanes::Lanes;
 use super::pool::{Metronome, Phases, Pool};
+use super::spans::SpanRecorder;
 use super::{CpuSpec, CpuStats};
 use crate::engine::{Nanos, Time, prefetch};
 
@@ -76,11 +76,11 @@ pub(super) struct Kernel {
     stall: StallClock,
     used: Nanos,
     throttled_time: Nanos,
-    pub lanes: Option<Box<Lanes>>,
+    pub recorder: Option<Box<SpanRecorder>>,
 }
 
 impl Kernel {
-    pub fn new(spec: &CpuSpec, phases: Phases) -> Self {
+    pub(super) fn new(spec: &CpuSpec, phases: Phases) -> Self {
         Self {
             node_cores: spec.node_cores,
             cpus: Vec::new(),
@@ -94,19 +94,19 @@ impl Kernel {
             stall: StallClock::default(),
             used: Nanos::ZERO,
             throttled_time: Nanos::ZERO,
-            lanes: None,
+            recorder: None,
         }
     }
 
     #[inline]
-    pub fn prefetch(&self) {
+    pub(super) fn prefetch(&self) {
         prefetch(self.threads.first());
         prefetch(self.cpus.first());
         self.ends.prefetch();
     }
 
     /// Creates a sleeping thread. Threads are numbered from 0.
-    pub fn add_thread(&mut self) {
+    pub(super) fn add_thread(&mut self) {
         self.threads.push(Thread { cpu: self.threads.len() as u32 % self.node_cores, ..Thread::default() });
         if self.cpus.len() < self.node_cores as usize {
             self.cpus.push(Cpu::default());
@@ -116,7 +116,7 @@ impl Kernel {
 
     /// Wakes a thread. `assign` or `stop` must follow at once.
     #[inline]
-    pub fn start(&mut self, now: Time, thread: u32) {
+    pub(super) fn start(&mut self, now: Time, thread: u32) {
         let mut cpu = self.threads[thread as usize].cpu;
         if self.cpus[cpu as usize].threads > 0 {
             cpu = self.least_loaded(cpu);
@@ -128,7 +128,7 @@ impl Kernel {
 
     /// Replaces a started thread's work, and returns what was left of it.
     #[inline]
-    pub fn assign(&mut self, now: Time, thread: u32, work: Nanos) -> Nanos {
+    pub(super) fn assign(&mut self, now: Time, thread: u32, work: Nanos) -> Nanos {
         let cpu = self.threads[thread as usize].cpu;
         self.settle(now, cpu);
         let left = std::mem::replace(&mut self.threads[thread as usize].work, work);
@@ -138,7 +138,7 @@ impl Kernel {
 
     /// Puts a thread to sleep.
     #[inline]
-    pub fn stop(&mut self, now: Time, thread: u32) {
+    pub(super) fn stop(&mut self, now: Time, thread: u32) {
         let cpu = self.threads[thread as usize].cpu;
         self.started.remove(thread);
         self.leave(now, thread, cpu);
@@ -152,20 +152,20 @@ impl Kernel {
 
     /// Charges CPU time that delays nobody to the CPU of `thread`.
     #[inline]
-    pub fn charge(&mut self, thread: u32, amount: Nanos) {
+    pub(super) fn charge(&mut self, thread: u32, amount: Nanos) {
         self.cpus[self.threads[thread as usize].cpu as usize].balance -= amount;
         self.used += amount;
     }
 
     /// How long a started thread has been throttled since this was last asked.
     #[inline]
-    pub fn take_stalled(&mut self, now: Time, thread: u32) -> Nanos {
+    pub(super) fn take_stalled(&mut self, now: Time, thread: u32) -> Nanos {
         self.settle(now, self.threads[thread as usize].cpu);
         std::mem::take(&mut self.threads[thread as usize].stalled)
     }
 
     /// The work that a started thread has left, and the time that it has stalled.
-    pub fn peek(&mut self, now: Time, thread: u32) -> (Nanos, Nanos) {
+    pub(super) fn peek(&mut self, now: Time, thread: u32) -> (Nanos, Nanos) {
         self.settle(now, self.threads[thread as usize].cpu);
         let Thread { work, stalled, .. } = self.threads[thread as usize];
         (work, stalled)
@@ -178,47 +178,47 @@ impl Kernel {
 
     /// Whether a started thread is on its CPU, neither throttled nor waiting for its turn.
     #[inline]
-    pub fn is_running(&self, thread: u32) -> bool {
+    pub(super) fn is_running(&self, thread: u32) -> bool {
         let cpu = &self.cpus[self.threads[thread as usize].cpu as usize];
         !cpu.throttled && cpu.first == thread
     }
 
     /// The first thread, counting from `from`, that is started and not throttled.
-    pub fn first_running_from(&self, from: u32) -> Option<u32> {
+    pub(super) fn first_running_from(&self, from: u32) -> Option<u32> {
         std::iter::successors(self.started.first_from(from), |thread| self.started.first_from(thread + 1))
             .find(|&thread| !self.is_throttled(thread))
     }
 
     /// Whether there are started threads, and all are throttled.
-    pub fn is_stalled(&self) -> bool {
+    pub(super) fn is_stalled(&self) -> bool {
         self.stall.stalled > 0 && self.stall.stalled == self.stall.occupied
     }
 
     /// A clock that runs while every started thread is throttled, and more slowly while some are.
     #[inline]
-    pub fn stall_clock(&self, now: Time) -> Nanos {
+    pub(super) fn stall_clock(&self, now: Time) -> Nanos {
         self.stall.read(now)
     }
 
     /// When a thread next runs out of work, if none is throttled or released before.
     #[inline]
-    pub fn next_end(&self) -> Time {
+    pub(super) fn next_end(&self) -> Time {
         self.ends.first().0
     }
 
     /// The thread that `next_end` speaks of.
     #[inline]
-    pub fn next_to_end(&self) -> u32 {
+    pub(super) fn next_to_end(&self) -> u32 {
         self.cpus[self.ends.first().1 as usize].first
     }
 
     /// When a thread that waits for its CPU may next get it.
     #[inline]
-    pub fn next_chance(&self) -> Time {
+    pub(super) fn next_chance(&self) -> Time {
         if self.is_crowded() { self.next_release().min(self.tick.next()) } else { self.next_release() }
     }
 
-    pub fn stats(&mut self, now: Time) -> CpuStats {
+    pub(super) fn stats(&mut self, now: Time) -> CpuStats {
         self.for_occupied(|kernel, cpu| kernel.settle(now, cpu));
         let Pool { nr_periods, nr_throttled, .. } = self.pool;
         CpuStats {
@@ -249,7 +249,7 @@ impl Kernel {
             return;
         }
         let elapsed = now - since;
-        if cpu.threads == 1 && !cpu.throttled && self.lanes.is_none() {
+        if cpu.threads == 1 && !cpu.throttled && self.recorder.is_none() {
             cpu.balance -= elapsed;
             self.used += elapsed;
             self.threads[cpu.first as usize].work -= elapsed;
@@ -272,8 +272,8 @@ impl Kernel {
             thread.stalled += stalled;
             next = thread.next;
         }
-        if let Some(lanes) = &mut self.lanes {
-            lanes.record(index, since, now, cpu.throttled);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.record(index, since, now, cpu.throttled);
         }
     }
 

@@ -16,17 +16,17 @@ const SLACK_HORIZON: Nanos = Nanos::millis(7);
 impl Kernel {
     /// When a throttled CPU may next be released.
     #[inline]
-    pub fn next_release(&self) -> Time {
+    pub(crate) fn next_release(&self) -> Time {
         if self.throttled.is_empty() { Time::NEVER } else { self.pool.next_boundary().min(self.slack_at) }
     }
 
     #[inline]
-    pub fn next_timer(&self) -> Time {
+    pub(crate) fn next_timer(&self) -> Time {
         self.pool.next_boundary().min(self.slack_at).min(self.tick.next())
     }
 
     /// Fires one timer. `now` is `next_timer`.
-    pub fn fire_timer(&mut self, now: Time) {
+    pub(crate) fn fire_timer(&mut self, now: Time) {
         if now == self.pool.next_boundary() {
             self.pool.refill(!self.throttled.is_empty());
             self.distribute(now);
@@ -48,7 +48,7 @@ impl Kernel {
     }
 
     /// Takes on the limit of `spec`. As in Linux, that forgives all debt and releases every CPU.
-    pub fn set_limit(&mut self, now: Time, spec: &CpuSpec) {
+    pub(crate) fn set_limit(&mut self, now: Time, spec: &CpuSpec) {
         self.for_occupied(|kernel, cpu| kernel.settle(now, cpu));
         self.cpus.iter_mut().for_each(|cpu| cpu.balance = Nanos::ZERO);
         self.pool.reset(spec);

@@ -4,11 +4,11 @@ mod scheduler;
 
 use super::collector::{Collector, Worker};
 use super::kernel::Kernel;
-use super::lanes::Lanes;
 use super::overhead::Overhead;
 use super::run_queues::RunQueues;
+use super::spans::SpanRecorder;
 use super::sysmon::Sysmon;
-use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases, SoFar};
+use super::{CpuSpan, CpuSpec, CpuStats, Gomaxprocs, Phases, SoFar};
 use crate::engine::{Nanos, Slab, Time, prefetch};
 
 /// CPU work for a goroutine. With none, the goroutine still has to get an unthrottled P.
@@ -27,7 +27,7 @@ pub enum Wake {
     /// An answer came.
     Network,
     Timer,
-    /// The goroutine that `poll` last returned did, if it still holds its P. Otherwise this is a `Timer`.
+    /// It was spawned by the goroutine that `poll` last returned, if that one still holds its P. Otherwise this is a `Timer`.
     Spawn,
 }
 
@@ -283,7 +283,7 @@ impl Process {
     pub fn restart(&mut self, now: Time) {
         let mut fresh = Self::new(&self.setup.spec, self.setup.phases, now);
         fresh.setup.before_restart = self.stats(now);
-        fresh.kernel.lanes = self.kernel.lanes.take();
+        fresh.kernel.recorder = self.kernel.recorder.take();
         *self = fresh;
     }
 
@@ -295,13 +295,13 @@ impl Process {
     }
 
     /// Records what each CPU does between two times to come.
-    pub fn record_lanes(&mut self, from: Time, to: Time) {
-        self.kernel.lanes = Some(Lanes::new(from, to));
+    pub fn record_spans(&mut self, from: Time, to: Time) {
+        self.kernel.recorder = Some(SpanRecorder::new(from, to));
     }
 
     /// The recording, up to the latest call.
-    pub fn take_lanes(&mut self) -> Vec<LaneSpan> {
+    pub fn take_spans(&mut self) -> Vec<CpuSpan> {
         self.stats(self.now);
-        Lanes::take(&mut self.kernel.lanes)
+        SpanRecorder::take(&mut self.kernel.recorder)
     }
 }

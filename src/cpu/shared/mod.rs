@@ -9,10 +9,10 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use super::collector::Collector;
-use super::lanes::Lanes;
 use super::overhead::Overhead;
 use super::pool::{Metronome, Pool};
-use super::{CpuSpec, CpuStats, Gomaxprocs, LaneSpan, Phases, SoFar};
+use super::spans::SpanRecorder;
+use super::{CpuSpan, CpuSpec, CpuStats, Gomaxprocs, Phases, SoFar};
 use crate::engine::{Nanos, Slab, Time};
 
 /// While no P is free, a hand-off waits for sysmon's poll, and then behind those already in the global run queue,
@@ -87,7 +87,7 @@ pub struct SharedCpu {
     tick: Metronome,
     throttled: bool,
     stats: CpuStats,
-    lanes: Option<Box<Lanes>>,
+    recorder: Option<Box<SpanRecorder>>,
 }
 
 impl SharedCpu {
@@ -113,7 +113,7 @@ impl SharedCpu {
             tick: Metronome::ticks(spec, phases),
             throttled: false,
             stats: CpuStats::default(),
-            lanes: None,
+            recorder: None,
         }
     }
 
@@ -236,13 +236,13 @@ impl SharedCpu {
     }
 
     /// Records how many CPUs are running or throttled between two times to come.
-    pub fn record_lanes(&mut self, from: Time, to: Time) {
-        self.lanes = Some(Lanes::new(from, to));
+    pub fn record_spans(&mut self, from: Time, to: Time) {
+        self.recorder = Some(SpanRecorder::new(from, to));
     }
 
     /// The recording, up to the latest call.
-    pub fn take_lanes(&mut self) -> Vec<LaneSpan> {
-        Lanes::take(&mut self.lanes)
+    pub fn take_spans(&mut self) -> Vec<CpuSpan> {
+        SpanRecorder::take(&mut self.recorder)
     }
 
     #[inline]

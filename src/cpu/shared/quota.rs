@@ -81,8 +81,8 @@ impl SharedCpu {
     fn advance(&mut self, now: Time) {
         let (since, cores) = (self.now, self.busy_cores());
         let (elapsed, core_time) = (now - since, (now - since) * cores.into());
-        if let Some(lanes) = &mut self.lanes {
-            (0..cores).for_each(|cpu| lanes.record(cpu, since, now, self.throttled));
+        if let Some(recorder) = &mut self.recorder {
+            (0..cores).for_each(|cpu| recorder.record(cpu, since, now, self.throttled));
         }
         if self.throttled {
             self.stalled += elapsed;

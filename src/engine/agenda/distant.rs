@@ -12,7 +12,7 @@ fn list_of(slot: i64) -> usize {
     slot.div_euclid(HALF_TURN) as usize % LISTS
 }
 
-pub struct Distant<E> {
+pub(super) struct Distant<E> {
     /// The lists are seldom in the cache, so new events are filed in batches, which wait for many at once.
     unfiled: Vec<(Time, E)>,
     lists: Vec<Vec<(Time, E)>>,
@@ -21,12 +21,12 @@ pub struct Distant<E> {
 }
 
 impl<E: Copy> Distant<E> {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { unfiled: Vec::new(), lists: vec![Vec::new(); LISTS], preview: VecDeque::new() }
     }
 
     #[cold]
-    pub fn put(&mut self, at: Time, event: E) {
+    pub(super) fn put(&mut self, at: Time, event: E) {
         self.unfiled.push((at, event));
     }
 
@@ -35,7 +35,7 @@ impl<E: Copy> Distant<E> {
     }
 
     /// The slot of the earliest event, which cannot be before the half turn that begins at `horizon`.
-    pub fn first_slot(&mut self, horizon: i64) -> Option<i64> {
+    pub(super) fn first_slot(&mut self, horizon: i64) -> Option<i64> {
         self.file();
         let mut first = None;
         for start in (horizon..).step_by(HALF_TURN as usize).take(LISTS) {
@@ -48,7 +48,7 @@ impl<E: Copy> Distant<E> {
     }
 
     /// Takes the events of the half turn that begins at `start`, in the order in which they were put.
-    pub fn take(&mut self, start: i64, now: Time) -> Vec<(Time, E)> {
+    pub(super) fn take(&mut self, start: i64, now: Time) -> Vec<(Time, E)> {
         self.file();
         let list = &mut self.lists[list_of(start)];
         let mut due = std::mem::take(list);
@@ -62,7 +62,7 @@ impl<E: Copy> Distant<E> {
     }
 
     #[inline(always)]
-    pub fn poll_preview<const N: usize>(&mut self, now: Time) -> Option<[E; N]> {
+    pub(super) fn poll_preview<const N: usize>(&mut self, now: Time) -> Option<[E; N]> {
         if self.preview.len() <= N || self.preview[0].0 > now {
             return None;
         }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::ranking;
 use crate::engine::{Nanos, Time};
 use crate::measure::sli::SliKey;
-use crate::measure::{Cause, Causes, Flow, Lanes, LevelPoint, Outcome, TaskPoint, Timelines};
+use crate::measure::{Cause, Causes, CpuTimeline, Flow, LevelPoint, Outcome, TaskPoint, Timelines};
 use crate::report::Plot;
 use crate::report::figure::{tail, tails};
 use crate::report::format::cause_name;
@@ -27,21 +27,21 @@ pub fn all(model: &Model, outcome: &Outcome) -> Vec<Plot> {
     tasks.retain(|&name| outcome.tasks[name].started.0 > 0.0);
     let mut levels = ranking::levels(outcome, MOST_PANELS);
     levels.retain(|&name| outcome.levels[name].limit_seats.is_some());
-    let containers = outcome.detail.lanes.iter().filter(|(_, lanes)| !lanes.spans.is_empty());
+    let containers = outcome.detail.cpu_timelines.iter().filter(|(_, timeline)| !timeline.spans.is_empty());
     let (throttled, unthrottled): (Vec<_>, Vec<_>) =
-        containers.partition(|(_, lanes)| lanes.spans.iter().any(|span| span.throttled));
-    let mut lanes =
-        throttled.iter().chain(&unthrottled).take(MOST_PANELS).map(|(name, lanes)| cpu(outcome, name, lanes));
+        containers.partition(|(_, timeline)| timeline.spans.iter().any(|span| span.throttled));
+    let mut cpus =
+        throttled.iter().chain(&unthrottled).take(MOST_PANELS).map(|(name, timeline)| cpu(outcome, name, timeline));
 
     let mut plots = vec![breakdown(outcome, &tasks)];
-    plots.extend(lanes.by_ref().take(throttled.len()));
+    plots.extend(cpus.by_ref().take(throttled.len()));
     if !tasks.is_empty() {
         plots.extend([latency(model, outcome, &tasks), distribution(outcome, &tasks)]);
     }
     plots.extend(failures(outcome, &tasks));
     plots.extend([seats, queues, rejections].iter().filter_map(|plot| plot(outcome, &levels)));
     plots.extend(ranking::levels(outcome, 0).iter().filter_map(|level| flows(level, &outcome.detail.flows)).take(2));
-    plots.extend(lanes);
+    plots.extend(cpus);
     plots
 }
 
@@ -257,13 +257,13 @@ fn flows(level: &str, all: &[Flow]) -> Option<Plot> {
     Some(tracks.draw(&format!("flows-{level}")))
 }
 
-fn cpu(outcome: &Outcome, name: &str, lanes: &Lanes) -> Plot {
+fn cpu(outcome: &Outcome, name: &str, timeline: &CpuTimeline) -> Plot {
     let container = outcome.workloads.get(name).map_or(outcome.apiserver.cpu, |workload| workload.cpu);
     let procs = container.gomaxprocs.map_or(0.0, |procs| procs.0);
-    let count = lanes.spans.iter().map(|span| span.cpu + 1).fold(procs.min(64.0) as u32, u32::max);
+    let count = timeline.spans.iter().map(|span| span.cpu + 1).fold(procs.min(64.0) as u32, u32::max);
     let mut tracks: Vec<_> = (0..count).map(|cpu| Track { label: format!("CPU {cpu}"), spans: Vec::new() }).collect();
-    let offset = |time: Time| (time - lanes.from).as_millis();
-    for span in &lanes.spans {
+    let offset = |time: Time| (time - timeline.from).as_millis();
+    for span in &timeline.spans {
         tracks[span.cpu as usize].spans.push(Span {
             from: offset(span.from),
             to: offset(span.to),
@@ -276,13 +276,13 @@ fn cpu(outcome: &Outcome, name: &str, lanes: &Lanes) -> Plot {
     Tracks {
         title: format!("{name}: limit {limit}, GOMAXPROCS {}, throttled in {throttled} of periods", number(procs)),
         axis: Axis::new(
-            format!("a busy stretch at {}; a line starts each CFS period", seconds(lanes.from.as_secs())),
+            format!("a busy stretch at {}; a line starts each CFS period", seconds(timeline.from.as_secs())),
             Unit::Millis,
         ),
-        range: (0.0, offset(lanes.to)),
+        range: (0.0, offset(timeline.to)),
         legend: kinds.map(|(name, colour)| (name.into(), colour)).into(),
         tracks,
-        rules: lanes.boundaries.iter().copied().map(offset).collect(),
+        rules: timeline.boundaries.iter().copied().map(offset).collect(),
     }
     .draw(&format!("cpu-{name}"))
 }

@@ -8,7 +8,7 @@ use crate::engine::{Nanos, Time};
 use crate::kube::{CATCH_ALL, EXEMPT, Objects};
 use crate::scenario::format::{self, Count, Kind, Limit, kind_and_name};
 use crate::scenario::tree::{At, Result, Span};
-use crate::scenario::{Apiserver, Change, ChangeAction};
+use crate::scenario::{Apiserver, Change, ChangeAction, ContainerRef};
 
 const DEFAULT_DOWN: Nanos = Nanos::secs(30);
 
@@ -89,7 +89,8 @@ impl Resolver<'_> {
             Some(None) => return Err(name.error("this workload has no `cpu` table").help("add cpu = {} to it")),
         };
         apiserver::check_burst(&CpuSpec { limit_millicores: limit.0, ..spec }, limit.span)?;
-        Ok(ChangeAction::CpuLimit { workload, millicores: limit.0 })
+        let of = workload.map_or(ContainerRef::Apiserver, ContainerRef::Workload);
+        Ok(ChangeAction::CpuLimit { of, millicores: limit.0 })
     }
 }
 

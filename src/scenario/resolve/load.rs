@@ -1,22 +1,19 @@
 //! Refuses a model that would never finish or not fit in memory: cycles, loops that take no time, and sheer size.
 
-use std::sync::Arc;
-
 use crate::cpu::CpuSpec;
 use crate::engine::{Nanos, Time};
 use crate::kube::Objects;
+use crate::model::cost::CostTable;
 use crate::scenario::limits::{MAX_DEPTH, MAX_MEMORY_BYTES, MAX_STEPS, MAX_STEPS_PER_OPERATION};
 use crate::scenario::memory::{BACKLOG_BYTES, MemoryBudget, bytes};
 use crate::scenario::tree::{Result, Span};
-use crate::scenario::{Action, Arrival, Cache, ChangeAction, Job, Model, Request, Role, Step, Task, TaskId};
+use crate::scenario::{Action, Arrival, Cache, ChangeAction, Informer, Job, Model, Request, Role, Step, Task, TaskId};
 use crate::units::gigabytes;
 
 /// No request is cheaper under the built-in costs, in seconds.
-const CHEAPEST_REQUEST: f64 = 2e-4;
+const CHEAPEST_REQUEST: f64 = CostTable::BUILT_IN.any_request_us / 1e6;
 /// A loop that is faster than this, in seconds, takes no time.
 const SHORTEST_LOOP: f64 = 1e-6;
-/// An informer renews its watch this often, in seconds.
-const WATCH_SECONDS: f64 = 450.0;
 
 /// What one operation amounts to, with all that it starts.
 #[derive(Clone, Copy, Default)]
@@ -78,12 +75,10 @@ pub(super) fn check(model: &Model, spans: &[Span], budget: MemoryBudget) -> Resu
     let count = model.tasks.len();
     let (extents, cached, is_started) = (vec![None; count], vec![0.0; count], vec![false; count]);
     let mut walk = Walk { model, spans, extents, chain: Vec::new(), cached, is_started };
-    let (mut replicas, mut ramps) = (model.workloads.iter().map(|w| w.replicas).collect::<Vec<_>>(), vec![0f64; count]);
+    let (replicas, mut ramps) = (model.max_replicas(), vec![0f64; count]);
     for change in &model.changes {
-        match change.action {
-            ChangeAction::Scale { workload, replicas: to, .. } => replicas[workload] = replicas[workload].max(to),
-            ChangeAction::Ramp { task, per_second, .. } => ramps[task] = ramps[task].max(per_second),
-            _ => {}
+        if let ChangeAction::Ramp { task, per_second, .. } = change.action {
+            ramps[task] = ramps[task].max(per_second);
         }
     }
     let replica_bytes = |cpu: Option<CpuSpec>| {
@@ -157,18 +152,14 @@ fn task_bytes(task: &Task, replicas: f64) -> f64 {
 
 /// The queues of all instances, under the config that has the most.
 fn queue_bytes(model: &Model) -> f64 {
-    let reloaded = model.changes.iter().filter_map(|change| match &change.action {
-        ChangeAction::Reload(objects) => Some(objects),
-        _ => None,
-    });
-    let queues = |objects: &Arc<Objects>| -> u64 {
+    let queues = |objects: &Objects| -> u64 {
         objects
             .levels()
             .filter_map(|level| level.queuing())
             .map(|queuing| u64::from(queuing.queues).next_power_of_two())
             .sum()
     };
-    let most = reloaded.chain([&model.apiserver.objects]).map(queues).max().unwrap_or_default();
+    let most = model.configs().map(queues).max().unwrap_or_default();
     bytes::QUEUE * most as f64 * model.apiserver.weights.len() as f64
 }
 
@@ -240,11 +231,8 @@ impl Walk<'_> {
     fn request(&mut self, request: &Request) -> Result<Extent> {
         let given = request.cost.given.as_ref().map(|given| (given.cpu.mean() + given.wait.mean()).as_secs());
         let mut extent = Extent::step(given.unwrap_or(CHEAPEST_REQUEST) + request.cost.webhook.mean().as_secs());
-        for webhook in self.model.webhooks.iter().filter(|webhook| Some(webhook.resource) == request.resource) {
-            let info = request.info();
-            if webhook.writes.iter().any(|write| write.verb == info.verb && write.subresource == info.subresource) {
-                extent = extent.then(self.started(webhook.task)?);
-            }
+        for (_, webhook) in self.model.webhooks_for(request) {
+            extent = extent.then(self.started(webhook.task)?);
         }
         Ok(extent)
     }
@@ -255,7 +243,9 @@ impl Walk<'_> {
         let repeating = |interval: f64| replicas * (end - begin).as_secs() / interval;
         let job = match &self.model.tasks[id].role {
             Role::Steps(job) => job,
-            Role::Informer(informer) => return Ok(f64::from(informer.copies) * repeating(WATCH_SECONDS)),
+            Role::Informer(informer) => {
+                return Ok(f64::from(informer.copies) * repeating(1.5 * Informer::SHORTEST_WATCH.as_secs()));
+            }
             Role::LeaderElection(election) => return Ok(repeating(election.retry_period.as_secs())),
             Role::NodeLease(lease) => return Ok(repeating(lease.interval.as_secs())),
         };

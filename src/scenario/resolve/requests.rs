@@ -66,12 +66,6 @@ impl Cost {
     pub(super) const BUILT_IN: Self = Self { given: None, webhook: Dist::ZERO, alloc: 0 };
 }
 
-impl Request {
-    pub(super) fn info(&self) -> RequestInfo {
-        RequestInfo::parse(self.method, &format!("{}?{}", self.path, self.query))
-    }
-}
-
 impl Resources {
     pub(super) fn new(tables: &Named<format::Resource>) -> Result<Self> {
         let mut all = Self { entries: IndexMap::new(), any_is_used: false };

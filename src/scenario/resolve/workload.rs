@@ -18,8 +18,6 @@ use crate::scenario::{
 const PLAIN_CLIENT: Client = Client { limiter: None, retries: 10, timeout: None, protobuf: false, gzip: true };
 /// What client-go fills in for a rate or a burst that is not set.
 const DEFAULT_BUCKET: Bucket = Bucket { qps: 5.0, burst: 10 };
-/// Leader election stretches each retry period by up to this factor, and refuses a deadline that is shorter.
-const RETRY_JITTER: f64 = 1.2;
 
 /// Numbers the tasks of all workloads, so that they can name each other.
 pub(super) fn declare(scenario: &Scenario) -> Result<IndexMap<String, Declared<'_>>> {
@@ -191,8 +189,8 @@ impl Resolver<'_> {
     ) -> Result<LeaderElection> {
         let (lease_duration, renew_deadline, retry_period) =
             (keys.lease_duration.0, keys.renew_deadline.0, keys.retry_period.0);
-        if lease_duration <= renew_deadline || renew_deadline <= retry_period.scaled(RETRY_JITTER) {
-            let help = format!("it needs lease_duration > renew_deadline > {RETRY_JITTER} × retry_period");
+        if lease_duration <= renew_deadline || renew_deadline <= retry_period.scaled(LeaderElection::JITTER) {
+            let help = format!("it needs lease_duration > renew_deadline > {} × retry_period", LeaderElection::JITTER);
             return Err(keys.error("client-go refuses these times").help(help));
         }
         let home = user.as_service_account().map_or("kube-system", |(namespace, _)| namespace);

@@ -1,180 +1,145 @@
-//! All that can be worked out before a run, so that no request pays for it.
+//! All that can be worked out before a run, so that no request pays for it. A plan never changes.
 
-pub mod cost;
+mod call_site;
 mod program;
 mod rate;
-mod site;
+mod roles;
+mod task;
 
-use std::iter;
-use std::ops::Range;
 use std::rc::Rc;
 
 use indexmap::IndexSet;
 
-pub use self::program::{DECODE, Fork, InformerSites, Instruction, LeaseSites};
-pub use self::rate::Rate;
-pub use self::site::{Site, SiteId, Stage, WRITE_LIMIT, Write};
-use super::timeouts::{Limited, LineId, Timeout};
+pub(super) use self::call_site::{Audience, CallSite, Stage, WRITE_LIMIT, Write};
+pub(super) use self::program::{Callee, Fork, Instruction};
+pub(super) use self::roles::{ElectionPlan, InformerPlan, NodeLeasePlan, RolePlan};
+pub(super) use self::task::TaskPlan;
+use super::ids::{ReplicaId, SiteId};
 use crate::apf::Config;
-use crate::engine::{Nanos, Time};
+use crate::engine::{Id, IdRange, IdVec, Nanos, TimeoutId};
 use crate::measure::sli::SliKey;
-use crate::model::{Arrival, ChangeAction, Client, Job, Model, Role, TaskId};
+use crate::model::cost::CostTable;
+use crate::model::{Arrival, ChangeAction, Job, Model, Role, TaskId};
 
-const MANY_TASKS: usize = 200;
-
-pub struct Plan<'a> {
+pub(super) struct Plan<'a> {
     pub model: &'a Model,
+    costs: CostTable,
+    pub workloads: Vec<WorkloadPlan>,
     pub tasks: Vec<TaskPlan<'a>>,
-    /// Every place where a task calls the apiserver.
-    pub sites: Vec<Rc<Site<'a>>>,
+    pub sites: IdVec<SiteId, Rc<CallSite>>,
     /// The APF config at the start, and after each reload.
     pub configs: Vec<Config>,
-    pub timeouts: IndexSet<Timeout>,
+    /// The lengths of all time-outs, by [`TimeoutId`].
+    pub timeouts: IndexSet<Nanos>,
     pub sli_keys: IndexSet<SliKey>,
-    /// By workload: its tasks.
-    pub tasks_of: Vec<Vec<TaskId>>,
-    /// By workload: whether it elects a leader, has an informer, and may stop a replica during the run.
-    elects: Vec<bool>,
-    informed: Vec<bool>,
-    may_halt: Vec<bool>,
-    /// By resource: the tasks that its writes may start.
-    pub followers: Vec<Vec<TaskId>>,
     /// By webhook: the time-out of a call to it.
-    pub webhook_timeouts: Vec<Option<LineId>>,
-    /// What an instance uses with no requests.
+    pub webhook_timeouts: Vec<Option<TimeoutId>>,
+    /// The cores that an instance uses with no requests.
     pub idle_cores: f64,
+    /// By resource: the tasks that its writes may trigger.
+    triggered_by_resource: Vec<Vec<TaskId>>,
 }
 
-pub struct TaskPlan<'a> {
-    pub id: TaskId,
-    pub program: Vec<Instruction<'a>>,
-    /// Where its operations most often call first.
-    pub usual_site: Option<Rc<Site<'a>>>,
-    /// None for informers and leases.
-    pub job: Option<&'a Job>,
-    pub arrival: Option<&'a Arrival>,
-    /// When its own arrivals may come.
-    pub open: Range<Time>,
-    /// Whether its workload has a CPU table.
-    pub has_process: bool,
-    /// Whether a replica of its workload may stop during the run.
-    pub may_halt: bool,
-    pub workers: u32,
-    pub timeout: Option<LineId>,
-    /// Whether arrivals may be merged, delayed or shed before they start.
-    pub has_inbox: bool,
-    /// Whether its desks keep track of its operations, because these may have to wait or to be found.
-    pub is_tracked: bool,
-    /// Whether there are more tasks than the cache holds.
-    pub is_one_of_many: bool,
-    pub rate: Rate,
-    /// When its Poisson arrivals end. The beginning of time if it has none.
-    pub poisson_until: Time,
-    /// For an informer: the tasks whose arrivals come from its watch.
-    pub followers: Vec<TaskId>,
+#[derive(Clone, Default)]
+pub(super) struct WorkloadPlan {
+    /// As many as the workload will ever have.
+    pub replicas: IdRange<ReplicaId>,
+    pub tasks: Vec<TaskId>,
+    elects_leader: bool,
+    has_informer: bool,
+    /// Whether one of its replicas may stop during the run.
+    may_stop: bool,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(model: &'a Model) -> Self {
-        let reloads = model.changes.iter().filter_map(|change| match &change.action {
-            ChangeAction::Reload(objects) => Some(objects),
-            _ => None,
-        });
+    pub(super) fn new(model: &'a Model) -> Self {
         let mut plan = Self {
             model,
+            costs: CostTable::BUILT_IN,
+            workloads: plan_workloads(model),
             tasks: Vec::new(),
-            sites: Vec::new(),
-            configs: iter::once(&model.apiserver.objects).chain(reloads).map(|objects| Config::new(objects)).collect(),
+            sites: IdVec::default(),
+            configs: model.configs().map(Config::new).collect(),
             timeouts: IndexSet::new(),
             sli_keys: IndexSet::new(),
-            tasks_of: vec![Vec::new(); model.workloads.len()],
-            elects: vec![false; model.workloads.len()],
-            informed: vec![false; model.workloads.len()],
-            may_halt: Vec::new(),
-            followers: vec![Vec::new(); model.resources.len()],
             webhook_timeouts: Vec::new(),
             idle_cores: 0.0,
+            triggered_by_resource: vec![Vec::new(); model.resources.len()],
         };
-        let mut watchers = Vec::new();
-        for (id, task) in model.tasks.iter().enumerate() {
-            plan.tasks_of[task.workload].push(id);
-            plan.elects[task.workload] |= matches!(task.role, Role::LeaderElection(_));
-            plan.informed[task.workload] |= matches!(task.role, Role::Informer(_));
-            if let Some(&Arrival::Watch { informer, .. }) = plan.job(id).and_then(|job| job.arrival.as_ref())
+        let mut triggered_by_informer = vec![Vec::new(); model.tasks.len()];
+        for task in 0..model.tasks.len() {
+            if let Some(&Arrival::Watch { informer, .. }) = model.tasks[task].arrival()
                 && let Role::Informer(source) = &model.tasks[informer].role
                 && let Some(resource) = source.list.resource
             {
-                plan.followers[resource].push(id);
-                watchers.push((informer, id));
-            }
-        }
-        plan.may_halt = plan.elects.clone();
-        for change in &model.changes {
-            if let ChangeAction::Restart { workload, .. } | ChangeAction::Scale { workload, .. } = change.action {
-                plan.may_halt[workload] = true;
+                plan.triggered_by_resource[resource].push(task);
+                triggered_by_informer[informer].push(task);
             }
         }
         plan.webhook_timeouts =
-            model.webhooks.iter().map(|hook| plan.deadline(hook.task, Some(hook.timeout))).collect();
-        plan.tasks = (0..model.tasks.len()).map(|task| plan.plan_task(task)).collect();
-        watchers.into_iter().for_each(|(informer, task)| plan.tasks[informer].followers.push(task));
+            model.webhooks.iter().map(|hook| plan.operation_timeout(hook.task, Some(hook.timeout))).collect();
+        for (task, triggered_tasks) in triggered_by_informer.into_iter().enumerate() {
+            let planned = plan.plan_task(task, triggered_tasks);
+            plan.tasks.push(planned);
+        }
         if plan.uses_built_in_costs() {
-            plan.idle_cores = cost::IDLE_CORES / model.apiserver.speed;
+            plan.idle_cores = plan.costs.idle_cores / model.apiserver.speed;
         }
         plan
     }
 
-    fn plan_task(&mut self, task: TaskId) -> TaskPlan<'a> {
-        let (job, workload) = (self.job(task), self.model.tasks[task].workload);
-        let has_inbox = job.is_some_and(|job| job.queue.is_some() || job.batch.is_some() || job.shed.is_some());
-        let may_wait = has_inbox || job.is_some_and(|job| job.workers.is_some() || self.informed[workload]);
-        let arrival = job.and_then(|job| job.arrival.as_ref());
-        let stop = job.and_then(|job| job.stop).unwrap_or(Time::NEVER);
-        let program = self.compile(task);
-        let usual_site = program.iter().find_map(Instruction::usual_site).map(|id| self.sites[id as usize].clone());
-        TaskPlan {
-            id: task,
-            program,
-            usual_site,
-            job,
-            arrival,
-            open: job.and_then(|job| job.start).unwrap_or(Time(i64::MIN))..stop,
-            poisson_until: if let Some(Arrival::Poisson { .. }) = arrival { stop } else { Time(i64::MIN) },
-            has_process: self.model.workloads[workload].cpu.is_some(),
-            may_halt: self.may_halt[workload],
-            workers: job.and_then(|job| job.workers).unwrap_or(u32::MAX),
-            timeout: self.deadline(task, None),
-            has_inbox,
-            is_tracked: may_wait || self.may_halt[workload],
-            is_one_of_many: self.model.tasks.len() > MANY_TASKS,
-            rate: Rate::of(self.model, task),
-            followers: Vec::new(),
-        }
-    }
-
-    pub fn uses_built_in_costs(&self) -> bool {
+    pub(super) fn uses_built_in_costs(&self) -> bool {
         self.sites.iter().any(|site| site.request.cost.given.is_none())
     }
 
-    pub fn job(&self, task: TaskId) -> Option<&'a Job> {
+    /// Whether the records of all tasks together are too large for the processor's cache.
+    #[inline(always)]
+    pub(super) fn has_many_tasks(&self) -> bool {
+        self.tasks.len() > 200
+    }
+
+    fn job(&self, task: TaskId) -> Option<&'a Job> {
         match &self.model.tasks[task].role {
             Role::Steps(job) => Some(job),
             _ => None,
         }
     }
 
-    fn client(&self, task: TaskId) -> Client {
-        let task = &self.model.tasks[task];
-        self.model.workloads[task.workload].clients[task.client]
-    }
-
-    /// The time-out of a task's operations: its own, or its caller's if that is shorter.
-    fn deadline(&mut self, task: TaskId, callers: Option<Nanos>) -> Option<LineId> {
+    /// The time-out of a task's operations: the task's own, or its caller's if that is shorter.
+    fn operation_timeout(&mut self, task: TaskId, of_caller: Option<Nanos>) -> Option<TimeoutId> {
         let own = self.job(task).and_then(|job| job.timeout);
-        own.into_iter().chain(callers).min().map(|after| self.line(Limited::Operation, after))
+        own.into_iter().chain(of_caller).min().map(|length| self.timeout(length))
     }
 
-    fn line(&mut self, of: Limited, after: Nanos) -> LineId {
-        self.timeouts.insert_full(Timeout { of, after }).0 as LineId
+    fn timeout(&mut self, length: Nanos) -> TimeoutId {
+        TimeoutId::new(self.timeouts.insert_full(length).0)
     }
+}
+
+fn plan_workloads(model: &Model) -> Vec<WorkloadPlan> {
+    let mut replicas = IdRange::default();
+    let with_replicas = |count| {
+        replicas = replicas.followed_by(count);
+        WorkloadPlan { replicas, ..WorkloadPlan::default() }
+    };
+    let mut workloads: Vec<_> = model.max_replicas().into_iter().map(with_replicas).collect();
+    for (id, task) in model.tasks.iter().enumerate() {
+        let workload = &mut workloads[task.workload];
+        workload.tasks.push(id);
+        // No wildcard: a role that can restart its replica must say so here, or operations would outlive the restart.
+        match task.role {
+            Role::Informer(_) => workload.has_informer = true,
+            Role::LeaderElection(_) => {
+                workload.elects_leader = true;
+                workload.may_stop = true;
+            }
+            Role::Steps(_) | Role::NodeLease(_) => {}
+        }
+    }
+    for change in &model.changes {
+        if let ChangeAction::Restart { workload, .. } | ChangeAction::Scale { workload, .. } = change.action {
+            workloads[workload].may_stop = true;
+        }
+    }
+    workloads
 }

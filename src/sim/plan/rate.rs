@@ -5,7 +5,7 @@ use crate::model::{Arrival, ChangeAction, Model, Role, TaskId};
 
 /// Arrivals per second over time.
 #[derive(Clone, Debug, Default)]
-pub struct Rate {
+pub(crate) struct Rate {
     /// The corners of the line, in order of time. It is level before the first and after the last.
     corners: Vec<(Time, f64)>,
     /// The time of the last corner, unless the rate ends at zero, and the nanoseconds between arrivals from then on.
@@ -14,7 +14,7 @@ pub struct Rate {
 }
 
 impl Rate {
-    pub fn of(model: &Model, task: TaskId) -> Self {
+    pub(crate) fn of(model: &Model, task: TaskId) -> Self {
         let Role::Steps(job) = &model.tasks[task].role else { return Self::default() };
         let Some(Arrival::Poisson { per_second }) = job.arrival else { return Self::default() };
         let ramps = model.changes.iter().filter_map(|change| match change.action {
@@ -44,7 +44,7 @@ impl Rate {
 
     /// When `expected` more arrivals are due, counting from `now`.
     #[inline(always)]
-    pub fn after(&self, now: Time, expected: f64) -> Time {
+    pub(crate) fn after(&self, now: Time, expected: f64) -> Time {
         if now < self.steady_from {
             return self.after_ramping(now, expected);
         }
@@ -64,7 +64,9 @@ impl Rate {
                 let slope = (then - rate) / seconds;
                 return now + Nanos::from_secs(2.0 * expected / (rate + (rate * rate + 2.0 * slope * expected).sqrt()));
             }
-            (now, rate, expected) = (until, then, expected - due);
+            now = until;
+            rate = then;
+            expected -= due;
         }
         self.after(now, expected)
     }

@@ -1,11 +1,14 @@
 //! What holds for every scenario, tried on random ones. `SCENARIOS=100000` tries more, and `FIRST=N` starts at a seed.
+//! `KEEP=FOLDER` saves them there.
 //!
 //! The simulator's own debug assertions add to these: time never runs backwards, each operation's causes add up to its
 //! latency, and APF's seats are those of the requests that exist.
 
 mod generate;
 
+use std::fs;
 use std::panic::catch_unwind;
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 use throttlesim::measure::{Outcome, Recording};
@@ -32,6 +35,11 @@ fn for_scenarios(stride: usize, check: impl Fn(&str, u64) + Sync + std::panic::R
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let first = setting("FIRST", 0);
     let seeds: Vec<u64> = (first..first + setting("SCENARIOS", 600)).step_by(stride).collect();
+    if let Some(folder) = std::env::var_os("KEEP").map(PathBuf::from) {
+        seeds
+            .iter()
+            .for_each(|&seed| fs::write(folder.join(format!("{seed}.toml")), generate::scenario(seed)).unwrap());
+    }
     let fails = |&seed: &u64| catch_unwind(|| check(&generate::scenario(seed), seed)).is_err();
     if let Some(seed) = seeds.into_par_iter().find_first(fails) {
         panic!("scenario {seed} fails:\n{}", generate::scenario(seed));
@@ -80,7 +88,7 @@ fn a_seed_gives_the_same_bytes_on_any_threads_and_whatever_is_recorded() {
         let [one, two] =
             pools.each_ref().map(|pool| outside_rayon(|| pool.install(runs)).iter().map(json).collect::<Vec<_>>());
         assert_eq!(one, two);
-        let recording = Recording { plots: true };
+        let recording = Recording::PLOTS;
         assert_eq!(json(&Simulation::new(&model, seed).record(recording).run()), one[0]);
     });
 }

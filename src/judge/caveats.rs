@@ -1,0 +1,70 @@
+//! What a result leans on, and where it is weak.
+
+use super::Evidence;
+use crate::engine::Nanos;
+use crate::measure::{Cause, Outcome, TaskOutcome};
+use crate::model::{Arrival, Model, Role};
+use crate::source::listed;
+
+const SAMPLES_FOR_P99: f64 = 100.0;
+/// A term is named once it makes up this share of a workload's CPU.
+const NOTICEABLE: f64 = 0.005;
+
+pub(super) fn assumptions(model: &Model, outcome: &Outcome, evidence: &Evidence) -> Vec<String> {
+    let mut assumptions = model.assumptions.clone();
+    if evidence.uses_built_in_costs {
+        assumptions.push(
+            "Request costs are the built-in ones, good to about a factor of two. Scale them with `apiserver.speed`, \
+                 or give a `cost`."
+                .into(),
+        );
+    }
+    if outcome.tasks.values().any(waits_for_server_cpu) {
+        assumptions.push(
+            "The apiserver was short of CPU. The delays that this adds were measured only at GOMAXPROCS 1 and 2."
+                .into(),
+        );
+    }
+    let surplus = model
+        .workloads
+        .iter()
+        .zip(&evidence.cpu)
+        .filter(|(_, cpu)| cpu.surplus_cpu > Nanos::ZERO && cpu.surplus_cpu >= cpu.used.scaled(NOTICEABLE));
+    assumptions.extend(listed(surplus.map(|(workload, _)| &workload.name)).map(|names| {
+        format!("Threads above the CPU limit cost {names} extra CPU (`surplus_thread_cpu`), as in published runs.")
+    }));
+    assumptions
+}
+
+pub(super) fn warnings(model: &Model, outcome: &Outcome, evidence: &Evidence) -> Vec<String> {
+    let those = |test: &dyn Fn(usize, &TaskOutcome) -> bool| {
+        listed(outcome.tasks.iter().enumerate().filter(|(id, (_, task))| test(*id, task)).map(|(_, (name, _))| name))
+    };
+    let has_steps = |id: usize| matches!(model.tasks[id].role, Role::Steps(_));
+    let recurs = |id: usize| !matches!(model.tasks[id].arrival(), Some(Arrival::Once { .. } | Arrival::Trace(_)));
+    let few = those(&|id, task| {
+        has_steps(id) && recurs(id) && task.has_objective && (1.0..SAMPLES_FOR_P99).contains(&task.ok.0)
+    });
+    let growing = those(&|id, task| !task.has_objective && evidence.tasks[id].backlog.growing().is_some());
+    let unfinished = those(&|_, task| task.unfinished.0 > 0.0 && evidence.stop.is_none());
+    let idle = those(&|id, task| has_steps(id) && task.started.0 == 0.0 && evidence.stop.is_none());
+    let warnings = [
+        few.map(|names| format!("p99 is just the slowest of under 100 operations for {names}. Lengthen `duration`.")),
+        growing.map(|names| format!("The backlog of {names} was still growing, so its latency depends on `duration`.")),
+        unfinished
+            .map(|names| format!("The percentiles of {names} leave out unfinished operations. Lengthen `drain`.")),
+        idle.map(|names| {
+            format!("Nothing arrived in the window for {names}. Check `arrival`, `start` and `duration`.")
+        }),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+/// Whether the task's successes, or its failures, spent a tenth of their time waiting for the server's CPU.
+fn waits_for_server_cpu(task: &TaskOutcome) -> bool {
+    let of_ok = [task.server_ms.run_queue, task.server_ms.cfs_throttled].into_iter().flatten().sum::<f64>();
+    let of_failed =
+        [Cause::ServerRunQueue, Cause::ServerCfsThrottled].iter().filter_map(|cause| task.failed_ms.get(cause));
+    of_ok > 0.1 * task.latency_ms.mean.unwrap_or_default()
+        || of_failed.sum::<f64>() > 0.1 * task.failed_ms.values().sum::<f64>()
+}

@@ -1,0 +1,94 @@
+//! The one judge: holds a run against its objectives, and says what its result leans on.
+//!
+//! Every objective yields a [`Check`] with its observed value and its limit, met or not. One that is not met also
+//! yields a [`Miss`], which says so in a sentence.
+
+mod caveats;
+mod server;
+mod tasks;
+
+use crate::cpu::CpuStats;
+use crate::engine::Time;
+use crate::measure::{Check, Miss, MissKind, Outcome, Stop, TaskTally, Verdict};
+use crate::model::Model;
+
+/// What the judge must know of a run beside the figures of its outcome.
+pub(crate) struct Evidence {
+    /// Why and when the run was cut short.
+    pub stop: Option<(Stop, Time)>,
+    pub tasks: Vec<TaskTally>,
+    /// For each row of the SLI: the call's name, and the share over the threshold in its worst five minutes.
+    pub slow_calls: Vec<(String, f64)>,
+    /// By workload.
+    pub cpu: Vec<CpuStats>,
+    pub uses_built_in_costs: bool,
+}
+
+/// Fills in an outcome's checks, misses, verdict, assumptions and warnings.
+pub(crate) fn conclude(model: &Model, mut evidence: Evidence, outcome: &mut Outcome) {
+    let mut findings = Findings::default();
+    if let Some((stop, at)) = evidence.stop {
+        findings.add(check(MissKind::Stopped, "the run", None, None, false), || stop_message(model, stop, at));
+    }
+    for ((task, figures), tally) in model.tasks.iter().zip(outcome.tasks.values_mut()).zip(&mut evidence.tasks) {
+        figures.has_objective = task.objective.is_some();
+        tasks::judge(task, figures, tally, &mut findings);
+    }
+    server::judge(model, outcome, &evidence, &mut findings);
+    findings.misses.sort_by_key(|miss| miss.objective);
+    outcome.verdict = if findings.misses.is_empty() { Verdict::Met } else { Verdict::Missed };
+    outcome.checks = findings.checks;
+    outcome.misses = findings.misses;
+    outcome.assumptions = caveats::assumptions(model, outcome, &evidence);
+    outcome.warnings = caveats::warnings(model, outcome, &evidence);
+}
+
+#[derive(Default)]
+struct Findings {
+    checks: Vec<Check>,
+    misses: Vec<Miss>,
+}
+
+impl Findings {
+    /// `message` says what happened if the check is not met, as a sentence without its subject.
+    fn add(&mut self, check: Check, message: impl FnOnce() -> String) {
+        if !check.met {
+            let Check { objective, observed, limit, .. } = check;
+            self.misses.push(Miss { objective, subject: check.subject.clone(), observed, limit, message: message() });
+        }
+        self.checks.push(check);
+    }
+}
+
+fn check(objective: MissKind, subject: &str, observed: Option<f64>, limit: Option<f64>, met: bool) -> Check {
+    Check { objective, subject: subject.into(), call: None, observed, limit, met }
+}
+
+/// A check that is met unless the observed value is above the limit.
+fn at_most(objective: MissKind, subject: &str, observed: f64, limit: f64) -> Check {
+    check(objective, subject, Some(observed), Some(limit), observed <= limit)
+}
+
+/// A share in words that never round a miss down to its limit.
+fn percent(share: f64) -> String {
+    let digits = if share < 0.095 { 100.0 } else { 1.0 };
+    format!("{}%", (share * 100.0 * digits - 1e-9).ceil().abs() / digits)
+}
+
+fn stop_message(model: &Model, stop: Stop, at: Time) -> String {
+    let when = if at < Time::ZERO { "in the warm-up".into() } else { format!("at {:.0} s", at.as_secs()) };
+    let why = match stop {
+        Stop::TimeStoodStill => {
+            "operations follow each other without taking any time; give a loop a `think` time".into()
+        }
+        Stop::TooManyEvents { limit } => format!("it passed {limit} events; shorten `duration`, or lower the load"),
+        Stop::TooManyOperations { task } => format!(
+            "over {} million operations were in progress when another of {} arrived; lower the load, or give the task \
+             a `timeout`",
+            f64::from(model.max_in_progress) / 1e6,
+            model.tasks[task].name
+        ),
+        Stop::ByObserver => "its observer stopped it".into(),
+    };
+    format!("it stopped {when} because {why}")
+}

@@ -1,0 +1,81 @@
+//! How a run stands against its objectives.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Whether every objective was met.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    #[default]
+    Met,
+    Missed,
+}
+
+/// How one objective fared, met or not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Check {
+    pub objective: MissKind,
+    /// As in [`Miss`].
+    pub subject: String,
+    /// For `call_latency`, which of the task's calls is meant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    /// In the objective's unit, where more is always worse. Null where it is infinite or has no size.
+    pub observed: Option<f64>,
+    pub limit: Option<f64>,
+    pub met: bool,
+}
+
+/// An objective that was not met.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Miss {
+    pub objective: MissKind,
+    /// A task's name; for `slo`, the call, such as `LIST pods (cluster)`; or `apiserver`.
+    pub subject: String,
+    /// In the objective's unit. Null where it is infinite or has no size.
+    pub observed: Option<f64>,
+    pub limit: Option<f64>,
+    /// What happened, as a sentence without the subject.
+    pub message: String,
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.subject, self.message)
+    }
+}
+
+/// The kinds of objective, the gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MissKind {
+    /// The run hit a limit of the simulator and stopped early.
+    Stopped,
+    /// Leases lost by leaders, or nodes that turned NotReady.
+    Lease,
+    /// The task had work and finished none.
+    Starved,
+    /// The share of operations that failed.
+    MaxFailed,
+    /// The share of attempts answered 429.
+    MaxThrottled,
+    /// Operations still in progress at the end of the window, and rising.
+    Backlog,
+    /// The share of one API call's uses that the client saw exceed the SLO's threshold.
+    CallLatency,
+    /// A percentile of the task's latency, in ms.
+    P50,
+    P90,
+    P99,
+    P999,
+    /// The share of calls over the threshold in the worst five minutes.
+    Slo,
+    /// Bytes of LIST answers in flight on one instance.
+    MaxListBytes,
+}

@@ -1,0 +1,74 @@
+//! The server's limits on a request's time: in a queue, in all, and in the handler of a write.
+
+use super::Apiserver;
+use super::request::{Request, State};
+use crate::engine::{Slab, StreamKey, Time, TimeoutId};
+use crate::measure::Ending;
+use crate::sim::context::Context;
+use crate::sim::event::Event;
+use crate::sim::ids::RequestId;
+use crate::sim::meters::Stretch;
+use crate::sim::plan::WRITE_LIMIT;
+use crate::sim::protocol::{Answer, Clients};
+
+fn limits<'r>(requests: &'r Slab<Request, RequestId>) -> impl Fn(RequestId) -> (Time, StreamKey) + 'r {
+    |id| (requests[id].limit, requests[id].attempt.key)
+}
+
+impl<'a> Apiserver<'a> {
+    #[inline(never)]
+    pub(super) fn set_wait_limit(&mut self, id: RequestId, length: TimeoutId, cx: &mut Context) {
+        self.requests[id].limit = self.wait_limits.set(length, id, &mut cx.agenda, limits(&self.requests));
+    }
+
+    #[inline(never)]
+    pub(crate) fn on_wait_limits(&mut self, length: TimeoutId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        while let Some(id) = self.wait_limits.poll(length, &mut cx.agenda, limits(&self.requests)) {
+            self.on_wait_limit(id, clients, cx);
+        }
+    }
+
+    /// Every request that lasts this long is looked at: one that still waits is rejected, and one that runs is given
+    /// its real deadline. So the many short requests set one time-out each, not two.
+    fn on_wait_limit(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let request = &mut self.requests[id];
+        request.limit = Time::NEVER;
+        if !matches!(request.state, State::Queued(_)) {
+            self.on_overdue(id, clients, cx);
+        } else if let Some(rest) =
+            request.attempt.site.rest_of_wait.filter(|_| cx.now() == request.arrived + WRITE_LIMIT)
+        {
+            self.set_wait_limit(id, rest, cx);
+        } else {
+            request.report(Stretch::of(request.cause()), clients, cx);
+            self.abort(id, Ending::Cancelled, clients, cx);
+        }
+    }
+
+    /// At its deadline the caller gets a 504, while the handler goes on and keeps its seats.
+    #[inline(never)]
+    pub(crate) fn on_overdue(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let (now, request) = (cx.now(), &mut self.requests[id]);
+        // The slot may have been reused by a newer request. Then this event is stale.
+        let Some(dispatched) = request.dispatched().filter(|_| request.limit == Time::NEVER && request.is_open())
+        else {
+            return;
+        };
+        let site = request.attempt.site;
+        let gives_up = if site.info.is_mutation() { dispatched + WRITE_LIMIT } else { Time::NEVER };
+        if gives_up <= now {
+            request.report(Stretch::of(request.cause()), clients, cx);
+            return self.abort(id, Ending::GaveUp, clients, cx);
+        }
+        let times_out = request.arrived + site.deadline;
+        if times_out <= now && request.caller.is_some() {
+            request.report(Stretch::of(request.cause()), clients, cx);
+            request.answer(Answer::TimedOut, clients, cx);
+            cx.meters.request_outlives_client(request.attempt.in_window);
+        }
+        let next = if request.caller.is_some() { gives_up.min(times_out) } else { gives_up };
+        if next < Time::NEVER {
+            cx.agenda.schedule(next, Event::Overdue(id));
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Apiserver instances: starting, stopping, reloading, and which one a client talks to.
+
+use super::Apiserver;
+use crate::apf::{ADJUSTMENT_PERIOD, Controller, WatchCounts};
+use crate::engine::{Alarm, Nanos, Time};
+use crate::model::ContainerRef;
+use crate::sim::context::Context;
+use crate::sim::event::Event;
+use crate::sim::ids::{ContainerId, InstanceId};
+use crate::sim::meters::Meters;
+use crate::sim::protocol::Clients;
+
+pub(super) struct Instance {
+    pub container: ContainerId,
+    pub apf: Controller,
+    pub watches: WatchCounts,
+    /// None while the instance is down.
+    pub up_since: Option<Time>,
+    /// The stored bytes of the lists that it is answering. The sum wraps, since a scenario may give absurd sizes.
+    pub list_bytes: u64,
+    adjustment: Alarm,
+}
+
+impl Instance {
+    fn report_limits(&self, meters: &mut Meters) {
+        meters.note_levels(self.apf.levels());
+        if self.up_since.is_some() {
+            meters.note_limits(self.apf.levels());
+        }
+    }
+}
+
+impl<'a> Apiserver<'a> {
+    pub(super) fn add_instances(&mut self, cx: &mut Context) {
+        let (now, key) = (cx.now(), cx.containers.key(ContainerRef::Apiserver));
+        for (container, number) in cx.containers.members(ContainerRef::Apiserver).iter().zip(0..) {
+            let drawn = || key.child(number).between(Nanos::ZERO, ADJUSTMENT_PERIOD);
+            let in_window = Time::ZERO + self.plan.model.apiserver.first_adjustment.unwrap_or_else(drawn);
+            // Adjustments keep the same rhythm through the warm-up, and the first follows one whole period of rest.
+            let first = in_window - ADJUSTMENT_PERIOD * ((in_window - now).0 / ADJUSTMENT_PERIOD.0);
+            let mut instance = Instance {
+                container,
+                apf: self.new_controller(first - ADJUSTMENT_PERIOD),
+                watches: WatchCounts::default(),
+                up_since: Some(now),
+                list_bytes: 0,
+                adjustment: Alarm::OFF,
+            };
+            instance.adjustment.set(first, Event::Adjust(self.instances.next_id()), &mut cx.agenda);
+            instance.report_limits(&mut cx.meters);
+            self.instances.push(instance);
+        }
+    }
+
+    /// The controller goes through every config so far, so that its levels are numbered as on the other instances.
+    fn new_controller(&self, at: Time) -> Controller {
+        let (server, configs) = (&self.plan.model.apiserver, self.routes.configs());
+        let mut controller = Controller::new(server.version, server.seats, &configs[0], at);
+        configs[1..].iter().for_each(|config| controller.reload(at, config));
+        controller
+    }
+
+    /// Shows the meters the limits and the lists that stand as the window opens.
+    pub(crate) fn on_window_open(&self, meters: &mut Meters) {
+        for id in self.instances.ids() {
+            self.instances[id].report_limits(meters);
+            meters.note_list_bytes(id, self.instances[id].list_bytes);
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn on_adjust(&mut self, id: InstanceId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        if self.instances[id].adjustment.is_ringing(&cx.agenda) {
+            self.adjust(id, clients, cx);
+        }
+    }
+
+    fn adjust(&mut self, id: InstanceId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let instance = &mut self.instances[id];
+        instance.apf.adjust(cx.now());
+        instance.adjustment.set(cx.now() + ADJUSTMENT_PERIOD, Event::Adjust(id), &mut cx.agenda);
+        self.dispatch(id, clients, cx);
+        self.instances[id].report_limits(&mut cx.meters);
+    }
+
+    /// Every instance reads the plan's next config.
+    pub(crate) fn reload(&mut self, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let config = self.routes.next_config();
+        for id in self.instances.ids() {
+            self.instances[id].apf.reload(cx.now(), config);
+            self.dispatch(id, clients, cx);
+        }
+        self.instances.iter().for_each(|instance| instance.report_limits(&mut cx.meters));
+    }
+
+    /// Stops an instance, and plans its start for when it has been `down` this long. Without that it is lost.
+    ///
+    /// Call this only between events: it frees requests that a caller further up might be moving.
+    pub(crate) fn stop_instance(
+        &mut self,
+        id: InstanceId,
+        down: Option<Nanos>,
+        clients: &mut impl Clients<'a>,
+        cx: &mut Context,
+    ) {
+        let now = cx.now();
+        self.lose_requests(id, clients, cx);
+        let idle = self.new_controller(now);
+        let instance = &mut self.instances[id];
+        instance.apf = idle;
+        instance.up_since = None;
+        instance.adjustment = Alarm::OFF;
+        cx.containers.stop(instance.container, now);
+        if let Some(down) = down {
+            cx.containers.start_at(instance.container, now + down, &mut cx.agenda);
+        }
+        clients.instance_lost(id, self, cx);
+    }
+
+    /// The instance's container has started.
+    pub(crate) fn on_start(&mut self, id: InstanceId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        self.instances[id].up_since = Some(cx.now());
+        self.adjust(id, clients, cx);
+    }
+
+    pub(super) fn pick_instance(&self, position: f64) -> Option<InstanceId> {
+        let weights = self.plan.model.apiserver.weights.iter().zip(self.instances.ids());
+        let up = weights.filter(|&(_, id)| self.instances[id].up_since.is_some());
+        let mut rest = position * up.clone().map(|(weight, _)| weight).sum::<f64>();
+        let mut picked = None;
+        for (weight, id) in up {
+            if rest >= 0.0 {
+                picked = Some(id);
+                rest -= weight;
+            }
+        }
+        picked
+    }
+}

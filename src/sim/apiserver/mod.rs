@@ -1,0 +1,113 @@
+//! The apiserver: its instances, where each request goes in APF, and a request's way from arrival to answer.
+//!
+//! The world calls the `on_*` methods, and the clients those of [`Server`]. Each of these ends by running the requests
+//! that APF has given seats meanwhile, so no caller has to.
+
+mod deadlines;
+mod endings;
+mod instances;
+mod observed;
+mod request;
+mod routes;
+mod stages;
+mod watches;
+mod webhooks;
+
+use self::instances::Instance;
+use self::request::{Request, State};
+use self::routes::Routes;
+use super::context::Context;
+use super::event::Event;
+use super::ids::{FiberId, InstanceId, ReplicaIndex, RequestId};
+use super::meters::Stretch;
+use super::plan::{CallSite, Plan};
+use super::protocol::{Attempt, Clients, Fetch, Server};
+use crate::apf::WatchSlot;
+use crate::engine::{IdVec, Slab, Time, Timeouts};
+use crate::kube::RequestInfo;
+use crate::measure::{Ending, Failure};
+use crate::model::ResourceId;
+
+pub(super) struct Apiserver<'a> {
+    plan: &'a Plan<'a>,
+    instances: IdVec<InstanceId, Instance>,
+    routes: Routes<'a>,
+    requests: Slab<Request<'a>, RequestId>,
+    wait_limits: Timeouts<RequestId, Event>,
+    /// By resource.
+    last_writes: Vec<Time>,
+}
+
+impl<'a> Apiserver<'a> {
+    /// All its instances are up.
+    pub(super) fn new(plan: &'a Plan<'a>, cx: &mut Context) -> Self {
+        let mut server = Self {
+            plan,
+            instances: IdVec::default(),
+            routes: Routes::new(plan),
+            requests: Slab::default(),
+            wait_limits: Timeouts::new(plan.timeouts.iter().copied(), Event::WaitLimits),
+            last_writes: vec![cx.now(); plan.model.resources.len()],
+        };
+        server.add_instances(cx);
+        server.open_given_watches();
+        server
+    }
+}
+
+impl<'a> Server<'a> for Apiserver<'a> {
+    fn connect(&self, position: f64) -> Option<InstanceId> {
+        self.pick_instance(position)
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, caller: FiberId, attempt: Attempt<'a>, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let (id, _) = self.requests.insert(Request::new(caller, attempt, cx.now()));
+        clients.accepted(caller, attempt.instance, id);
+        self.proceed(id, clients, cx);
+        self.dispatch(attempt.instance, clients, cx);
+    }
+
+    fn cancel(&mut self, request: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        self.requests[request].caller = None;
+        self.abort(request, Ending::Cancelled, clients, cx);
+    }
+
+    fn time_so_far(&self, request: RequestId, cx: &mut Context) -> Stretch {
+        let request = &self.requests[request];
+        let State::Cpu(ticket) = request.state else { return Stretch::of(request.cause()) };
+        let container = self.instances[request.attempt.instance].container;
+        Stretch::on_server_cpu(cx.containers.request_so_far(container, ticket, cx.agenda.now()))
+    }
+
+    fn webhook_answered(&mut self, request: RequestId, result: Result<(), Failure>, cx: &mut Context) {
+        let State::Webhook { fails_open, .. } = self.requests[request].state else {
+            unreachable!("only a request that waits for a webhook is answered by one")
+        };
+        self.after_webhook(request, result, fails_open, cx);
+    }
+
+    fn watch_slot(&mut self, watch: &RequestInfo) -> Option<WatchSlot> {
+        self.routes.watch_slot(watch)
+    }
+
+    fn open_watch(&mut self, instance: InstanceId, slot: WatchSlot) {
+        self.instances[instance].watches.add(slot, 1);
+    }
+
+    fn close_watch(&mut self, instance: InstanceId, slot: WatchSlot) {
+        self.instances[instance].watches.remove(slot, 1);
+    }
+
+    fn can_resume(&self, instance: InstanceId, resource: Option<ResourceId>, since: Time, now: Time) -> bool {
+        self.has_history(instance, resource, since, now)
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, site: &CallSite, replica: ReplicaIndex, fetch: Fetch) {
+        self.routes.prefetch(site, replica, fetch);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,94 @@
+//! What can be seen of the apiserver from outside. Nothing here disturbs a run.
+
+use super::Apiserver;
+use super::request::{Request, State};
+use crate::apf::{Controller, Seats};
+use crate::engine::{Id, IdVec, Time};
+use crate::measure::{Ending, Exchange, Flow, Occupant, Phase};
+use crate::sim::context::Context;
+use crate::sim::ids::{InstanceId, RequestId};
+
+impl Apiserver<'_> {
+    /// Each instance's APF. None for an instance that is down.
+    pub(crate) fn controllers(&self) -> impl Iterator<Item = Option<&Controller>> {
+        self.instances.iter().map(|instance| instance.up_since.map(|_| &instance.apf))
+    }
+
+    /// The name of every level that has ever been configured, by id.
+    pub(crate) fn level_names(&self) -> Vec<String> {
+        self.instances[InstanceId::new(0)].apf.levels().iter().map(|level| level.spec.name.clone()).collect()
+    }
+
+    /// The flows that had attempts.
+    pub(crate) fn flows(&self) -> Vec<Flow> {
+        self.routes.flows()
+    }
+
+    /// The requests that wait for seats or hold some.
+    pub(crate) fn occupants(&self, now: Time) -> Vec<Occupant<'_>> {
+        self.requests.slots().filter_map(|id| self.occupant(id, now)).collect()
+    }
+
+    #[cold]
+    pub(super) fn show_exchange(&self, request: &Request, ending: Ending, cx: &mut Context) {
+        let exchange = self.exchange(request, ending, cx.now());
+        cx.observer.iter_mut().for_each(|observer| observer.exchange(&exchange));
+    }
+
+    fn exchange<'s>(&'s self, request: &'s Request, ending: Ending, now: Time) -> Exchange<'s> {
+        let (site, flow) = (request.attempt.site, request.route.and_then(|route| self.routes.flow(route)));
+        Exchange {
+            kind: (site.id.number(), flow.map_or(0, |(number, _)| number + 1)),
+            task: &self.plan.model.tasks[site.task],
+            replica: request.attempt.replica.number(),
+            instance: request.attempt.instance.number(),
+            method: site.request.method,
+            url: &site.url,
+            request: &site.info,
+            flow: flow.map(|(_, flow)| flow),
+            in_window: request.attempt.in_window,
+            arrived: request.arrived,
+            dispatched: request.dispatched(),
+            ended: now,
+            sli: request.sli_time(ending, now),
+            seats: request.seats().map_or(0, Seats::width),
+            ending,
+            answered: request.caller.is_some(),
+        }
+    }
+
+    fn occupant(&self, id: RequestId, now: Time) -> Option<Occupant<'_>> {
+        let request = &self.requests[id];
+        let queues = |level| &self.instances[request.attempt.instance].apf.level(level).queues;
+        let holder = || request.seats().map(|seats| queues(seats.level()).find_holder(seats));
+        let (phase, (queue, work)) = match request.state {
+            State::Free => return None,
+            State::Queued(waiter) => (Phase::Waiting, queues(waiter.level()).find_waiter(waiter)),
+            State::Lingering => (Phase::Lingering, holder()?),
+            State::Running | State::Waiting(_) | State::Cpu(_) | State::Webhook { .. } | State::Denied => {
+                (Phase::Running, holder()?)
+            }
+        };
+        let so_far = self.exchange(request, Ending::Unfinished, now);
+        Some(Occupant { owner: id.number(), phase, queue, work, flow: so_far.flow?, so_far })
+    }
+
+    /// Panics unless APF's counts of seats in use and of waiting requests are those of the requests that exist.
+    pub(crate) fn check_invariants(&self) {
+        let mut held: IdVec<InstanceId, _> =
+            self.instances.iter().map(|instance| vec![(0, 0); instance.apf.levels().len()]).collect();
+        for request in self.requests.slots().map(|id| &self.requests[id]) {
+            let levels = &mut held[request.attempt.instance];
+            match (request.state, request.seats()) {
+                (State::Queued(waiter), _) => levels[waiter.level().index()].1 += 1,
+                (State::Free, _) | (_, None) => {}
+                (_, Some(seats)) => levels[seats.level().index()].0 += seats.width(),
+            }
+        }
+        for (instance, held) in self.instances.iter().zip(held.iter()) {
+            let levels = instance.apf.levels().iter();
+            let counted: Vec<_> = levels.map(|level| (level.queues.seats_in_use(), level.queues.waiting())).collect();
+            assert_eq!(&counted, held, "seats in use and waiting requests, by level");
+        }
+    }
+}

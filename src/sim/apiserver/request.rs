@@ -1,0 +1,128 @@
+//! An attempt, for as long as a server has it.
+
+use crate::apf::{Seats, Waiter};
+use crate::cpu::Ticket;
+use crate::engine::{Alarm, Nanos, Time};
+use crate::measure::{Cause, Ending};
+use crate::sim::event::{Agenda, Event};
+use crate::sim::ids::{FiberId, RequestId};
+use crate::sim::protocol::Attempt;
+
+use super::routes::RouteId;
+
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub attempt: Attempt<'a>,
+    /// None once the caller has been answered, or has given up. After a 504 the handler goes on regardless.
+    pub caller: Option<FiberId>,
+    /// How many of its site's stages the request has begun.
+    pub stages_begun: usize,
+    pub state: State,
+    /// Ends the states that last a known time.
+    pub timer: Alarm,
+    /// When its wait limit passes.
+    pub limit: Time,
+    /// None until the server has read the request.
+    pub route: Option<RouteId>,
+    /// When the server read it.
+    pub arrived: Time,
+    pub handler: Handler,
+    /// When the request left APF and the webhooks behind, which starts the SLI's clock. Until then, never.
+    pub handled_from: Time,
+}
+
+const _: () = assert!(size_of::<Request>() <= 144, "a queue of requests should stay in the processor's cache");
+
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub(super) enum State {
+    /// The record is not in use.
+    Free,
+    Running,
+    Queued(Waiter),
+    Waiting(Cause),
+    Cpu(Ticket),
+    Webhook {
+        callee: FiberId,
+        fails_open: bool,
+    },
+    /// A webhook has failed, and the request is about to fail with it.
+    Denied,
+    /// The request has been answered, and still holds its seats.
+    Lingering,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Handler {
+    NotStarted,
+    /// The request bypasses APF.
+    Unseated,
+    Seated(Seats),
+}
+
+impl<'a> Request<'a> {
+    #[inline(always)]
+    pub(super) fn new(caller: FiberId, attempt: Attempt<'a>, now: Time) -> Self {
+        Self {
+            attempt,
+            caller: Some(caller),
+            stages_begun: 0,
+            state: State::Running,
+            timer: Alarm::OFF,
+            limit: Time::NEVER,
+            route: None,
+            arrived: now,
+            handler: Handler::NotStarted,
+            handled_from: Time::NEVER,
+        }
+    }
+
+    /// Whether the request has yet to get its answer.
+    pub(super) fn is_open(&self) -> bool {
+        !matches!(self.state, State::Free | State::Lingering)
+    }
+
+    /// What the caller is waiting for.
+    pub(super) fn cause(&self) -> Cause {
+        match self.state {
+            State::Queued(_) => Cause::ApfQueue,
+            State::Waiting(cause) => cause,
+            State::Webhook { .. } | State::Denied => Cause::ServerWebhook,
+            State::Cpu(_) | State::Running | State::Lingering | State::Free => Cause::ServerRunQueue,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn seats(&self) -> Option<Seats> {
+        if let Handler::Seated(seats) = self.handler { Some(seats) } else { None }
+    }
+
+    /// When the handler started.
+    pub(super) fn dispatched(&self) -> Option<Time> {
+        match self.handler {
+            Handler::NotStarted => None,
+            Handler::Unseated => Some(self.arrived),
+            Handler::Seated(seats) => Some(seats.since()),
+        }
+    }
+
+    /// Enters a state that ends by itself after this time.
+    #[inline(always)]
+    pub(super) fn pause(&mut self, id: RequestId, state: State, time: Nanos, agenda: &mut Agenda) {
+        self.state = state;
+        self.timer.set(agenda.now() + time, Event::Request(id), agenda);
+    }
+
+    /// The time that the SLI counts for a request that ends in this way, if it counts the request at all.
+    #[inline(always)]
+    pub(super) fn sli_time(&self, ending: Ending, now: Time) -> Option<Nanos> {
+        let (site, handling) = (self.attempt.site, now - self.handled_from.min(now));
+        let counts = match ending {
+            Ending::Served | Ending::Denied | Ending::GaveUp | Ending::Cancelled => site.sli.is_some(),
+            // A request that is already past its threshold counts against the SLO, whenever it would have ended.
+            Ending::Unfinished => handling > site.threshold,
+            Ending::Rejected(_) | Ending::Lost => false,
+        };
+        counts.then_some(handling)
+    }
+}

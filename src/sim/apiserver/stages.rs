@@ -1,0 +1,246 @@
+//! Moves requests through their stages: as they arrive, are given seats, and are woken by a timer or the CPU.
+
+use std::hint::cold_path;
+
+use super::Apiserver;
+use super::instances::Instance;
+use super::request::{Handler, Request, State};
+use super::routes::Routes;
+use crate::apf::{Admission, Reason, Seats};
+use crate::cpu::{SharedCpu, SoFar, Ticket};
+use crate::engine::{Dist, Id, Time, prefetch};
+use crate::measure::{Cause, Ending};
+use crate::sim::context::Context;
+use crate::sim::draw::Draw;
+use crate::sim::ids::{InstanceId, RequestId};
+use crate::sim::meters::Stretch;
+use crate::sim::plan::Stage;
+use crate::sim::protocol::{Attempt, Clients, Fetch};
+
+/// With fewer requests waiting in a level, their records stay in the processor's cache without prefetching.
+const MANY_WAITING: u32 = 1_000;
+
+/// Where a request has got to when it can go no further by itself.
+enum Progress {
+    Waits,
+    /// It waits, and will be answered before any limit applies.
+    WaitsSafely,
+    /// It must call the model's webhook of this index.
+    NeedsWebhook(usize),
+    Rejected(Reason),
+    Served,
+}
+
+impl<'a> Apiserver<'a> {
+    /// Takes a request through its stages until one takes time, or until it ends.
+    #[inline(always)]
+    pub(super) fn proceed(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let request = &mut self.requests[id];
+        let (instance, was_unread) = (&mut self.instances[request.attempt.instance], request.route.is_none());
+        let progress = request.advance(id, instance, &mut self.routes, cx);
+        let has_just_been_read = was_unread && request.route.is_some();
+        match progress {
+            Progress::Waits => {}
+            Progress::WaitsSafely => return,
+            Progress::NeedsWebhook(webhook) => self.call_webhook(id, webhook, clients, cx),
+            Progress::Rejected(reason) => return self.reject(id, reason, clients, cx),
+            Progress::Served => return self.respond(id, Ending::Served, clients, cx),
+        }
+        // The limit is set only now, so that a request that ends at once never pays for it.
+        if has_just_been_read {
+            self.set_wait_limit(id, self.requests[id].attempt.site.wait_limit, cx);
+        }
+    }
+
+    /// Runs the requests that APF has given seats. It must follow every call that may free a seat.
+    #[inline(always)]
+    pub(super) fn dispatch(&mut self, instance: InstanceId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        while let Some((owner, seats)) = self.instances[instance].apf.poll_dispatch() {
+            cold_path();
+            self.run_dispatched(RequestId::from_number(owner), seats, clients, cx);
+        }
+    }
+
+    #[inline(never)]
+    fn run_dispatched(&mut self, id: RequestId, seats: Seats, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        self.prefetch_waiters(id, seats, clients);
+        let request = &mut self.requests[id];
+        request.report(Stretch::of(Cause::ApfQueue), clients, cx);
+        if request.attempt.in_window {
+            cx.meters.dispatched(seats.level(), cx.now() - request.arrived);
+        }
+        request.start_handler(Handler::Seated(seats), &mut self.instances[request.attempt.instance], cx);
+        self.proceed(id, clients, cx);
+    }
+
+    /// Fetches what a request that has left its queue will touch, and the two requests behind it.
+    #[inline(always)]
+    fn prefetch_waiters(&self, id: RequestId, seats: Seats, clients: &impl Clients<'a>) {
+        let request = &self.requests[id];
+        let queues = &self.instances[request.attempt.instance].apf.level(seats.level()).queues;
+        if queues.waiting() >= MANY_WAITING {
+            let mut behind = queues.owners_behind(seats).map(|owner| &self.requests[RequestId::from_number(owner)]);
+            request.caller.inspect(|&caller| clients.prefetch(caller, Fetch::Second));
+            behind.next().and_then(|next| next.caller).inspect(|&caller| clients.prefetch(caller, Fetch::First));
+            prefetch(behind.next());
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn on_request_timer(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let request = &mut self.requests[id];
+        if !request.timer.is_ringing(&cx.agenda) {
+            return;
+        }
+        let instance = request.attempt.instance;
+        match request.state {
+            State::Waiting(cause) => {
+                request.end_wait(cause, clients, cx);
+                self.proceed(id, clients, cx);
+            }
+            State::Denied => self.deny(id, clients, cx),
+            State::Lingering => self.stop_lingering(id, cx),
+            State::Free | State::Running | State::Queued(_) | State::Cpu(_) | State::Webhook { .. } => return,
+        }
+        self.dispatch(instance, clients, cx);
+    }
+
+    /// Goes on with the requests whose work or hand-off has ended.
+    #[inline(never)]
+    pub(crate) fn on_cpu(&mut self, instance: InstanceId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let container = self.instances[instance].container;
+        while let Some(done) = cx.server_cpu(container, SharedCpu::poll) {
+            let id = RequestId::from_number(done.owner);
+            self.requests[id].report(
+                Stretch::on_server_cpu(SoFar { cpu: done.cpu, throttled: done.throttled }),
+                clients,
+                cx,
+            );
+            self.proceed(id, clients, cx);
+            self.dispatch(instance, clients, cx);
+        }
+    }
+}
+
+impl<'a> Request<'a> {
+    /// Tells the caller, if it is still there, what the request has spent its time on.
+    #[inline(always)]
+    pub(super) fn report(&self, stretch: Stretch, clients: &mut impl Clients<'a>, cx: &Context) {
+        if let Some(caller) = self.caller {
+            clients.spent(caller, stretch, cx.now());
+        }
+    }
+
+    /// The wait may have been for a webhook, which had stopped the SLI's clock.
+    #[inline(always)]
+    pub(super) fn end_wait(&mut self, cause: Cause, clients: &mut impl Clients<'a>, cx: &Context) {
+        self.handled_from = self.handled_from.min(cx.now());
+        self.report(Stretch::of(cause), clients, cx);
+    }
+
+    /// Goes through stages until one takes time, or needs more than this instance.
+    #[inline(always)]
+    fn advance(&mut self, id: RequestId, instance: &mut Instance, routes: &mut Routes, cx: &mut Context) -> Progress {
+        let Attempt { site, key, row, .. } = self.attempt;
+        while let Some(stage) = site.stages.get(self.stages_begun) {
+            self.stages_begun += 1;
+            let progress = match stage {
+                Stage::Admit => self.admit(id, instance, routes, cx),
+                Stage::Wait(wait) => {
+                    let time = wait.draw(key, row);
+                    self.pause(id, State::Waiting(Cause::ServerWait), time, &mut cx.agenda);
+                    Some(if time < site.safe_wait { Progress::WaitsSafely } else { Progress::Waits })
+                }
+                Stage::HandOff => self.hand_off(id, instance, cx),
+                Stage::Cpu(work) => self.compute(id, work, instance, cx),
+                &Stage::Allocate(bytes) => self.allocate(bytes, instance, cx),
+                Stage::WebhookDelay(delay) => self.wait_for_webhook(id, delay, cx),
+                &Stage::Webhook(webhook) => Some(Progress::NeedsWebhook(webhook)),
+            };
+            if let Some(progress) = progress {
+                return progress;
+            }
+        }
+        Progress::Served
+    }
+
+    /// The server reads the request, and asks APF for seats.
+    #[inline(always)]
+    fn admit(
+        &mut self,
+        id: RequestId,
+        instance: &mut Instance,
+        routes: &mut Routes,
+        cx: &mut Context,
+    ) -> Option<Progress> {
+        let Attempt { site, replica, in_window, .. } = self.attempt;
+        let route_id = routes.find(site, replica, &instance.apf);
+        self.route = Some(route_id);
+        self.arrived = cx.now();
+        let route = &mut routes[route_id];
+        route.tally.attempts += u32::from(in_window);
+        cx.meters.attempt_read(self.attempt.instance, in_window);
+        let Some(level) = route.level else {
+            self.start_handler(Handler::Unseated, instance, cx);
+            return None;
+        };
+        let watchers = if site.demand.notifies { instance.watches.count(route.interest) } else { 0 };
+        let work = site.demand.work(instance.apf.level_max_seats(level), watchers);
+        match instance.apf.arrive(cx.now(), level, route.hand(), work, id.number()) {
+            Admission::Running(seats) => {
+                route.tally.unqueued += u32::from(in_window);
+                self.start_handler(Handler::Seated(seats), instance, cx);
+                None
+            }
+            Admission::Queued(waiter) => {
+                self.state = State::Queued(waiter);
+                Some(Progress::Waits)
+            }
+            Admission::Rejected(reason) => Some(Progress::Rejected(reason)),
+        }
+    }
+
+    #[inline(always)]
+    fn start_handler(&mut self, handler: Handler, instance: &mut Instance, cx: &mut Context) {
+        self.handler = handler;
+        self.handled_from = cx.now();
+        let bytes = self.attempt.site.list_bytes;
+        if bytes > 0 {
+            cold_path();
+            instance.list_bytes = instance.list_bytes.wrapping_add(bytes);
+            cx.meters.note_list_bytes(self.attempt.instance, instance.list_bytes);
+        }
+    }
+
+    #[inline(never)]
+    fn hand_off(&mut self, id: RequestId, instance: &Instance, cx: &mut Context) -> Option<Progress> {
+        let draw = || Draw::HandOff.of(self.attempt.key).child(self.stages_begun as u64).exponential();
+        let ticket = cx.server_cpu(instance.container, |cpu, now| cpu.hand_off(now, id.number(), draw));
+        self.wait_for_cpu(ticket)
+    }
+
+    #[inline(never)]
+    fn compute(&mut self, id: RequestId, work: &Dist, instance: &Instance, cx: &mut Context) -> Option<Progress> {
+        let work = work.draw(Draw::Cpu.of(self.attempt.key), self.attempt.row);
+        self.wait_for_cpu(Some(cx.server_cpu(instance.container, |cpu, now| cpu.run(now, id.number(), work))))
+    }
+
+    #[inline(never)]
+    fn allocate(&mut self, bytes: u64, instance: &Instance, cx: &mut Context) -> Option<Progress> {
+        cx.server_cpu(instance.container, |cpu, now| cpu.allocate(now, bytes));
+        self.wait_for_cpu(None)
+    }
+
+    fn wait_for_cpu(&mut self, ticket: Option<Ticket>) -> Option<Progress> {
+        self.state = ticket.map_or(State::Running, State::Cpu);
+        ticket.map(|_| Progress::Waits)
+    }
+
+    #[inline(never)]
+    fn wait_for_webhook(&mut self, id: RequestId, delay: &Dist, cx: &mut Context) -> Option<Progress> {
+        self.handled_from = Time::NEVER;
+        let time = delay.draw(Draw::Webhook.of(self.attempt.key), self.attempt.row);
+        self.pause(id, State::Waiting(Cause::ServerWebhook), time, &mut cx.agenda);
+        Some(Progress::Waits)
+    }
+}

@@ -1,0 +1,67 @@
+//! Watches, and what follows a write: its watchers are told, which costs CPU and may trigger other workloads' tasks.
+
+use super::Apiserver;
+use super::routes::RouteId;
+use crate::engine::{Nanos, StreamKey, Time};
+use crate::kube::RequestInfo;
+use crate::model::ResourceId;
+use crate::sim::context::Context;
+use crate::sim::ids::InstanceId;
+use crate::sim::plan::Write;
+use crate::sim::protocol::Clients;
+
+/// How far back the watch cache is sure to reach.
+const HISTORY: Nanos = Nanos::secs(75);
+
+impl<'a> Apiserver<'a> {
+    /// The watchers of the `[resource]` tables stay on their instances throughout.
+    pub(super) fn open_given_watches(&mut self) {
+        let weights = &self.plan.model.apiserver.weights;
+        let total: f64 = weights.iter().sum();
+        for resource in &self.plan.model.resources {
+            let scopes = resource.namespace_watchers.iter().map(|(namespace, count)| (namespace.as_str(), *count));
+            for (namespace, count) in scopes.chain([("", resource.watchers)]) {
+                let watch = RequestInfo {
+                    is_resource: true,
+                    verb: "watch".into(),
+                    api_group: resource.group.clone(),
+                    resource: resource.name.clone(),
+                    namespace: namespace.into(),
+                    ..RequestInfo::default()
+                };
+                let Some(slot) = self.routes.watch_slot(&watch) else { continue };
+                let (mut share, mut placed) = (0.0, 0);
+                for (instance, weight) in self.instances.iter_mut().zip(weights) {
+                    share += weight / total;
+                    let so_far = (f64::from(count) * share).round() as u32;
+                    instance.watches.add(slot, so_far - std::mem::replace(&mut placed, so_far));
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn announce(
+        &mut self,
+        write: &Write,
+        route: RouteId,
+        key: StreamKey,
+        clients: &mut impl Clients<'a>,
+        cx: &mut Context,
+    ) {
+        self.last_writes[write.resource] = cx.now();
+        for instance in self.instances.iter().filter(|instance| instance.up_since.is_some()) {
+            let work = write.cpu_per_watcher * instance.watches.count(self.routes[route].interest).into();
+            if work > Nanos::ZERO {
+                cx.server_cpu(instance.container, |cpu, now| cpu.background(now, work));
+            }
+        }
+        clients.written(write, key, cx);
+    }
+
+    /// An instance lacks the writes since a time if it has restarted since then, or if they are too old.
+    pub(super) fn has_history(&self, id: InstanceId, resource: Option<ResourceId>, since: Time, now: Time) -> bool {
+        let was_written = resource.is_some_and(|resource| self.last_writes[resource] > since);
+        self.instances[id].up_since.is_some_and(|up| up <= since) && !(was_written && now - since > HISTORY)
+    }
+}

@@ -1,0 +1,83 @@
+//! What the apiserver and the workloads share: the clock, the containers and the meters.
+
+use super::containers::Containers;
+use super::event::Agenda;
+use super::ids::ContainerId;
+use super::meters::Meters;
+use super::plan::Plan;
+use crate::cpu::{Process, SharedCpu};
+use crate::engine::{StreamKey, Time};
+use crate::measure::{Observer, Recording, Stop};
+
+/// It is handed to every method that needs it, and its fields can be borrowed apart.
+pub(super) struct Context<'a> {
+    /// The root of all random streams.
+    pub key: StreamKey,
+    pub agenda: Agenda,
+    pub containers: Containers,
+    pub meters: Meters,
+    pub observer: Option<&'a mut dyn Observer>,
+    /// Whether there is an observer who wants to see every exchange.
+    pub shows_exchanges: bool,
+    has_ended: bool,
+    stop: Option<Stop>,
+}
+
+impl<'a> Context<'a> {
+    /// Its clock stands at the start of the warm-up.
+    pub(super) fn new(plan: &Plan, seed: u64, recording: Recording, observer: Option<&'a mut dyn Observer>) -> Self {
+        let (key, start) = (StreamKey::seed(seed), Time::ZERO - plan.model.warmup);
+        Self {
+            key,
+            agenda: Agenda::new(start),
+            containers: Containers::new(plan, key, start),
+            meters: Meters::new(plan, recording),
+            shows_exchanges: observer.as_ref().is_some_and(|observer| observer.wants_exchanges()),
+            observer,
+            has_ended: false,
+            stop: None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn now(&self) -> Time {
+        self.agenda.now()
+    }
+
+    /// Calls a replica's Go process.
+    #[inline(always)]
+    pub(super) fn process<T>(&mut self, container: ContainerId, call: impl FnOnce(&mut Process, Time) -> T) -> T {
+        self.containers.process(container, &mut self.agenda, call)
+    }
+
+    /// Calls an apiserver's CPU.
+    #[inline(always)]
+    pub(super) fn server_cpu<T>(&mut self, container: ContainerId, call: impl FnOnce(&mut SharedCpu, Time) -> T) -> T {
+        self.containers.server(container, &mut self.agenda, call)
+    }
+
+    /// A loop that starts many operations asks this, so that it ends with the run.
+    #[inline(always)]
+    pub(super) fn is_running(&self) -> bool {
+        !(self.has_ended | self.meters.is_done())
+    }
+
+    /// Ends the run as planned, whatever is still in progress.
+    pub(super) fn end(&mut self) {
+        self.has_ended = true;
+    }
+
+    /// Ends the run early, with what it has.
+    #[cold]
+    pub(super) fn stop(&mut self, why: Stop) {
+        if self.is_running() {
+            self.stop = Some(why);
+            self.end();
+        }
+    }
+
+    /// Why the run was cut short, if it was.
+    pub(super) fn stopped(&self) -> Option<Stop> {
+        self.stop
+    }
+}

@@ -1,0 +1,224 @@
+//! Informers. An operation of an informer's task lasts from the moment it has no watch until it has one again.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::reflector::{Reflector, Source, Then};
+use super::{Origin, RoleRecords, Start, Step, Workloads};
+use crate::engine::{Alarm, Id, IdRange, Nanos, StreamKey, Time};
+use crate::measure::Cause;
+use crate::model::{Informer, REPLICA};
+use crate::sim::context::Context;
+use crate::sim::draw::Draw;
+use crate::sim::event::Event;
+use crate::sim::ids::{FiberId, InstanceId, ReflectorId, ReplicaIndex, ReplicaTaskId};
+use crate::sim::plan::InformerPlan;
+use crate::sim::protocol::Server;
+use crate::sim::workloads::fiber::Pause;
+
+impl<'a> Workloads<'a> {
+    /// The copies of an informer in one replica. Replicas must be added in order.
+    pub(super) fn add_reflectors(
+        &mut self,
+        plan: &'a InformerPlan<'a>,
+        task: ReplicaTaskId,
+        replica: ReplicaIndex,
+        key: StreamKey,
+        server: &mut impl Server<'a>,
+    ) -> IdRange<ReflectorId> {
+        let slot = match self.roles.reflectors.last() {
+            Some(previous) if replica.number() > 0 && !plan.watch.url.contains(REPLICA) => previous.slot,
+            _ => server.watch_slot(&plan.watch.info_for(replica)),
+        };
+        let copies = (0..plan.spec.copies).map(|copy| Reflector::new(plan, task, slot, key.child(copy.into())));
+        self.roles.reflectors.push_all(copies)
+    }
+
+    /// Whether some copy of this informer has a watch open.
+    pub(in crate::sim::workloads) fn is_watching(&self, informer: ReplicaTaskId) -> bool {
+        matches!(self.replica_tasks[informer].role, RoleRecords::Informer { open_watches: 1.., .. })
+    }
+
+    pub(super) fn start_informer(
+        &mut self,
+        id: ReflectorId,
+        start: Start,
+        server: &mut impl Server<'a>,
+        cx: &mut Context,
+    ) {
+        let reflector = &mut self.roles.reflectors[id];
+        let replica = &mut self.replicas[self.replica_tasks[reflector.replica_task].replica];
+        if let (Start::AlreadyRunning, Some(instance)) = (start, replica.instance) {
+            // The informer is some way into a watch, and more likely into a long one.
+            let key = reflector.next_key();
+            let length = Informer::SHORTEST_WATCH.scaled((1.0 + 3.0 * Draw::Gap.of(key).unit()).sqrt());
+            reflector.current_to = Some(cx.now());
+            self.open_watch(id, instance, key.between(Nanos::ZERO, length), server, cx);
+        } else {
+            replica.syncing += 1;
+            reflector.relist();
+            self.fall_behind(id, cx.now(), cx);
+            self.start_reflecting(id, cx);
+        }
+    }
+
+    pub(super) fn stop_informer(&mut self, id: ReflectorId, server: &mut impl Server<'a>, cx: &mut Context) {
+        self.close_watch(id, server, cx);
+        self.catch_up(id, cx);
+        self.roles.reflectors[id].forget();
+    }
+
+    /// The informer has had no current cache since this time, unless it had none before.
+    pub(super) fn fall_behind(&mut self, id: ReflectorId, since: Time, cx: &mut Context) {
+        let reflector = &mut self.roles.reflectors[id];
+        if !std::mem::replace(&mut reflector.is_stale, true) {
+            cx.meters.informer_fell_behind(reflector.plan.watch.task, since);
+        }
+    }
+
+    fn catch_up(&mut self, id: ReflectorId, cx: &mut Context) {
+        let reflector = &mut self.roles.reflectors[id];
+        if std::mem::take(&mut reflector.is_stale) {
+            cx.meters.informer_caught_up(reflector.plan.watch.task, cx.now());
+        }
+    }
+
+    fn start_reflecting(&mut self, id: ReflectorId, cx: &mut Context) {
+        let reflector = &mut self.roles.reflectors[id];
+        let task = reflector.replica_task;
+        let mut operation = self.replica_tasks[task].new_operation(task, reflector.next_key(), cx);
+        operation.origin = Origin::Reflector(id);
+        self.submit_own(operation, cx);
+    }
+
+    fn open_watch(
+        &mut self,
+        id: ReflectorId,
+        instance: InstanceId,
+        lasts: Nanos,
+        server: &mut impl Server<'a>,
+        cx: &mut Context,
+    ) {
+        let reflector = &mut self.roles.reflectors[id];
+        reflector.watching = Some(instance);
+        reflector.watch_ends.set(cx.now() + lasts, Event::WatchEnds(id), &mut cx.agenda);
+        reflector.slot.inspect(|&slot| server.open_watch(instance, slot));
+        self.count_watches(id, 1, cx);
+    }
+
+    fn close_watch(&mut self, id: ReflectorId, server: &mut impl Server<'a>, cx: &mut Context) {
+        let reflector = &mut self.roles.reflectors[id];
+        let Some(instance) = reflector.watching.take() else { return };
+        reflector.watch_ends = Alarm::OFF;
+        reflector.current_to = Some(cx.now());
+        reflector.slot.inspect(|&slot| server.close_watch(instance, slot));
+        self.count_watches(id, -1, cx);
+    }
+
+    /// The tasks that an informer triggers are held back while none of its copies has a watch.
+    fn count_watches(&mut self, id: ReflectorId, change: i32, cx: &mut Context) {
+        let reflector = &self.roles.reflectors[id];
+        let task = &mut self.replica_tasks[reflector.replica_task];
+        if let RoleRecords::Informer { open_watches, .. } = &mut task.role {
+            *open_watches = open_watches.strict_add_signed(change);
+        }
+        let replica = task.replica;
+        for &triggered in &reflector.plan.triggered_tasks {
+            self.update_hold(self.plan.tasks[triggered].on_replicas.at(self.replicas[replica].index), cx);
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn on_watch_end(&mut self, id: ReflectorId, server: &mut impl Server<'a>, cx: &mut Context) {
+        self.prefetch_replicas(server, cx);
+        if self.roles.reflectors[id].watch_ends.is_ringing(&cx.agenda) {
+            self.close_watch(id, server, cx);
+            self.start_reflecting(id, cx);
+        }
+    }
+
+    pub(in crate::sim::workloads) fn break_watches(
+        &mut self,
+        instance: InstanceId,
+        server: &mut impl Server<'a>,
+        cx: &mut Context,
+    ) {
+        for id in self.roles.reflectors.ids() {
+            if cx.is_running() && self.roles.reflectors[id].watching == Some(instance) {
+                self.close_watch(id, server, cx);
+                self.fall_behind(id, cx.now(), cx);
+                self.start_reflecting(id, cx);
+            }
+        }
+    }
+
+    /// Lists if need be, and continues once a watch is open.
+    pub(super) fn reflect(
+        &mut self,
+        id: ReflectorId,
+        fiber: FiberId,
+        server: &mut impl Server<'a>,
+        cx: &mut Context,
+    ) -> Step {
+        if let Some(source) = self.roles.reflectors[id].take_decoded() {
+            self.note_sync(id, fiber, cx);
+            if source == Source::Stream && self.keep_watch(id, fiber, server, cx).is_ok() {
+                return Continue(());
+            }
+        }
+        loop {
+            let answer = self.call(fiber, self.roles.reflectors[id].next_call(), server, cx)?;
+            match self.roles.reflectors[id].answered(answer) {
+                Then::Call => continue,
+                Then::Decode => {
+                    let (plan, fiber) = (self.roles.reflectors[id].plan, &mut self.fibers[fiber]);
+                    fiber.pc = plan.decode;
+                    fiber.items = plan.objects;
+                    return Break(Pause::Compute);
+                }
+                Then::KeepWatch => match self.keep_watch(id, fiber, server, cx) {
+                    Ok(()) => return Continue(()),
+                    Err(Gone) => self.roles.reflectors[id].relist(),
+                },
+                Then::BackOff => {}
+            }
+            self.fall_behind(id, cx.now(), cx);
+            let pause = self.roles.reflectors[id].back_off(cx.now());
+            return Break(self.sleep(fiber, pause, Cause::RetryBackoff, cx));
+        }
+    }
+
+    fn note_sync(&mut self, id: ReflectorId, fiber: FiberId, cx: &mut Context) {
+        let is_first = self.roles.reflectors[id].current_to.replace(cx.now()).is_none();
+        self.catch_up(id, cx);
+        let fiber = &self.fibers[fiber];
+        cx.meters.informer_synced(fiber.task.id, fiber.account.in_window);
+        if is_first {
+            let replica = &mut self.replicas[fiber.replica];
+            replica.syncing -= 1;
+            if replica.syncing == 0 {
+                self.update_readiness(fiber.replica, cx);
+            }
+        }
+    }
+
+    /// Opens the watch that was just answered.
+    fn keep_watch(
+        &mut self,
+        id: ReflectorId,
+        fiber: FiberId,
+        server: &mut impl Server<'a>,
+        cx: &mut Context,
+    ) -> Result<(), Gone> {
+        let (now, reflector) = (cx.now(), &mut self.roles.reflectors[id]);
+        let (resource, since) = (reflector.plan.spec.list.resource, reflector.current_to.unwrap_or(now));
+        let instance = self.fibers[fiber].call.instance;
+        let instance = instance.filter(|&instance| server.can_resume(instance, resource, since, now)).ok_or(Gone)?;
+        let lasts = reflector.next_key().between(Informer::SHORTEST_WATCH, Informer::SHORTEST_WATCH * 2);
+        self.catch_up(id, cx);
+        self.open_watch(id, instance, lasts, server, cx);
+        Ok(())
+    }
+}
+
+/// A 410: the server lacks some write since the informer's cache was current.
+struct Gone;

@@ -1,0 +1,158 @@
+//! Runs a fiber's instructions.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::fiber::{Pause, Step};
+use super::{Blocked, Origin, Workloads};
+use crate::engine::{Dist, Nanos};
+use crate::measure::{Cause, Failure};
+use crate::model::{Balance, TaskId};
+use crate::sim::context::Context;
+use crate::sim::draw::Draw;
+use crate::sim::ids::FiberId;
+use crate::sim::plan::{Callee, Instruction};
+use crate::sim::protocol::Server;
+
+impl<'a> Workloads<'a> {
+    /// Runs a fiber until it is blocked, has ended, or has CPU work to do.
+    #[inline(always)]
+    pub(super) fn advance(&mut self, id: FiberId, server: &mut impl Server<'a>, cx: &mut Context) -> Pause {
+        self.fibers[id].blocked = Blocked::No;
+        loop {
+            if let Break(pause) = self.execute(id, server, cx) {
+                return pause;
+            }
+        }
+    }
+
+    /// Runs the instruction that the fiber is at. Unless that pauses, the fiber is then at its next one.
+    #[inline(always)]
+    fn execute(&mut self, id: FiberId, server: &mut impl Server<'a>, cx: &mut Context) -> Step {
+        let fiber = &mut self.fibers[id];
+        let mut next = fiber.pc + 1;
+        match *fiber.instruction() {
+            Instruction::Api(ref site) if fiber.call.has_succeeded() => fiber.complete_call(site, cx),
+            Instruction::Api(ref site) => {
+                let last = self.attempt(id, site, server, cx)?;
+                return Break(self.fail(id, last.failure(), server, cx));
+            }
+            Instruction::End => {
+                self.finish(id, Ok(()), server, cx);
+                return Break(Pause::Yield);
+            }
+            Instruction::Cpu { .. } => return Break(Pause::Compute),
+            Instruction::Wait(delay) => return self.wait(id, delay, cx),
+            Instruction::Call(ref callee) => self.call_task(id, callee, server, cx)?,
+            Instruction::Send(ref callee) => drop(self.submit_to(callee, id, Origin::Nobody, cx)),
+            Instruction::Enqueue { task, keys } => self.enqueue(id, task, keys, cx),
+            Instruction::Fork(ref fork) => {
+                self.fork(id, fork, server, cx)?;
+                next = fork.join;
+            }
+            Instruction::Join => return Break(self.join(id, Ok(()), cx)),
+            Instruction::Chance { of_running, otherwise } => {
+                if fiber.step_key().unit() >= of_running {
+                    next = otherwise;
+                }
+            }
+            Instruction::LookUp { ref cache, on_hit } => {
+                if self.is_cached(id, cache, cx) {
+                    next = on_hit;
+                }
+            }
+            Instruction::Store { ref cache, look_up } => self.add_to_cache(id, cache, look_up, cx),
+            Instruction::Jump(to) => next = to,
+            Instruction::Loop { times } => fiber.iteration *= u64::from(times),
+            Instruction::Repeat { times, body } => {
+                fiber.iteration += 1;
+                if fiber.iteration.is_multiple_of(times.into()) {
+                    fiber.iteration = fiber.iteration / u64::from(times) - 1;
+                } else {
+                    next = body;
+                }
+            }
+            Instruction::Role => self.run_role(id, server, cx)?,
+        }
+        self.fibers[id].pc = next;
+        Continue(())
+    }
+
+    #[inline(never)]
+    fn wait(&mut self, id: FiberId, delay: &Dist, cx: &mut Context) -> Step {
+        let fiber = &mut self.fibers[id];
+        let time = delay.draw(fiber.step_key(), fiber.row);
+        fiber.pc += 1;
+        if time > Nanos::ZERO { Break(self.sleep(id, time, Cause::Wait, cx)) } else { Continue(()) }
+    }
+
+    /// Ends a branch or an operation with a failure.
+    #[inline(never)]
+    pub(super) fn fail(
+        &mut self,
+        id: FiberId,
+        failure: Failure,
+        server: &mut impl Server<'a>,
+        cx: &mut Context,
+    ) -> Pause {
+        match self.fibers[id].origin {
+            Origin::Parent(_) => return self.join(id, Err(failure), cx),
+            _ if self.requeues(id) => self.requeue(id, cx),
+            _ => self.finish(id, Err(failure), server, cx),
+        }
+        Pause::Yield
+    }
+
+    /// Starts an operation of another workload, or takes its result once it has ended.
+    #[inline(never)]
+    fn call_task(&mut self, id: FiberId, callee: &Callee, server: &mut impl Server<'a>, cx: &mut Context) -> Step {
+        let failure = match self.fibers[id].returned.take() {
+            Some(Ok(())) => return Continue(()),
+            Some(Err(failure)) => failure,
+            None => match self.submit_to(callee, id, Origin::Caller(id), cx) {
+                Ok(operation) => {
+                    self.fibers[id].blocked = Blocked::Callee(operation);
+                    return Break(Pause::Yield);
+                }
+                Err(refusal) => refusal,
+            },
+        };
+        Break(self.fail(id, failure, server, cx))
+    }
+
+    #[inline(never)]
+    fn submit_to(
+        &mut self,
+        callee: &Callee,
+        caller: FiberId,
+        origin: Origin,
+        cx: &mut Context,
+    ) -> Result<FiberId, Failure> {
+        let (caller, fleet) = (&self.fibers[caller], &self.fleets[self.plan.tasks[callee.task].workload]);
+        let key = Draw::Step.of(caller.step_key());
+        let replica = match callee.balance {
+            Balance::Random => fleet.pick_at_random(Draw::Connection.of(key)),
+            Balance::Sticky => fleet.pick_for(self.replicas[caller.replica].index),
+        };
+        let mut operation = self.new_remote_operation(callee.task, replica, key, cx)?;
+        operation.origin = origin;
+        operation.items = caller.items;
+        self.submit(operation, callee.timeout, cx)
+    }
+
+    /// The new operations carry on this one's account, so their latency counts from what caused them.
+    #[inline(never)]
+    fn enqueue(&mut self, id: FiberId, task: TaskId, keys: Option<u32>, cx: &mut Context) {
+        let cause = self.fibers[id];
+        let target = self.plan.tasks[task].on_replicas.at(self.replicas[cause.replica].index);
+        for key in 0..keys.unwrap_or(1) {
+            if !cx.is_running() {
+                return;
+            }
+            let mut operation =
+                self.replica_tasks[target].new_operation(target, cause.step_key().child(key.into()), cx);
+            operation.account = cause.account;
+            operation.queue_key = keys.map(|_| key);
+            self.submit_own(operation, cx);
+        }
+    }
+}
