@@ -1,12 +1,12 @@
 //! `--report` and `--plots`: a result's files.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::plot_folder;
 use crate::measure::Recording;
 use crate::report::Report;
 use crate::report::format::shell_word;
-use crate::source::{Existing, Result, free_name, write_together};
+use crate::source::{Existing, Result, write_together};
 
 #[derive(clap::Args)]
 pub(super) struct Files {
@@ -36,22 +36,17 @@ impl Files {
         Existing::replace_if(self.force)
     }
 
-    /// Fails if the report's file, or a file in the place of the plots' folder, is in the way. Call it before long work.
+    /// Fails if something is in the way of the report or the plots. Call it before long work.
     pub(super) fn check(&self) -> Result<()> {
-        self.plots.iter().try_for_each(|folder| Existing::Replace.check(&folder.join("any.svg")))?;
+        self.plots.iter().try_for_each(|folder| plot_folder::check(folder, self.existing()))?;
         self.report.iter().try_for_each(|path| self.existing().check(path))
     }
 
     /// Writes what was asked for, or nothing if a file is in the way. The page ends with the command and version that
     /// made it, and the `inputs`, each a name and its text.
     pub(super) fn write(&self, mut report: Report, inputs: &[(String, String)]) -> Result<()> {
-        let mut files = Vec::new();
-        if let Some(folder) = &self.plots {
-            let mut taken = BTreeSet::new();
-            for plot in report.plots() {
-                files.push((folder.join(file_name(&plot.name, &mut taken)), plot.svg.clone()));
-            }
-        }
+        let mut files =
+            self.plots.as_ref().map(|folder| plot_folder::files(folder, report.plots())).unwrap_or_default();
         if let Some(path) = &self.report {
             let arguments = std::env::args_os().skip(1).map(|word| format!(" {}", shell_word(&word.to_string_lossy())));
             report.heading("Reproduce").paragraph(concat!("Made by throttlesim ", env!("CARGO_PKG_VERSION"), ":"));
@@ -61,25 +56,9 @@ impl Files {
             }
             files.push((path.clone(), report.html()));
         }
-        write_together(files, self.existing())
-    }
-}
-
-/// A plot's name may hold a user's, so it is cut down to what is safe and distinct on any file system.
-fn file_name(name: &str, taken: &mut BTreeSet<String>) -> String {
-    let safe = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
-    let stem: String = name.chars().take(100).map(safe).collect();
-    free_name(&stem, |name| taken.insert(name.into())) + ".svg"
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn plots_stay_in_their_folder_and_apart() {
-        let mut taken = BTreeSet::new();
-        let names = ["cpu-../a", "cpu-App", "cpu-app"].map(|name| file_name(name, &mut taken));
-        assert_eq!(names, ["cpu----a.svg", "cpu-app.svg", "cpu-app-2.svg"]);
+        write_together(files.iter().map(|(path, text)| (path, text)), self.existing())?;
+        // Without --force, any plot that is there now is another process's, written since the check.
+        let mut replaced = self.plots.iter().filter(|_| self.force);
+        replaced.try_for_each(|folder| plot_folder::remove_earlier(folder, &files))
     }
 }

@@ -12,6 +12,7 @@ mod flags;
 mod import;
 mod lint;
 mod memory;
+mod plot_folder;
 mod run;
 mod schema;
 mod seats;

@@ -148,3 +148,22 @@ fn a_descriptor_is_added_to() {
     folder.succeed("$T run s.toml --requests rows > result && $T run s.toml --requests /dev/stdout > both");
     assert_eq!(folder.read("both"), folder.read("rows") + &folder.read("result"));
 }
+
+#[test]
+fn a_folder_holds_the_plots_of_one_run_and_all_of_the_users_files() {
+    let folder = Folder::new();
+    let names = |name: &str| -> Vec<_> {
+        contents(&folder.path(name)).keys().map(|path| path.file_name().unwrap().to_owned()).collect()
+    };
+    let busy = "--set 'workload.app.task.get.steps=[{cpu=\"1ms\"}]' --set workload.app.cpu.limit=5m";
+    folder.succeed(&format!("$T run s.toml --plots fresh && $T run s.toml {busy} --plots p"));
+    assert!(folder.path("p/cpu-app.svg").exists() && !folder.path("fresh/cpu-app.svg").exists());
+    folder
+        .succeed("cp -r p edited && echo '<!-- mine -->' >> edited/cpu-app.svg && mkdir lone && cp p/cpu-app.svg lone");
+    folder.assert_refused("$T run s.toml --plots lone", "the plots of another run");
+
+    folder.succeed("for d in p fresh; do cp p/cpu-app.svg $d/kept.svg && echo '<svg/>' > $d/mine.svg; done");
+    folder.succeed("$T run s.toml --plots p --force && $T run s.toml --plots edited --force");
+    assert_eq!(names("p"), names("fresh"));
+    assert!(folder.read("edited/cpu-app.svg").ends_with("<!-- mine -->\n"));
+}
