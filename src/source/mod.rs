@@ -10,6 +10,7 @@ mod ledger;
 mod names;
 #[cfg(feature = "host")]
 mod output;
+pub(crate) mod paste;
 mod text;
 #[doc(hidden)]
 pub mod yaml;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, options};
 
-use super::{Diagnostic, Result, Source};
+use super::{Diagnostic, Result, Source, paste};
 
 /// The most values in one file, counting each alias as a copy.
 const MAX_VALUES: usize = 4_000_000;
@@ -209,11 +209,10 @@ impl Builder<'_> {
 
     fn syntax_error(&self, error: &ScanError, at: usize) -> Diagnostic {
         let text = self.source.text();
-        let (at, cause) = match text[..text.floor_char_boundary(at)].rfind('\u{a0}') {
-            Some(space) if text[space..].lines().take(2).map(str::len).sum::<usize>() >= at - space => {
-                (space, "this is a no-break space, as web pages have; type a plain one".into())
-            }
-            _ if text.trim_start().starts_with("```") => (at, "remove the Markdown fence around it".into()),
+        let is_near = |space: usize| text[space..].lines().take(2).map(str::len).sum::<usize>() >= at - space;
+        let space = paste::no_break_space(&text[..text.floor_char_boundary(at)]).filter(|&(space, _)| is_near(space));
+        let (at, cause) = match space.or(paste::fence(text).map(|remedy| (at, remedy))) {
+            Some((at, remedy)) => (at, remedy.into()),
             _ if text.lines().any(|line| line.trim_start().starts_with("// ")) && text.trim_end().ends_with('}') => {
                 (at, format!("{}; JSON has no `//` comments", error.info()))
             }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::measure::{Cause, Causes, CpuOutcome, Miss, MissKind, Outcome, TaskOutcome, main_cause, share};
-use crate::scenario::{ChangeAction, Model, Role, TaskId};
+use crate::scenario::{ChangeAction, Model, Role, TaskId, dotted_key};
 
 /// A delay is named ahead of the work itself once it is this share of the time.
 const NOTABLE: f64 = 0.2;
@@ -246,7 +246,7 @@ impl Case<'_> {
     fn limiter(&self, id: TaskId) -> Option<Bottleneck> {
         let task = &self.model.tasks[id];
         let workload = &self.model.workloads[task.workload];
-        let owner = if task.client == 0 { format!("workload.{}", workload.name) } else { self.task_key(id)? };
+        let owner = if task.client == 0 { dotted_key(["workload", &workload.name]) } else { self.task_key(id)? };
         Some(Bottleneck::Limiter {
             key: format!("{owner}.client.qps"),
             qps: workload.clients[task.client].limiter?.qps,
@@ -263,7 +263,7 @@ impl Case<'_> {
         let task = &self.model.tasks[id];
         let workload = &self.model.workloads[task.workload].name;
         let name = task.name.get(workload.len() + 1..).filter(|_| matches!(task.role, Role::Steps(_)))?;
-        Some(format!("workload.{workload}.task.{name}"))
+        Some(dotted_key(["workload", workload, "task", name]))
     }
 
     fn outage(&self) -> Option<Bottleneck> {

@@ -17,7 +17,7 @@ pub(super) use key::KeyPath;
 pub(super) use place::{Fault, Origin, Origins, Result, Span};
 pub use print::{toml_key, toml_string};
 
-use crate::source::Diagnostic;
+use crate::source::{Diagnostic, paste};
 
 pub(super) type Table = IndexMap<String, Node>;
 
@@ -165,10 +165,10 @@ impl Node {
 
 /// `line` is the one that the error is in.
 fn syntax_remedy(message: &str, line: &str) -> Option<String> {
-    let remedy = if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
-        "retype this line: it has a no-break space or curly quotes, as text from a web page may"
-    } else if line.starts_with("```") {
-        "remove this Markdown fence"
+    let remedy = if let Some(remedy) = paste::no_break_space(line).map(|(_, remedy)| remedy).or(paste::fence(line)) {
+        remedy
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "this line has curly quotes, as web pages have; type plain ones"
     } else if line.starts_with("apiVersion:") || line.starts_with("---") {
         "this looks like a manifest: give a scenario first, and the manifest with -f"
     } else if message.contains("must be quoted") {

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use toml_writer::{ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder};
+
 use super::{Node, Table, Value};
 
 /// An array that is longer than this is broken into lines.
@@ -60,7 +62,7 @@ impl Node {
     /// The value as it would follow `KEY =`.
     pub fn inline(&self) -> String {
         match &self.value {
-            Value::Text(text) => toml::Value::from(text.as_str()).to_string(),
+            Value::Text(text) => text.to_toml_value(),
             Value::Number(text) => text.clone(),
             Value::Flag(flag) => flag.to_string(),
             Value::Array(items) => format!("[{}]", items.iter().map(Self::inline).collect::<Vec<_>>().join(", ")),
@@ -75,11 +77,11 @@ impl Node {
 
 /// One part of a key, in quotes if it needs them.
 pub fn toml_key(name: &str) -> String {
-    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    if is_bare { name.into() } else { toml_string(name) }
+    let key = TomlKeyBuilder::new(name);
+    key.as_unquoted().unwrap_or(key.as_basic()).to_toml_key()
 }
 
-/// A TOML string that stays on one line, as a key must. JSON's are such, but for one control character.
+/// A TOML string in double quotes, on one line.
 pub fn toml_string(text: impl ToString) -> String {
-    serde_json::Value::from(text.to_string()).to_string().replace('\u{7f}', "\\u007f")
+    TomlStringBuilder::new(&text.to_string()).as_basic().to_toml_value()
 }

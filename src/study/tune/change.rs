@@ -1,7 +1,7 @@
 //! A proposal: edits to today's configuration, and how large it is.
 
 use crate::kube::{FlowSchema, Objects, PriorityLevel, Version, inflight_flags};
-use crate::scenario::{Document, Model};
+use crate::scenario::{Document, Model, dotted_key};
 use crate::units::{Millicores, limit_text};
 
 /// A workload's container, or the apiserver's.
@@ -15,7 +15,7 @@ impl Container {
     /// The scenario's key for its CPU table.
     fn key(&self) -> String {
         match self {
-            Self::Workload(name) => format!("workload.{name}.cpu"),
+            Self::Workload(name) => dotted_key(["workload", name, "cpu"]),
             Self::Apiserver => "apiserver.cpu".into(),
         }
     }
