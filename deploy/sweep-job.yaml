@@ -23,7 +23,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: sweep
-          image: registry.example/throttlesim:0.1.0  # your build of deploy/Containerfile
+          image: registry.example/throttlesim:0.2.0  # your build of deploy/Containerfile
           args:
             - sweep
             - /scenario/scenario.toml

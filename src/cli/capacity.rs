@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::Status;
 use super::files::Files;
 use super::flags::{Check, Output, Overrides, Runs};
-use super::terminal::Progress;
+use super::terminal::{Progress, with_format};
 use crate::report::capacity::report;
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::source::Result;
@@ -54,8 +54,9 @@ impl Args {
         let capacity = capacity(&document, &ladder, self.find, self.runs.runs, &Progress::new("searching", 0))?;
         self.overrides.set.extend(capacity.beyond.iter().map(|value| format!("{}={value}", capacity.key)));
         let diagnosis = explain(&capacity.diagnosis, Some(&self.overrides.arguments(&self.scenario)));
-        self.output
-            .print(&Diagnosed { result: &capacity, diagnosis: &diagnosis }, || report(&capacity, &diagnosis, false))?;
+        self.output.print(&with_format(Diagnosed { result: &capacity, diagnosis: &diagnosis }), || {
+            report(&capacity, &diagnosis, false)
+        })?;
         if self.files.wanted() {
             self.files.write(report(&capacity, &diagnosis, true), &[("The scenario:".into(), document.to_string())])?;
         }

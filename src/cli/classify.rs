@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::ArgGroup;
 use serde::Deserialize;
 
+use super::Status;
 use super::flags::{Format, Manifests, Output, Server, value_of};
-use super::{Status, terminal};
+use super::terminal::{self, with_format};
 use crate::apf::{Config, classify};
 use crate::engine::Nanos;
 use crate::kube::{Call, Objects, RequestInfo, Resource, User, parse_bytes, parse_duration};
@@ -113,7 +114,7 @@ impl Args {
         let pricing =
             Pricing { count: self.count, mean_bytes: self.size, watchers: self.watchers, old_etcd: self.old_etcd };
         let explanation = server.explain(User::authenticated(name, &self.groups), call, &pricing);
-        self.output.print(&explanation, || report::classify::report(&explanation))
+        self.output.print(&with_format(&explanation), || report::classify::report(&explanation))
     }
 
     fn classify_each(&self, path: &Path, config: &Config) -> Result<()> {
@@ -131,7 +132,7 @@ impl Args {
             let request = RequestInfo::parse(method, &url);
             let placement = Placement::new(classify(config, &user, &request).as_ref());
             if self.output.format == Format::Json {
-                lines += &(serde_json::to_string(&placement).expect("a placement has string keys") + "\n");
+                lines += &(serde_json::to_string(&with_format(placement)).expect("a placement has string keys") + "\n");
             } else {
                 let [schema, level] =
                     [placement.flow_schema, placement.priority_level].map(|name| name.unwrap_or("(bypass)".into()));

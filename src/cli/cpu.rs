@@ -5,7 +5,7 @@ use clap::{ArgGroup, value_parser};
 use super::Status;
 use super::files::Files;
 use super::flags::{Output, Runs};
-use super::terminal::{self, Progress};
+use super::terminal::{self, Progress, with_format};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
 use crate::kube::{parse_bytes, parse_duration, parse_millicores};
@@ -118,7 +118,7 @@ impl Args {
         if self.show_config {
             terminal::print(&scenario)?;
         } else {
-            self.output.print(&answer, || report::cpu::report(&answer))?;
+            self.output.print(&with_format(&answer), || report::cpu::report(&answer))?;
         }
         if self.files.wanted() {
             let inputs = [("The recommended setting, as a scenario".into(), scenario)];

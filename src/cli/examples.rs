@@ -1,7 +1,8 @@
 use serde::Serialize;
 
+use super::Status;
 use super::flags::{Format, Output};
-use super::{Status, terminal};
+use super::terminal::{self, with_format};
 use crate::report::{Report, Table};
 use crate::scenario::{Document, EXAMPLES, Example};
 use crate::source::{Diagnostic, Result, did_you_mean};
@@ -54,7 +55,7 @@ impl Args {
             return terminal::print(example.text);
         }
         let entry = Entry::of(example)?;
-        self.output.print(&entry, || {
+        self.output.print(&with_format(&entry), || {
             let mut report = Report::new(&entry.title);
             report.paragraph(&entry.about).code(entry.scenario);
             report
@@ -63,7 +64,7 @@ impl Args {
 
     fn print_all(&self) -> Result<()> {
         let entries = EXAMPLES.iter().map(Entry::of).collect::<Result<Vec<_>>>()?;
-        self.output.print(&entries, || {
+        self.output.print(&Vec::from_iter(entries.iter().map(with_format)), || {
             let mut table = Table::new(["Name", "Shows"]);
             for entry in &entries {
                 table.row([entry.name, &entry.title]);

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::ArgGroup;
 
+use super::Status;
 use super::flags::{Output, Server, value_of};
-use super::{Status, terminal};
+use super::terminal::{self, with_format};
 use crate::engine::Nanos;
 use crate::import::{self, Inputs, Window};
 use crate::kube::parse_duration;
@@ -85,7 +86,7 @@ impl Args {
         })?;
         imported.warnings.iter().for_each(|warning| terminal::diagnose(&Diagnostic::warning(warning)));
         let result = imported.save(&self.out, existing)?.backtest()?;
-        self.output.print(&result, || report::import::report(&result))?;
+        self.output.print(&with_format(&result), || report::import::report(&result))?;
         Ok(Status::Done)
     }
 }

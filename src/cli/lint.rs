@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
+use super::Status;
 use super::flags::{self, Base, Output, Server};
-use super::{Status, terminal};
+use super::terminal::{self, with_format};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::kube::Manifests;
 use crate::lint::{self, Input, Rule};
@@ -89,7 +90,7 @@ impl Args {
         let findings = lint::lint(&input, &allowed)?;
         match self.output.format {
             Format::Text => terminal::print_styled(&report::lint::text(&findings, &checked(&input)))?,
-            Format::Json => terminal::print_json(&report::lint::json(&findings))?,
+            Format::Json => terminal::print_json(&with_format(report::lint::json(&findings)))?,
             Format::Github => terminal::print(report::lint::github(&findings))?,
         }
         let threshold = if self.strict { Severity::Warning } else { Severity::Error };

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Status;
 use super::flags::{Base, Manifests, Output, Server};
+use super::terminal::with_format;
 use crate::apf::{Config, SeatGain, SeatTable};
 use crate::kube::Objects;
 use crate::report;
@@ -44,7 +45,7 @@ impl Args {
         let table = SeatTable::new(version, seats, &Config::new(&objects));
         let answer = Answer { changes: table.gains_since(&before), table };
         let base = if self.base.files.is_empty() { "the default objects (`--base` names others)" } else { "`--base`" };
-        self.output.print(&answer, || report::seats::report(&answer.table, &answer.changes, base))?;
+        self.output.print(&with_format(&answer), || report::seats::report(&answer.table, &answer.changes, base))?;
         Ok(Status::Done)
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
+use crate::measure::FORMAT;
 use crate::report::Report;
 use crate::source::{Diagnostic, Result};
 use crate::study::Watcher;
@@ -23,6 +24,18 @@ pub(super) fn print_part(text: impl AsRef<[u8]>) -> Result<bool> {
 
 pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(value).expect("results have string keys") + "\n")
+}
+
+/// An object's JSON with `format` as its first field, for an object that has none of its own.
+#[derive(Serialize)]
+pub(super) struct WithFormat<T> {
+    format: u32,
+    #[serde(flatten)]
+    fields: T,
+}
+
+pub(super) fn with_format<T: Serialize>(fields: T) -> WithFormat<T> {
+    WithFormat { format: FORMAT, fields }
 }
 
 /// In colour, if standard output is a terminal that wants it.

@@ -12,6 +12,8 @@ use crate::engine::Time;
 
 /// The version of the JSON layout.
 pub const FORMAT: u32 = 1;
+/// This release of throttlesim.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A number of things. It has a fraction only as a mean over runs, and is written as an integer otherwise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Deserialize)]
@@ -34,6 +36,9 @@ impl Serialize for Count {
 #[non_exhaustive]
 pub struct Outcome {
     pub format: u32,
+    /// The release that made it. None in a result that 0.1.0 wrote.
+    #[serde(default)]
+    pub throttlesim_version: Option<String>,
     pub title: Option<String>,
     pub seed: u64,
     pub duration_s: f64,

@@ -48,6 +48,7 @@ impl Summary {
         let (sli, of_sli) = merger.sli();
         let mean = Outcome {
             format: first.format,
+            throttlesim_version: first.throttlesim_version.clone(),
             title: first.title.clone(),
             seed: first.seed,
             duration_s: first.duration_s,

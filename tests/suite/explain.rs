@@ -98,8 +98,8 @@ fn a_file_of_requests_gets_one_line_each_or_an_error_at_its_line() {
     let request = |url| json!({ "user": "a", "groups": [], "method": "GET", "url": url, "status": 403 });
     let (_, lines, _) = classify(format!("{}\r\n\r\n{}", request("/api"), request("/debug/pprof/heap")));
     insta::assert_snapshot!(lines, @r#"
-    {"flow_schema":"catch-all","priority_level":"catch-all","hand":null}
-    {"flow_schema":null,"priority_level":null,"hand":null}
+    {"format":1,"flow_schema":"catch-all","priority_level":"catch-all","hand":null}
+    {"format":1,"flow_schema":null,"priority_level":null,"hand":null}
     "#);
     let (status, lines, error) = classify(format!("{}\n{{\"user\": \"a\"}}", request("/api")));
     assert_eq!((status, &*lines), (2, ""));

@@ -30,4 +30,5 @@ mod scenarios;
 mod sli;
 pub mod support;
 mod validation;
+mod versions;
 mod what_if;

@@ -114,5 +114,8 @@ fn columns(point: &Point) -> Vec<(String, String)> {
     }
     add("apiserver_cores".into(), point.apiserver_cores);
     columns.extend([("points".into(), point.place.points.to_string()), ("sweep".into(), point.place.sweep.clone())]);
+    columns.extend(
+        point.throttlesim_version.iter().map(|version| ("throttlesim_version".into(), csv_text(version).into())),
+    );
     columns
 }

@@ -18,7 +18,7 @@ use crate::judge::{self, Evidence};
 use crate::measure::sli::last_scrape;
 use crate::measure::{
     ApiserverOutcome, CallTimes, CpuOutcome, Detail, FORMAT, InformerOutcome, InstanceOutcome, Outcome, SliRow,
-    TaskOutcome, WorkloadOutcome, share,
+    TaskOutcome, VERSION, WorkloadOutcome, share,
 };
 use crate::model::WorkloadId;
 
@@ -33,6 +33,7 @@ pub(super) fn outcome(plan: &Plan, seed: u64, apiserver: &Apiserver, mut cx: Con
     let observed = observed_nanos(&tallies);
     let mut outcome = Outcome {
         format: FORMAT,
+        throttlesim_version: Some(VERSION.into()),
         title: model.title.clone(),
         seed,
         duration_s: model.duration.as_secs(),

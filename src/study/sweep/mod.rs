@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::range::{Dimension, MAX_POINTS, varied};
 use super::{Figure, STEPS_PER_RUN, Watcher, check_room_for, foremost_tasks, replicate, seeds, threads};
-use crate::measure::{Outcome, Recording};
+use crate::measure::{Outcome, Recording, VERSION};
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Result, did_you_mean};
 
@@ -99,7 +99,7 @@ impl Sweep {
     /// Tells apart the parts of sweeps that differ in their scenario, manifests, grid or program.
     fn fingerprint(&self) -> Result<String> {
         let objects = self.model(0)?.apiserver.objects.to_yaml();
-        let mut text = format!("{} {} {} {objects}", env!("CARGO_PKG_VERSION"), self.runs, self.base);
+        let mut text = format!("{VERSION} {} {} {objects}", self.runs, self.base);
         self.dimensions.iter().for_each(|it| _ = writeln!(text, "{}={}", it.key, it.values.join(",")));
         text.extend(self.tasks.keys().map(String::as_str));
         // The letter keeps a spreadsheet from reading it as a number.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::measure::{Outcome, Verdict};
+use crate::measure::{FORMAT, Outcome, VERSION, Verdict};
 use crate::study::{Figure, Sample};
 
 /// Where a point belongs.
@@ -33,6 +33,17 @@ pub struct Point {
     pub stopped: Option<String>,
     pub apiserver_cores: Sample,
     pub tasks: IndexMap<String, TaskPoint>,
+    /// The version of this layout.
+    #[serde(default = "first_format")]
+    pub format: u32,
+    /// None in a part that 0.1.0 wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttlesim_version: Option<String>,
+}
+
+/// The layout of the parts that 0.1.0 wrote, which do not name it.
+fn first_format() -> u32 {
+    1
 }
 
 pub type TaskPoint = BTreeMap<Figure, Sample>;
@@ -60,6 +71,8 @@ impl Point {
             stopped: runs.iter().find_map(Outcome::stop).map(|stop| stop.message.clone()),
             apiserver_cores: Sample::of(runs, |run| Some(run.apiserver.cpu.cpu_cores_used)),
             tasks: tasks.iter().map(of_task).collect(),
+            format: FORMAT,
+            throttlesim_version: Some(VERSION.into()),
         }
     }
 
