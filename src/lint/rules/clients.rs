@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::kube::{Call, RequestInfo};
 use crate::lint::context::Flow;
 use crate::lint::{Context, Rule, advice_unless, finding};
-use crate::scenario::{Arrival, Model, Request, Role, Task};
+use crate::scenario::{Arrival, Model, Request, Role, Task, dotted_key};
 use crate::source::{Diagnostic, Position, Severity};
 
 pub(super) const UNPROTECTED_LEASE: Rule = Rule {
@@ -125,5 +125,6 @@ fn flow_of(context: &Context, task: &Task, request: &Request, replica: u32) -> O
 }
 
 fn workload_key(context: &Context, model: &Model, task: &Task, key: &str) -> Option<Position> {
-    context.scenario_key(&format!("workload.{}.{key}", model.workloads[task.workload].name))
+    let workload = &model.workloads[task.workload].name;
+    context.scenario_key(&dotted_key(["workload", workload, key]))
 }

@@ -4,7 +4,7 @@ use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
 use crate::kube::{CpuField, GomaxprocsVariable};
 use crate::lint::{Context, Rule, finding};
-use crate::scenario::{Action, Role, Step};
+use crate::scenario::{Action, Role, Step, dotted_key};
 use crate::source::{Diagnostic, Position, Severity, listed};
 
 /// At or below this limit, one second buys so little CPU that a probe can starve.
@@ -54,15 +54,16 @@ fn limited_processes(context: &Context) -> Vec<(Process, u32)> {
         })
     });
     let of_scenario = context.input.scenario.into_iter().flat_map(|(_, model)| {
-        let workloads =
-            model.workloads.iter().filter_map(|workload| Some((format!("workload.{}", workload.name), workload.cpu?)));
-        workloads.chain([("apiserver".into(), model.apiserver.cpu)]).map(|(key, cpu)| Process {
+        let workloads = model.workloads.iter().filter_map(|workload| {
+            Some((workload.name.as_str(), dotted_key(["workload", &workload.name]), workload.cpu?))
+        });
+        workloads.chain([("apiserver", "apiserver".into(), model.apiserver.cpu)]).map(|(name, key, cpu)| Process {
             cpu,
             is_rule_known: true,
             is_surely_go: true,
             limit_at: context.scenario_key(&format!("{key}.cpu.limit")),
             gomaxprocs_at: context.scenario_key(&format!("{key}.cpu.gomaxprocs")),
-            name: format!("`{}`", key.trim_start_matches("workload.")),
+            name: format!("`{name}`"),
         })
     });
     of_pods
@@ -248,7 +249,7 @@ fn quota_below_request(context: &Context) -> Vec<Diagnostic> {
             task.name, cpu.period
         );
         let fix = format!("raise the CPU limit to at least {}m", (1e3 * need.as_secs() / cpu.period.as_secs()).ceil());
-        (need > quota + cpu.burst).then(|| finding(context.scenario_key(&format!("workload.{}.cpu.limit", workload.name)), message, fix))
+        (need > quota + cpu.burst).then(|| finding(context.scenario_key(&dotted_key(["workload", &workload.name, "cpu", "limit"])), message, fix))
     });
     findings.collect()
 }
