@@ -72,7 +72,7 @@ fn each_part_of_the_simulator_imports_only_those_above_it() {
 fn layers_in_the_wrong_order_are_noticed() {
     for (folder, path, heading) in [("src", "crate::", "## Folders"), ("src/sim", "crate::sim::", "## Inside `sim/`")] {
         let mut layers = layers(heading);
-        layers.swap(0, 2);
+        layers.reverse();
         assert!(!faults(folder, path, &layers).is_empty());
     }
 }
