@@ -60,11 +60,14 @@ pub(super) fn scraped(metrics: &Metrics, apiservers: u32) -> Observed {
     levels.into_iter().map(|(name, totals)| (name.into(), figures(totals))).collect()
 }
 
-/// Adds the queue waits of the levels for which the scrapes seem to cover the same time as the log.
+/// Adds the queue waits of the levels for which the scrapes seem to cover the same requests as the log.
+///
+/// A wait is part of a latency, so a mean wait above the log's mean latency must be that of other requests.
 pub(super) fn add_waits(logged: &mut Observed, scraped: &Observed) {
     for (name, level) in logged {
         let is_alike = |other: &&LevelFigures| (0.8..1.25).contains(&(other.requests / level.requests));
-        level.wait_ms = scraped.get(name).filter(is_alike).and_then(|other| other.wait_ms);
+        let wait_ms = scraped.get(name).filter(is_alike).and_then(|other| other.wait_ms);
+        level.wait_ms = wait_ms.filter(|&wait| level.latency_ms.is_none_or(|latency| wait <= latency));
     }
 }
 
@@ -153,4 +156,20 @@ fn predicted(name: &str, level: &LevelOutcome, outcome: &Outcome) -> LevelFigure
         wait,
         service.mean().map(|mean| mean + wait.unwrap_or(0.0)),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scraped_wait_is_never_shown_beside_a_shorter_logged_latency() {
+        let level = |wait, latency| Observed::from([("a".into(), LevelFigures::new(100.0, 0.0, wait, latency))]);
+        let shown = [3.0, 5.0].map(|wait| {
+            let mut logged = level(None, Some(4.0));
+            add_waits(&mut logged, &level(Some(wait), Some(wait + 1.0)));
+            logged["a"].wait_ms
+        });
+        assert_eq!(shown, [Some(3_000.0), None]);
+    }
 }

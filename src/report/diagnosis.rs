@@ -1,12 +1,14 @@
 //! Why objectives were missed, in words, and the command to try next.
 
+use std::iter::once;
+
 use serde::Serialize;
 
 use super::Report;
-use super::format::{cause_name, shell_word};
-use crate::measure::CpuOutcome;
+use super::format::shell_word;
+use crate::measure::{Cause, CpuOutcome};
 use crate::source::listed;
-use crate::study::{Bottleneck, Diagnosis, Evidence, Holder, Operations};
+use crate::study::{Bottleneck, Diagnosis, Evidence, Holder, Operations, Stall, Usage};
 use crate::units::{counted, number, percent, whole_percent};
 
 /// A terminal shows this many bottlenecks. The JSON has all.
@@ -53,79 +55,142 @@ pub fn add(report: &mut Report, heading: &str, explained: &[Explained]) {
     }
 }
 
+/// The bottleneck, the evidence for it, and then what is known of its causes.
 fn explanation(Diagnosis { subjects, evidence, bottleneck }: &Diagnosis) -> String {
-    let evidence = evidence.map_or(String::new(), |Evidence { operations, cause, share, once_started }| {
-        let whose = if subjects.len() > 1 { "the first one's" } else { "its" };
-        let which = match operations {
-            Operations::Failed => "failed operations",
-            Operations::Slowest => "slowest operations",
-            Operations::All => "operations",
-        };
-        let rest = if once_started { " once they have a worker, so others wait for one" } else { "" };
-        format!("{} takes {} of the time of {whose} {which}{rest}. ", cause_name(cause), whole_percent(share))
-    });
-    format!("{}: {evidence}{}", listed(subjects).unwrap_or_default(), describe(bottleneck))
+    let evidence = evidence.map(|evidence| where_time_went(&subjects[0], evidence));
+    let mut sentences = describe(bottleneck);
+    sentences.splice(1..1, evidence);
+    format!("{}: {}", listed(subjects).unwrap_or_default(), sentences.join(" "))
 }
 
-fn describe(bottleneck: &Bottleneck) -> String {
-    match bottleneck {
-        Bottleneck::Level { level, rejected, holders } => {
-            let refused = if *rejected > 0.0 {
-                format!(" and refused {}", counted(rejected.round(), "request"))
-            } else {
-                String::new()
-            };
-            format!("Level `{level}` ran out of seats{refused}{}.", holding(holders, "its seats in use"))
-        }
-        Bottleneck::ServerCpu { cpu, instances, holders } => format!(
-            "APF let in more work than the apiserver has CPU for: it {}{}.",
-            usage(cpu, *instances as f64),
-            holding(holders, "the seats in use")
-        ),
-        Bottleneck::ListBytes { holders } => {
-            format!("APF let too many LISTs run at once{}.", holding(holders, "the seats in use"))
-        }
-        Bottleneck::Container { workload, throttled: true, cpu } => {
-            let threads = cpu.gomaxprocs.map_or(0.0, |procs| procs.0);
-            let outruns = cpu.limit_cores.is_some_and(|limit| threads > limit.ceil());
-            format!(
-                "`{workload}` ran out of quota in {} of its periods, under a CPU limit of {}{}.",
-                percent(cpu.throttled_share()),
-                number(cpu.limit_cores),
-                if outruns { format!(" that its GOMAXPROCS of {threads} can use up early") } else { String::new() }
-            )
-        }
-        Bottleneck::Container { workload, throttled: false, cpu } => format!(
-            "Goroutines of `{workload}` waited for a thread, at a GOMAXPROCS of {}.",
-            number(cpu.gomaxprocs.map(|procs| procs.0))
-        ),
-        Bottleneck::Limiter { qps, .. } => {
-            format!("It is the client's own rate limit of {} a second, and not APF.", number(*qps))
-        }
-        Bottleneck::Workers { workers, .. } => {
-            format!("Work arrives faster than {} can take it.", counted((*workers).into(), "worker"))
-        }
-        Bottleneck::Webhook => "Admission webhooks are slow. They hold seats, and the SLI leaves them out.".into(),
-        Bottleneck::Shedding => "Its operations were refused by `shed`, and not by APF.".into(),
-        Bottleneck::Outage { .. } => "Its calls failed while an apiserver was down.".into(),
-        Bottleneck::Restarts { workload, restarts } => {
-            format!("`{workload}` restarted {}, and its work was lost or had to wait.", counted(*restarts, "time"))
-        }
-        Bottleneck::Stopped => "The run stopped early, and operations still in progress count as failed.".into(),
-        Bottleneck::Work => "No queue or limit stands out: the work itself takes this long.".into(),
+fn where_time_went(task: &str, Evidence { operations, cause, share, once_started }: Evidence) -> String {
+    let which = match operations {
+        Operations::Failed => "failed",
+        Operations::Slowest => "slowest",
+        Operations::All => "successful",
+    };
+    let (share, activity) = (whole_percent(share), activity(cause));
+    if once_started {
+        format!("The {which} operations of `{task}` started late, and then spent {share} of their time {activity}.")
+    } else {
+        format!("The {which} operations of `{task}` spent {share} of their time {activity}.")
     }
 }
 
-fn holding(holders: &[Holder], what: &str) -> String {
-    let Some((first, others)) = holders.split_first() else { return String::new() };
-    let others = others.iter().map(|holder| format!(", `{}` {}", holder.task, percent(holder.share)));
-    format!("; `{}` held {} of {what}{}", first.task, percent(first.share), others.collect::<String>())
+/// Completes "they spent their time…".
+fn activity(cause: Cause) -> &'static str {
+    match cause {
+        Cause::WorkerQueue => "waiting to start",
+        Cause::Cpu => "running on the CPU",
+        Cause::RunQueue => "waiting for their turn on the CPU",
+        Cause::CfsThrottled => "stopped by CPU throttling",
+        Cause::Wait => "pausing",
+        Cause::ClientLimiter => "waiting for the client's rate limiter",
+        Cause::ApfQueue => "waiting in APF's queues",
+        Cause::RetryBackoff => "waiting to try again",
+        Cause::ServerCpu => "running on the apiserver's CPU",
+        Cause::ServerRunQueue => "waiting for the apiserver's CPU",
+        Cause::ServerCfsThrottled => "stopped by CPU throttling of the apiserver",
+        Cause::ServerWait => "in the apiserver, waiting for etcd",
+        Cause::ServerWebhook => "waiting for admission webhooks",
+    }
 }
 
-fn usage(cpu: &CpuOutcome, replicas: f64) -> String {
-    let threads = cpu.gomaxprocs.map_or(f64::INFINITY, |procs| procs.0);
-    let cores = cpu.limit_cores.map_or(threads, |limit| limit.min(threads));
-    format!("used {} of its {} on average", number(cpu.cpu_cores_used / replicas), counted(cores, "core"))
+/// Whole sentences, of which the first names the bottleneck.
+fn describe(bottleneck: &Bottleneck) -> Vec<String> {
+    let sentence = match bottleneck {
+        Bottleneck::Level { level, rejected, holders, stall } => {
+            // A mean over several runs can be less than one request.
+            let refused = (*rejected > 0.0).then(|| format!(" and refused {}", counted(rejected.ceil(), "request")));
+            let full = format!("Priority level `{level}` ran out of seats{}.", refused.unwrap_or_default());
+            let stalled = stall.iter().zip(holders).flat_map(|(stall, holder)| stalled(holder, stall));
+            return once(full).chain(holding(holders)).chain(stalled).collect();
+        }
+        Bottleneck::ServerCpu { cpu, instances, busiest, holders } => {
+            let throttled = (cpu.throttled_share() >= 0.01).then(|| {
+                format!("The apiserver was throttled in {} of its CFS periods.", percent(cpu.throttled_share()))
+            });
+            return once(server_cpu(*busiest, *instances)).chain(throttled).chain(holding(holders)).collect();
+        }
+        Bottleneck::ListBytes { holders } => {
+            let large = "The LISTs that APF let run at the same time added up to too many bytes.".into();
+            return once(large).chain(holding(holders)).collect();
+        }
+        Bottleneck::Container { workload, throttled: true, cpu, parallelism } => {
+            return throttled(workload, cpu, *parallelism);
+        }
+        Bottleneck::Container { workload, throttled: false, cpu, parallelism } => {
+            let bound = match cpu.gomaxprocs {
+                Some(procs) if procs.0 > *parallelism => format!("its node has {}", counted(*parallelism, "core")),
+                _ => format!("its GOMAXPROCS is {}", number(*parallelism)),
+            };
+            format!("`{workload}` had more goroutines ready than it could run at once: {bound}.")
+        }
+        Bottleneck::Limiter { qps, .. } => {
+            format!("The cause is not APF, but the client's own rate limit of {} a second.", counted(*qps, "request"))
+        }
+        Bottleneck::Workers { task, workers, .. } => {
+            let workers = counted((*workers).into(), "worker");
+            format!("Operations queued for a free worker of `{task}`, which has {workers} in each replica.")
+        }
+        Bottleneck::Batching { task } => format!("Arrivals waited for the `batch` of `{task}` to close."),
+        Bottleneck::Webhook => {
+            "Admission webhooks delayed or denied the requests. The SLI leaves out the time in webhooks.".into()
+        }
+        Bottleneck::Shedding { task } => {
+            format!("The cause is not APF, but the `shed` setting of `{task}`, which refused or delayed the work.")
+        }
+        Bottleneck::Outage { .. } => "An apiserver went down, and calls to it failed.".into(),
+        Bottleneck::Restarts { workload, restarts } => {
+            let times = if *restarts <= 1.0 { String::new() } else { format!(" {}", counted(*restarts, "time")) };
+            format!("`{workload}` restarted{times}, and work that needed it was lost or had to wait.")
+        }
+        Bottleneck::Stopped => "The run stopped early, and operations still in progress count as failed.".into(),
+        Bottleneck::Unfinished => {
+            "Operations were still in progress when the run ended, and count as failed. Lengthen `drain`.".into()
+        }
+        Bottleneck::Work => "No queue or limit stands out: the work itself takes this long.".into(),
+        Bottleneck::Unclear => "The figures point at no single cause.".into(),
+    };
+    vec![sentence]
+}
+
+fn holding(holders: &[Holder]) -> Option<String> {
+    let (first, others) = holders.split_first()?;
+    let others = listed(others.iter().map(|holder| format!("`{}` held {}", holder.task, percent(holder.share))));
+    let others = others.map_or(String::new(), |others| format!(", while {others}"));
+    Some(format!("`{}` held {} of the occupied seats{others}.", first.task, percent(first.share)))
+}
+
+fn stalled(holder: &Holder, Stall { cause, share, container }: &Stall) -> Vec<String> {
+    let (task, share, activity) = (&holder.task, whole_percent(*share), activity(*cause));
+    let waits = format!("Once they had seats, the requests of `{task}` spent {share} of their time {activity}.");
+    once(waits).chain(container.iter().flat_map(|container| describe(container))).collect()
+}
+
+fn server_cpu(busiest: Option<Usage>, instances: usize) -> String {
+    let Some(usage) = busiest else { return "Requests that had seats waited for the apiserver's CPU.".into() };
+    let who = if instances > 1 { "the busiest instance" } else { "it" };
+    let used = format!("{} of its {}", whole_percent(usage.share.max(0.01)), counted(usage.cores, "core"));
+    if usage.is_saturated() {
+        format!("APF let in more work than the apiserver has CPU for: on average, {who} used {used}.")
+    } else {
+        format!("The apiserver was short of CPU at times, although on average {who} used only {used}.")
+    }
+}
+
+fn throttled(workload: &str, cpu: &CpuOutcome, parallelism: f64) -> Vec<String> {
+    let limit = cpu.limit_cores.map_or(String::new(), |limit| format!(" of {}", counted(limit, "core")));
+    let share = percent(cpu.throttled_share());
+    let reached = format!("`{workload}` reached its CPU limit{limit} and was throttled in {share} of its CFS periods.");
+    let outruns = cpu.limit_cores.is_some_and(|limit| parallelism > limit.ceil());
+    let early = outruns.then(|| {
+        format!(
+            "`{workload}` runs up to {} threads at once, which can use up a period's quota early.",
+            number(parallelism)
+        )
+    });
+    once(reached).chain(early).collect()
 }
 
 /// The command that looks for a remedy, if there is one.
@@ -140,7 +205,7 @@ fn next(bottleneck: &Bottleneck, arguments: &str) -> Option<String> {
         | Bottleneck::ListBytes { .. }
         | Bottleneck::Container { .. } => format!("throttlesim tune {arguments}"),
         Bottleneck::Limiter { key, qps } => sweep(key, *qps),
-        Bottleneck::Workers { key, workers } => sweep(key, (*workers).into()),
+        Bottleneck::Workers { key, workers, .. } => sweep(key, (*workers).into()),
         Bottleneck::Outage { instances: 1 } => sweep("apiserver.replicas", 1.0),
         _ => return None,
     })

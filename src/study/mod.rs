@@ -19,7 +19,7 @@ mod threads;
 mod trials;
 
 pub use compare::{Comparison, Difference, Effect, Side, Trial, Variant};
-pub use diagnosis::{Bottleneck, Diagnosis, Evidence, Holder, Operations, diagnose};
+pub use diagnosis::{Bottleneck, Diagnosis, Evidence, Holder, Operations, Stall, Usage, diagnose};
 pub use estimate::{Estimate, Sample};
 pub use figure::{Figure, foremost_tasks};
 pub use memory::{check_room_for, limit_memory};

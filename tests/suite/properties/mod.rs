@@ -4,6 +4,7 @@
 //! The simulator's own debug assertions add to these: time never runs backwards, each operation's causes add up to its
 //! latency, and APF's seats are those of the requests that exist.
 
+mod explanations;
 mod generate;
 
 use std::fs;

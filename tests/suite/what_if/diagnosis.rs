@@ -39,6 +39,11 @@ fn the_cause_behind_a_symptom_is_found() {
             ("key", "workload.app.task.work.client.qps"),
         ),
         (format!("steps = [{{ call = 'db.query' }}]\n{callee}"), "container", ("workload", "db")),
+        (
+            "workers = 1\nbatch = { max_age = '1s' }\nsteps = [{ wait = '1ms' }]".into(),
+            "batching",
+            ("task", "app.work"),
+        ),
         ("shed = { qps = 5 }\nsteps = [{ wait = '1ms' }]".into(), "shedding", ("kind", "shedding")),
         (
             "steps = [{ api = 'get pods', cost = { cpu = '19ms' } }]\n[apiserver.cpu]\nnode_cores = 1".into(),
@@ -54,6 +59,35 @@ fn the_cause_behind_a_symptom_is_found() {
         let found = first(&Desk::with(&format!("duration = '20s'\nwarmup = '1s'\n{task}\n{keys}")), "s.toml");
         assert_eq!([&found["bottleneck"]["kind"], &found["bottleneck"][field]], [kind, value], "{found}");
     }
+}
+
+#[test]
+fn a_slow_webhook_is_named_when_it_is_what_fills_the_seats() {
+    let found = first(&Desk::with(""), "slow-webhook");
+    let stall = &found["bottleneck"]["stall"];
+    assert_eq!([&found["bottleneck"]["kind"], &stall["cause"]], ["level", "server_webhook"]);
+    assert_eq!([&stall["container"]["workload"], &stall["container"]["throttled"]], [&json!("policy"), &json!(true)]);
+    assert_eq!(first(&Desk::with(""), "lessons/shares")["bottleneck"]["stall"], Value::Null);
+}
+
+#[test]
+fn only_tasks_that_were_active_with_the_victim_are_said_to_hold_its_seats() {
+    for (lesson, only) in [("lessons/borrowing", "app.first-10s"), ("lessons/qps", "app.slow")] {
+        let holders = &first(&Desk::with(""), lesson)["bottleneck"]["holders"];
+        assert_eq!((&holders[0]["task"], &holders[1]), (&json!(only), &Value::Null), "{lesson}");
+    }
+}
+
+#[test]
+fn an_apiserver_that_is_mostly_idle_is_not_called_overloaded() {
+    let scenario = "duration = '20s'\napiserver.cpu.node_cores = 2\n[workload.app.task.get]\nobjective.p99 = '50ms'\n\
+                    steps = [{ api = 'get pods', cost.cpu = '10ms' }]";
+    let said = |arrival: &str| {
+        let found = first(&Desk::with(&format!("{scenario}\narrival = {arrival}")), "s.toml");
+        assert_eq!(found["bottleneck"]["kind"], "server_cpu");
+        found["explanation"].as_str().unwrap().contains("more work than the apiserver has CPU for")
+    };
+    assert_eq!(["{ every = '1s', batch = 40 }", "{ closed = 40 }"].map(said), [false, true]);
 }
 
 #[cfg(unix)]
