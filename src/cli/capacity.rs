@@ -24,10 +24,11 @@ use crate::study::capacity::{Goal, Ladder, capacity};
 pub(super) struct Args {
     /// A TOML file, or one of the names that `examples` lists
     scenario: PathBuf,
-    /// The key, alone to search around its present value, or with LOW..HIGH, or with values as for `sweep`
+    /// The key to vary: KEY searches around its present value, KEY=LOW..HIGH within a range, and KEY=VALUES
+    /// among values written as for `sweep`
     #[arg(long, value_name = "KEY[=VALUES]")]
     vary: String,
-    /// Which end is wanted [default: the one at which objectives are missed]
+    /// Find the largest or the smallest value [default: largest if high values miss, smallest if low values do]
     #[arg(long, value_name = "END", value_parser = PossibleValuesParser::new(["largest", "smallest"]).map(goal))]
     find: Option<Goal>,
     #[command(flatten)]

@@ -27,21 +27,21 @@ pub(super) struct Args {
     /// A Kubernetes verb, or an HTTP method before a URL
     #[arg(value_name = "VERB|METHOD", required_unless_present = "requests", conflicts_with = "requests")]
     verb: Option<String>,
-    /// Such as pods, pods/status, widgets.example.com, or a path with its query
+    /// The resource or URL, such as pods, pods/status, widgets.example.com, or a path with its query
     #[arg(value_name = "RESOURCE|URL", required_unless_present = "requests")]
     target: Option<String>,
     /// The object's name
     name: Option<String>,
-    /// The user who sends it
+    /// The user who sends the request
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
-    /// The service account that sends it
+    /// The service account that sends the request
     #[arg(long, value_name = "NAMESPACE/NAME")]
     service_account: Option<String>,
     /// A group of the user, beside those that authentication adds (repeatable)
     #[arg(long = "as-group", value_name = "GROUP", conflicts_with = "requests")]
     groups: Vec<String>,
-    /// The request's namespace [default: all for a list or watch, else default]
+    /// The request's namespace [default: all namespaces for a list or watch, otherwise `default`]
     #[arg(short, long, conflicts_with = "requests")]
     namespace: Option<String>,
     /// List or watch across all namespaces, as without --namespace
@@ -53,19 +53,19 @@ pub(super) struct Args {
     /// Classify each line of a file: JSON with user, groups, method and url
     #[arg(long, value_name = "FILE|-")]
     requests: Option<PathBuf>,
-    /// Objects of the resource in all namespaces, to price a list
+    /// The number of the resource's objects in all namespaces, which decides the seats of a list
     #[arg(long, value_name = "N", conflicts_with = "requests")]
     count: Option<u64>,
-    /// Their mean stored size [default: a typical one, where known]
+    /// The mean stored size of those objects [default: a typical one, where known]
     #[arg(long, value_parser = value_of(parse_bytes), conflicts_with = "requests")]
     size: Option<u64>,
-    /// Watches that see the object, to price a write
+    /// The number of watches that see the object, which decides the seats of a write
     #[arg(long, value_name = "N", conflicts_with = "requests")]
     watchers: Option<u32>,
-    /// etcd is older than 3.4.31 or 3.5.13, so that lists with no resource version are read from it
+    /// etcd is older than 3.4.31 or 3.5.13, so lists with no resource version bypass the watch cache
     #[arg(long)]
     old_etcd: bool,
-    /// The apiserver's flag of this name
+    /// The apiserver's --request-timeout. A request waits in a queue for at most a quarter of it
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = value_of(parse_duration))]
     request_timeout: Nanos,
     #[command(flatten)]
@@ -123,7 +123,8 @@ impl Args {
             return Err(Diagnostic::error(format!("{} holds no requests", source.name())));
         }
         if source.text().trim_start().starts_with('[') {
-            let problem = Diagnostic::error(format!("{} is a JSON array, and not one request a line", source.name()));
+            let problem =
+                Diagnostic::error(format!("{} is a JSON array, but must have one request on each line", source.name()));
             return Err(problem.help("`jq -c '.[]'` turns it into lines"));
         }
         let (mut lines, mut table) = (String::new(), Table::new(["user", "request", "schema", "level"]));
@@ -154,7 +155,8 @@ fn read_request(line: &str) -> Result<(User, Call)> {
     let Request { user, groups, method, url } = serde_json::from_str(line).map_err(|error| {
         let cause = error.to_string();
         let cause = cause.rsplit_once(" at line").map_or(&*cause, |(cause, _)| cause);
-        Diagnostic::error(format!("not a request: {cause}")).help(format!("write one a line, like {EXAMPLE}"))
+        Diagnostic::error(format!("not a request: {cause}"))
+            .help(format!("write one request on each line, like {EXAMPLE}"))
     })?;
     Ok((User { name: user, groups: groups.unwrap_or_default() }, Call::new(method.trim(), url.trim())?))
 }

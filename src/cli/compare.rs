@@ -13,7 +13,7 @@ use crate::study::{Comparison, Trial, Variant, check_room_for, run_all, seeds};
 
 const MAX_SCENARIOS: usize = 20;
 
-/// Compare scenarios, or one with itself after a change: who gains and who pays
+/// Compare scenarios, or one scenario before and after a change: who gains and who pays
 ///
 /// With one scenario, -f, --set and --kube-version make the variant, and --base and --base-set change both sides. With
 /// several, the first is the baseline, and every flag changes them all.
@@ -37,7 +37,7 @@ pub(super) struct Args {
     runs: Runs<10>,
     #[command(flatten)]
     check: Check,
-    /// With --check, pass a variant whose misses are all the baseline's too, and no worse
+    /// With --check, let a miss pass if the baseline has the same miss and the task is no worse off
     #[arg(long, requires = "check")]
     only_regressions: bool,
     #[command(flatten)]

@@ -44,7 +44,7 @@ pub(super) struct Args {
     /// Limits to compare [default: five that suit the load]
     #[arg(long, value_name = "CORES,...", value_delimiter = ',', value_parser = limit)]
     try_limits: Vec<Limit>,
-    /// Values to compare beside the rules
+    /// Values of GOMAXPROCS to compare, beside those that the rules give
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = count())]
     try_gomaxprocs: Vec<u32>,
     /// Seed of the first run
@@ -176,8 +176,8 @@ impl Args {
     fn share_to_fit(&self, cores_used: f64, question: &Question) -> Result<Option<f64>> {
         let refuse = |problem: &str, help: &str| Err(Diagnostic::error(problem).help(help));
         if question.today().is_filled_by(cores_used, self.node_cores) {
-            let help = "a service that uses all it may would use more: give its load and --cpu instead";
-            return refuse("--usage leaves no room under today's limit, GOMAXPROCS or cores", help);
+            let help = "a saturated service would use more if it could: give its --rate and --cpu instead";
+            return refuse("--usage is all the CPU that today's limit, GOMAXPROCS or node allows", help);
         }
         match (self.throttled, self.limit.0, self.load()) {
             (Some(_), None, _) => refuse("--throttled needs the limit that it was measured under", "give --limit"),
@@ -191,14 +191,17 @@ impl Args {
         let simulated = answer.rows[today].throttled_share;
         let mismatch = ((simulated - given).abs() > SHARE_TOLERANCE).then(|| {
             format!(
-                "This load is throttled in {} of periods, not {}. Check `--gomaxprocs`, and read both figures from one \
+                "The closest load that was found is throttled in {} of periods, not {}. Check `--gomaxprocs`, and \
+                 read both figures from one \
                  replica over a steady stretch.",
                 units::percent(simulated),
                 units::percent(given)
             )
         });
         let no_rate = self.load().is_none().then(|| {
-            "The size of a request is a guess, so trust the order of the rows more than their latencies. Give `--rate`.".into()
+            "The size of a request is a guess, so trust the order of the rows more than their latencies. Give \
+             `--rate`."
+                .into()
         });
         mismatch.into_iter().chain(no_rate).collect()
     }

@@ -14,7 +14,7 @@ use crate::scenario::Model;
 use crate::source::{Diagnostic, Existing, Result};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Exports, of the first run")]
+#[command(next_help_heading = "Exports (of the first run only)")]
 pub(super) struct Exports {
     /// Write the apiserver's and the containers' metrics as OpenMetrics, for promtool to load
     #[arg(long, value_name = "FILE")]
@@ -31,7 +31,7 @@ pub(super) struct Exports {
     /// Write every request as a row of a CSV file
     #[arg(long, value_name = "FILE.csv")]
     requests: Option<PathBuf>,
-    /// The date of simulated time 0: RFC 3339, or such as now-1h
+    /// The date of simulated time 0: in RFC 3339, or relative to now, as in now-1h
     #[arg(long, value_name = "DATE", default_value = "2025-01-01T00:00:00Z", value_parser = calendar)]
     start_time: Calendar,
 }
@@ -52,7 +52,10 @@ impl Exports {
         drop(progress);
         if self.metrics.is_some() {
             let [from, to] = [Time::ZERO, end].map(|at| self.start_time.date(at));
-            terminal::note(&format!("In the metrics, the test lasts {}s: from {from} to {to}.", end.as_secs()));
+            terminal::note(&format!(
+                "In the exported metrics, the run lasts {}s from time 0: from {from} to {to}.",
+                end.as_secs()
+            ));
         }
         Ok(Some(run))
     }

@@ -49,7 +49,7 @@ impl Output {
 /// `-f`.
 #[derive(Args)]
 pub(super) struct Manifests {
-    /// Apply these manifests last: a file, a folder, or - for standard input (repeatable)
+    /// Apply these manifests over the other APF objects: a file, a folder, or - for standard input (repeatable)
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-")]
     pub paths: Vec<PathBuf>,
 }
@@ -57,7 +57,7 @@ pub(super) struct Manifests {
 /// `--base`.
 #[derive(Args)]
 pub(super) struct Base {
-    /// The cluster's present APF objects, which -f is applied to and compared with (repeatable)
+    /// The cluster's present APF objects. -f is applied over them, and the result is compared with them (repeatable)
     #[arg(long = "base", value_name = "FILE|DIR|-")]
     pub files: Vec<PathBuf>,
 }
@@ -80,7 +80,7 @@ pub(super) struct Server {
     /// The apiserver's flag of this name [default: 400]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_INFLIGHT)))]
     pub max_requests_inflight: Option<u32>,
-    /// The apiserver's flag of this name. The sum of the two is its seats [default: 200]
+    /// The apiserver's flag of this name. The sum of the two in-flight flags is the number of seats [default: 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_INFLIGHT)))]
     pub max_mutating_requests_inflight: Option<u32>,
 }

@@ -50,13 +50,13 @@ pub(super) struct Args {
     /// Keep the log's user names, groups and URL paths, which may be personal or secret
     #[arg(long, requires = "audit")]
     keep_names: bool,
-    /// The time between the scrapes [default: read from them]
+    /// The time between the scrapes [default: worked out from the scrapes]
     #[arg(long, value_name = "DURATION", value_parser = value_of(interval), requires = "metrics")]
     interval: Option<Nanos>,
     /// The number of apiservers [default: those seen in the inputs]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_APISERVERS)))]
     apiservers: Option<u32>,
-    #[command(flatten, next_help_heading = "Over what the inputs show")]
+    #[command(flatten, next_help_heading = "Server settings (these override what the inputs show)")]
     server: Server,
     #[command(flatten, next_help_heading = None)]
     output: Output,

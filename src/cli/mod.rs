@@ -41,7 +41,10 @@ const AFTER_HELP: &str = "Examples:
   throttlesim run list-flood
   throttlesim run my-scenario.toml -f new-levels.yaml --check
 
-Exit status: 0 done; 1 an objective missed under --check, or lint errors; 2 bad input.";
+Exit status:
+  0  success
+  1  an objective was missed under --check, or lint found errors
+  2  bad input";
 
 #[derive(Subcommand)]
 enum Command {

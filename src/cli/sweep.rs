@@ -20,7 +20,7 @@ use crate::source::{Diagnostic, Result, Source};
 use crate::study::Dimension;
 use crate::study::sweep::{Parts, Point, Shard, Sweep, dimensions_of, merge};
 
-/// Run a grid over scenario keys, on one machine or in shards
+/// Run a scenario at every combination of some keys' values, on one machine or in shards
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   throttlesim sweep list-flood --vary workload.flood.replicas=5..40:5
@@ -42,15 +42,15 @@ pub(super) struct Args {
     overrides: Overrides,
     #[command(flatten)]
     runs: Runs<5>,
-    /// Do only part I of N, from 0. With N alone, I is $JOB_COMPLETION_INDEX
+    /// Run only part I of N, counted from 0. With N alone, I is taken from $JOB_COMPLETION_INDEX
     #[arg(long, value_name = "[I/]N", conflicts_with_all = ["report", "plots"])]
     shard: Option<String>,
-    /// Put the output of all shards together, as one run would have written it
+    /// Put the output of all shards together, as a single sweep would have written it
     #[arg(long, value_name = "PART", num_args = 1.., conflicts_with_all = ["scenario", "vary", "task", "shard", "set", "paths", "seed", "runs"])]
     merge: Vec<PathBuf>,
     #[command(flatten)]
     check: Check,
-    /// Format of the result [default: text; jsonl for a shard; that of the parts for --merge]
+    /// Format of the result [default: text, but jsonl with --shard, and the parts' own format with --merge]
     #[arg(short = 'o', long = "output", value_enum, ignore_case = true)]
     format: Option<Format>,
     #[command(flatten)]
@@ -63,7 +63,7 @@ enum Format {
     Csv,
     /// One line for each point
     Jsonl,
-    /// One list, at the end
+    /// One JSON array, written when the sweep is done
     Json,
     /// At the end
     #[value(alias = "md")]

@@ -31,7 +31,7 @@ pub(super) struct Args {
     /// Also try the apiserver's seats, CPU limit and GOMAXPROCS, which a managed cluster cannot set
     #[arg(long)]
     allow_server_flags: bool,
-    /// The Deployment, StatefulSet or DaemonSet behind a workload, to write CPU settings into (repeatable)
+    /// The Deployment, StatefulSet or DaemonSet of a workload, into which -o yaml writes the CPU settings (repeatable)
     #[arg(long, value_name = "NAME[/CONTAINER]=FILE")]
     workload: Vec<String>,
     /// The most changes to try

@@ -97,7 +97,7 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     let defaults = Objects::defaults(version.value);
     let mut objects = defaults.clone();
     if manifests.objects.is_empty() && metrics.is_none() {
-        warnings.push(format!("the default APF objects stand in for the cluster's; {PASS_OBJECTS}"));
+        warnings.push(format!("no APF objects were given, so Kubernetes' defaults are assumed; {PASS_OBJECTS}"));
     }
     objects.apply(manifests.objects);
     if let Some(metrics) = &metrics {

@@ -44,7 +44,7 @@ pub(super) fn add(
         }
     }
     if silent.len() > MAX_SILENT && !workloads.is_empty() {
-        warnings.push(format!("left out {} pod templates to which no recorded request can be traced", silent.len()));
+        warnings.push(format!("left out {} pod templates that match no client in the recording", silent.len()));
     } else {
         workloads.append(&mut silent);
     }
@@ -97,29 +97,33 @@ fn gomaxprocs(container: &Container) -> Known<Gomaxprocs> {
         )
     };
     let fixed = |procs: u64, how| match u32::try_from(procs) {
-        Ok(0) => unset("the variable is 0, which Go ignores".into()),
+        Ok(0) => unset("the GOMAXPROCS variable is 0, which Go ignores".into()),
         Ok(procs @ ..=Gomaxprocs::MAX) => Known::observed(Gomaxprocs::Fixed(procs), how),
-        _ => Known::inferred(Gomaxprocs::Fixed(Gomaxprocs::MAX), "the variable is higher than can be simulated"),
+        _ => Known::inferred(
+            Gomaxprocs::Fixed(Gomaxprocs::MAX),
+            "the GOMAXPROCS variable is higher than can be simulated",
+        ),
     };
     match container.gomaxprocs.as_ref() {
-        None => unset("the variable is not set".into()),
-        Some(GomaxprocsVariable::Number(procs)) => fixed((*procs).into(), "the variable"),
+        None => unset("the GOMAXPROCS variable is not set".into()),
+        Some(GomaxprocsVariable::Number(procs)) => fixed((*procs).into(), "the GOMAXPROCS variable"),
         Some(GomaxprocsVariable::Ignored(_)) => {
-            unset("the variable is not a positive integer, so Go ignores it".into())
+            unset("the GOMAXPROCS variable is not a positive integer, so Go ignores it".into())
         }
         Some(GomaxprocsVariable::Unknown(from)) => {
-            unset(format!("the variable comes from {from}, which was not given"))
+            unset(format!("the GOMAXPROCS variable comes from {from}, which was not given"))
         }
         Some(variable @ &GomaxprocsVariable::Downward { field, millicores, divisor_millicores }) => {
             match (field, variable.value()) {
                 (CpuField::Limit, _) if divisor_millicores == 1_000 && millicores == container.limit_millicores => {
-                    Known::observed(Gomaxprocs::DownwardApi, "the variable, from limits.cpu")
+                    Known::observed(Gomaxprocs::DownwardApi, "the GOMAXPROCS variable, from limits.cpu")
                 }
-                (_, Some(procs)) => fixed(procs, "the variable, from the downward API"),
+                (_, Some(procs)) => fixed(procs, "the GOMAXPROCS variable, from the downward API"),
                 (CpuField::Request, None) => fixed(0, ""),
-                (CpuField::Limit, None) => {
-                    Known::inferred(Gomaxprocs::Node, "the variable is from a limit that is not set")
-                }
+                (CpuField::Limit, None) => Known::inferred(
+                    Gomaxprocs::Node,
+                    "the GOMAXPROCS variable is taken from a CPU limit that is not set",
+                ),
             }
         }
     }

@@ -65,9 +65,9 @@ pub(super) fn version(
                 Version::NEWEST
             };
             warnings.push(format!(
-                "the recording is of Kubernetes {text}, which is not modelled; {nearest} stands in for it"
+                "the recording is of Kubernetes {text}, which is not modelled; {nearest} is simulated instead"
             ));
-            Known::default(nearest, "the nearest that is modelled")
+            Known::default(nearest, "the nearest version that is modelled")
         }),
         (None, None) => Known::default(Version::default(), "set it, or pass --kube-version"),
     }
@@ -93,7 +93,8 @@ pub(super) fn add_missing_levels(objects: &mut Objects, metrics: &Metrics, warni
         };
         if objects.level(name).is_none() && level.validate(Version::NEWEST).is_ok() {
             warnings.push(format!(
-                "level `{name}` is in the scrapes alone, so its queues and schemas are guesses; {}",
+                "level `{name}` appears in the scrapes but not among the APF objects, so its queues and FlowSchemas \
+                 are guesses; {}",
                 super::PASS_OBJECTS
             ));
             objects.apply_level(level);
@@ -110,14 +111,14 @@ fn flags(inputs: &Inputs, config: &Config, metrics: Option<&Metrics>, warnings: 
     let flags = if inputs.flags != [None; 2] {
         Known::observed([0, 1].map(|i| inputs.flags[i].unwrap_or(DEFAULT_INFLIGHT[i])), "from the command line")
     } else if nominal.is_empty() {
-        Known::default(DEFAULT_INFLIGHT, "the sum of the two is the seats; --metrics shows it")
+        Known::default(DEFAULT_INFLIGHT, "the two flags add up to the seats; import with --metrics to read them")
     } else {
         // Each level's seats are rounded up, by less than one.
         let sum = nominal.values().fold(0u32, |sum, &seats| sum.saturating_add(seats)).clamp(1, MAX_INFLIGHT);
         let totals = sum.saturating_sub(nominal.len() as u32).max(1)..=sum;
         let total =
             totals.min_by_key(|&total| (misfit(total), [100, 10, 5].map(|round| total % round > 0))).unwrap_or(sum);
-        Known::inferred(inflight_flags(total), "from the levels' nominal seats; only the sum of the two matters")
+        Known::inferred(inflight_flags(total), "from the levels' nominal seats; only the sum of the two flags matters")
     };
     let total = flags.value.iter().sum();
     if misfit(total) > 0 {
@@ -142,8 +143,10 @@ impl<'a> Server<'a> {
         let flags = flags(inputs, &config, metrics, warnings);
         let mut apiservers = match (inputs.apiservers, log, metrics) {
             (Some(given), ..) => Known::observed(given, "--apiservers"),
-            (_, Some(log), _) => Known::inferred(log.apiservers, "files or log streams that cover the same time"),
-            (.., Some(metrics)) => Known::observed(metrics.apiservers, "those that were scraped"),
+            (_, Some(log), _) => {
+                Known::inferred(log.apiservers, "the number of files or log streams that cover the same time")
+            }
+            (.., Some(metrics)) => Known::observed(metrics.apiservers, "the number of instances in the scrapes"),
             _ => Known::default(1, "set it, or pass --apiservers"),
         };
         apiservers.value = apiservers.value.min(MAX_APISERVERS);
@@ -152,7 +155,7 @@ impl<'a> Server<'a> {
         let mut server = Self {
             estimator: Estimator::new(version.value, by_version && !old_etcd),
             consistent_list_from_cache: old_etcd
-                .then(|| Known::inferred(false, "the cache never served a consistent read")),
+                .then(|| Known::inferred(false, "the watch cache never served a consistent read")),
             limits: apf::seat_limits(config.levels(), flags.value.iter().sum()),
             cpu: metrics.and_then(cpu),
             stored: metrics.map(Metrics::resources).unwrap_or_default(),
@@ -197,7 +200,7 @@ impl<'a> Server<'a> {
         Stock {
             count: match stored.count {
                 Some(count) => Known::observed((count as u64).min(MAX_COUNT.into()), "at the second scrape"),
-                None => Known::default(DEFAULT_COUNT, "it decides the seats of a list"),
+                None => Known::default(DEFAULT_COUNT, "this figure decides the seats of a list"),
             },
             size: match (stored.mean_bytes, stored.answer_bytes) {
                 (Some(mean), _) => Known::observed(bytes(mean), "bytes, as stored"),

@@ -38,7 +38,11 @@ impl ScenarioWriter {
         writer.line(format_args!("title = {}", toml_string(title)));
         writer.set("duration", toml_string(duration.value), duration);
         if starts_idle {
-            writer.set("warmup", toml_string("0s"), &Known::default((), "nothing is known of the time before"));
+            writer.set(
+                "warmup",
+                toml_string("0s"),
+                &Known::default((), "nothing is known of the time before the recording"),
+            );
         }
         writer
     }
@@ -62,7 +66,11 @@ impl ScenarioWriter {
         if let Some(cores) = server.cores() {
             let table =
                 format!("{{ node_cores = {}, gomaxprocs = \"node\", overhead = false }}", cores.min(Gomaxprocs::MAX));
-            self.set("cpu", table, &Known::inferred((), "its GOMAXPROCS; the metrics show no limit"));
+            self.set(
+                "cpu",
+                table,
+                &Known::inferred((), "the cores are the server's GOMAXPROCS; the metrics do not show a CPU limit"),
+            );
         }
     }
 
@@ -127,9 +135,9 @@ impl ScenarioWriter {
             self.set(
                 "task.work.arrival",
                 "{ poisson = 0 }",
-                &Known::default((), "give its operations a second, in each replica"),
+                &Known::default((), "fill in the operations a second in each replica"),
             );
-            self.set("task.work.steps", "[{ cpu = \"5ms\" }]", &Known::default((), "give what each of them does"));
+            self.set("task.work.steps", "[{ cpu = \"5ms\" }]", &Known::default((), "fill in what each operation does"));
         }
         for task in &workload.tasks {
             self.task(workload, task);
@@ -182,7 +190,8 @@ impl ScenarioWriter {
             .map(|(key, text)| format!("{key} = {}", toml_string(text)))
             .collect();
         step.extend(task.cost.value.map(cost));
-        self.line(format_args!("# Call {}. Cost {}.", printable(&task.shape.source), printable(&task.cost.source)));
+        self.line(format_args!("# The call is {}.", printable(&task.shape.source)));
+        self.line(format_args!("# Its cost is {}.", printable(&task.cost.source)));
         self.line(format_args!("steps = [{{ {} }}]", step.join(", ")));
     }
 

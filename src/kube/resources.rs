@@ -238,7 +238,7 @@ impl Call {
         };
         if on_collection && !subresource.is_empty() {
             return Err(Diagnostic::error(format!("cannot {verb} the subresource `{target}`"))
-                .help(format!("write `{verb} {word}`, and give an object's name apart")));
+                .help(format!("write `{verb} {word}`, and give the object's name separately")));
         }
         let collection = collection_path(word, namespace, !on_collection || verb == "create")?;
         if !on_collection {

@@ -127,10 +127,10 @@ impl Group {
     fn load(&mut self, name: &str, task: &Task) {
         let Role::Steps(job) = &task.role else { return };
         let (what, kind, now, least) = match job.arrival {
-            Some(Arrival::Poisson { per_second }) => ("a second", "poisson", per_second, per_second / 10.0),
+            Some(Arrival::Poisson { per_second }) => ("arrivals a second", "poisson", per_second, per_second / 10.0),
             Some(Arrival::Closed { clients, .. }) => ("clients", "closed", clients.into(), 1.0),
-            Some(Arrival::Once { count }) => ("at once", "once", count.into(), 1.0),
-            Some(Arrival::Every { batch, .. }) => ("batch", "batch", batch.into(), 1.0),
+            Some(Arrival::Once { count }) => ("arrivals at once", "once", count.into(), 1.0),
+            Some(Arrival::Every { batch, .. }) => ("batch size", "batch", batch.into(), 1.0),
             _ => return,
         };
         let stops = round_numbers(least..=now.max(1.0) * 10.0).filter(|stop| kind == "poisson" || stop.fract() == 0.0);

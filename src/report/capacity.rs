@@ -17,7 +17,7 @@ pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) ->
     let (tone, sentence) = verdict(capacity);
     report.verdict(tone, sentence).list(doubts(capacity));
     if let Some(beyond) = &capacity.beyond {
-        let heading = if capacity.value.is_some() { "What breaks first" } else { "What is missed even" };
+        let heading = if capacity.value.is_some() { "What breaks first" } else { "What the best value still misses" };
         let misses = capacity.breaks.iter().take(SHOWN_MISSES).map(ToString::to_string);
         report.heading(format!("{heading}, at {beyond}")).list(misses);
     }
@@ -79,14 +79,16 @@ fn doubts(capacity: &Capacity) -> Vec<String> {
             if from == to { format!("at {from}") } else { format!("from {from} to {to}") }
         };
         let stretches = listed(capacity.met.iter().map(stretch)).unwrap_or_default();
-        doubts
-            .push(format!("Not monotonic: the objectives are met {stretches}, and missed at the other values tried."));
+        doubts.push(format!(
+            "The verdict changes more than once: the objectives are met {stretches}, and missed at the other \
+             values tried."
+        ));
     }
     if let Some(values) = listed(capacity.probes.iter().filter(is_cut_short).map(|probe| &probe.value)) {
-        doubts.push(format!("At {values} a run stopped early, and later seeds were left out."));
+        doubts.push(format!("At {values}, a run stopped early, and later seeds were left out."));
     }
     if capacity.runs == 1 {
-        doubts.push("One run a value cannot tell the limit from noise: use `--runs 5`.".into());
+        doubts.push("With only one run of each value, the answer may be noise. Use `--runs 5`.".into());
     } else if capacity.value.is_some()
         && probe_at(capacity, capacity.beyond.as_ref()).is_some_and(|probe| !always_missed(&probe))
     {
@@ -95,7 +97,7 @@ fn doubts(capacity: &Capacity) -> Vec<String> {
         let certain = onwards.find(always_missed).map_or("No value tried misses on every seed".into(), |probe| {
             format!("Every seed misses at {}", probe.value)
         });
-        doubts.push(format!("The edge is within noise: just beyond it only some seeds miss. {certain}."));
+        doubts.push(format!("The answer is within noise: at the next value, only some seeds miss. {certain}."));
     }
     doubts
 }

@@ -30,7 +30,7 @@ pub fn report(explanation: &Explanation) -> Report {
     if reasons.near_misses.len() > MAX_NEAR_MISSES {
         near.push(format!("and {} more, which `-o json` lists", reasons.near_misses.len() - MAX_NEAR_MISSES));
     }
-    report.titled_list("Schemas that nearly took it", &near);
+    report.titled_list("FlowSchemas that nearly matched", &near);
     report.heading("Seats").list([charge(&reasons.charge, request), level_seats(reasons)]);
     report.titled_list("Queues", &queues(reasons, placement.hand.as_deref().unwrap_or_default()));
     report
@@ -38,32 +38,38 @@ pub fn report(explanation: &Explanation) -> Report {
 
 fn identity_doubt(user: &User) -> Option<String> {
     if user.name.starts_with("system:node:") && !user.is_in(User::NODES) {
-        return Some(format!("a real kubelet is also in `{0}`: add `--as-group {0}`", User::NODES));
+        return Some(format!("A real kubelet is also in the group `{0}`: add `--as-group {0}`", User::NODES));
     }
     User::parse_service_account(&user.name)
         .ok()
-        .map(|_| "this is a plain user: for a service account, use `--service-account`".into())
+        .map(|_| "This name is taken as a plain user. For a service account, use `--service-account`".into())
 }
 
 fn why(reasons: &Reasons) -> Vec<String> {
-    let Some(rule) = &reasons.rule else { return vec!["no schema matches, so `catch-all` takes it".into()] };
+    let Some(rule) = &reasons.rule else {
+        return vec!["No FlowSchema matches, so the request goes to `catch-all`.".into()];
+    };
     let place = rule.position.as_deref().unwrap_or("built in");
     let first = format!(
-        "at precedence {} it is the first schema to match, by `rules[{}]` ({place})",
+        "It is the first FlowSchema to match, at precedence {}, through its `rules[{}]` ({place}).",
         reasons.precedence, rule.index
     );
-    vec![first, format!("subject: {}", rule.subject), rule.entry.clone()]
+    vec![
+        first,
+        format!("The sender matches as {}.", rule.subject),
+        format!("The rule's entry for the request is {}", rule.entry),
+    ]
 }
 
 fn near_miss(miss: &NearMiss) -> String {
     let place = miss.position.as_ref().map_or_else(String::new, |position| format!(" ({position})"));
-    format!("`{}`, at {}: {}{place}", miss.flow_schema, miss.precedence, miss.reason)
+    format!("`{}`, at precedence {}: {}{place}", miss.flow_schema, miss.precedence, miss.reason)
 }
 
 fn charge(charge: &Charge, request: &RequestInfo) -> String {
     let mut text = match charge.seats {
-        Some(seats) => format!("it is charged {}", units::counted(seats.into(), "seat")),
-        None => format!("it is charged 1 to {} seats", charge.max_seats),
+        Some(seats) => format!("The request is charged {}", units::counted(seats.into(), "seat")),
+        None => format!("The request is charged 1 to {} seats", charge.max_seats),
     };
     if let Some(cached) = charge.from_cache {
         let objects = charge.objects.map(|count| format!(" of {}", units::counted(count as f64, "object")));
@@ -72,32 +78,37 @@ fn charge(charge: &Charge, request: &RequestInfo) -> String {
         text += &format!(", as a read from {source}{}{}", objects.unwrap_or_default(), size.unwrap_or_default());
     }
     if let Some((watchers, extra_ms)) = charge.watchers.zip(charge.extra_ms).filter(|&(_, extra_ms)| extra_ms > 0.0) {
-        text += &format!(", held for {} after the answer to notify {watchers} watchers", units::millis(extra_ms));
+        text +=
+            &format!(", and holds them for {} after the answer to notify {watchers} watchers", units::millis(extra_ms));
     }
     text += match charge.cap {
-        Some(Cap::Level) => "; the cap is the level's: 15% of its nominal seats, or those over its hand size if fewer",
-        Some(Cap::Server) => "; the cap is the server's, for any level",
-        Some(Cap::WatchCache) => "; the cap is that of reads from the cache",
+        Some(Cap::Level) => {
+            ". This level charges no request more: the cap is the smaller of 15% of its nominal seats and its nominal \
+         seats divided by its hand size"
+        }
+        Some(Cap::Server) => ". That is the most that the server charges, in any level",
+        Some(Cap::WatchCache) => ". That is the most that a read from the watch cache is charged",
         None => "",
     };
     match charge.seats {
-        None if request.is_mutation() => text + ". Give `--watchers` for the exact figure",
-        None => text + ". Give `--count` and `--size` for the exact figure",
-        Some(_) => text,
+        None if request.is_mutation() => text + ". Give `--watchers` for the exact figure.",
+        None => text + ". Give `--count` and `--size` for the exact figure.",
+        Some(_) => text + ".",
     }
 }
 
 fn level_seats(Reasons { level, .. }: &Reasons) -> String {
     let seats = format!(
-        "the level has {} on an idle server; it is guaranteed {}, its share is {}, and it can reach {}",
+        "The level has {} on an idle server. It is guaranteed {}, its shares are worth {}, and by borrowing it can \
+         reach {}.",
         units::counted(level.idle_seats.into(), "seat"),
         level.lower_seats,
         level.nominal_seats,
         level.reachable_seats
     );
     match level.kind {
-        "Exempt" => "the level is exempt: the request never waits, and is never rejected".into(),
-        "Reject" => seats + ". It has no queues: with its seats taken, the answer is 429 at once",
+        "Exempt" => "The level is exempt: the request never waits, and is never rejected.".into(),
+        "Reject" => seats + " It has no queues, so when its seats are taken the request gets a 429 at once.",
         _ => seats,
     }
 }
@@ -105,15 +116,15 @@ fn level_seats(Reasons { level, .. }: &Reasons) -> String {
 fn queues(reasons: &Reasons, hand: &[u32]) -> Vec<String> {
     let Some(queuing) = &reasons.level.queuing else { return Vec::new() };
     let flow = match reasons.distinguisher_method {
-        _ if queuing.queues == 1 => "the level has one queue, so flows are not told apart".into(),
-        None => "the schema has no distinguisher, so all its requests are one flow".into(),
+        _ if queuing.queues == 1 => "The level has only one queue, which all its requests share.".into(),
+        None => "The FlowSchema has no distinguisher, so all its requests are one flow.".into(),
         Some(Distinguisher::ByUser) => {
-            "its flow is all of this user's requests under the schema, from every replica".into()
+            "All of this user's requests that match the FlowSchema are one flow, whichever pod sends them.".into()
         }
         Some(Distinguisher::ByNamespace) => match reasons.distinguisher.as_str() {
-            "" => "its flow is all of the schema's requests that have no namespace, whoever sends them".into(),
+            "" => "All of the FlowSchema's requests without a namespace are one flow, whoever sends them.".into(),
             namespace => {
-                format!("its flow is all of the schema's requests on namespace `{namespace}`, whoever sends them")
+                format!("All of the FlowSchema's requests in namespace `{namespace}` are one flow, whoever sends them.")
             }
         },
     };
@@ -121,9 +132,12 @@ fn queues(reasons: &Reasons, hand: &[u32]) -> Vec<String> {
     hand.sort_unstable();
     vec![
         flow,
-        format!("it joins the shortest of queues {hand:?}, out of {}", queuing.queues),
         format!(
-            "it gets 429 after waiting {}, or at once if {} of its flow already wait",
+            "Of the level's {} queues, the request joins the shortest of its flow's hand: {hand:?}.",
+            queuing.queues
+        ),
+        format!(
+            "It gets a 429 after waiting {}, or at once if its flow already has {} waiting.",
             units::seconds(reasons.wait_limit_s),
             units::counted(queuing.max_waiting_per_flow as f64, "request")
         ),

@@ -25,11 +25,18 @@ fn with_plots(answer: &Answer, plots: Vec<Plot>) -> Report {
     let mut report = Report::new("CPU limits and GOMAXPROCS");
     let tone = if answer.recommendation.met { Tone::Good } else { Tone::Bad };
     report.verdict(tone, verdict(answer)).list(remarks(answer));
-    report.paragraph(format!("{}; means of {}.", describe(&answer.service), counted(answer.runs.into(), "run")));
+    report.paragraph(format!(
+        "The load: {}. Each figure is the mean of {}.",
+        describe(&answer.service),
+        counted(answer.runs.into(), "run")
+    ));
     report.table(table(answer));
     report.list([
-        "set by: node is Go up to 1.24; limit is automaxprocs; downward-api is GOMAXPROCS from `limits.cpu`",
-        "throttled: share of periods; ±: 95% confidence; best: by p99 for its limit; Go's default on a tie",
+        "set by: who picks this GOMAXPROCS. `node` is Go up to 1.24, `go1.25` is later Go, `limit` is automaxprocs, \
+         and `downward-api` is a Pod that sets the variable from `limits.cpu`.",
+        "±: how far the 95% confidence interval of the p99 reaches to either side.",
+        "throttled: the share of CFS periods in which the container was throttled.",
+        "best: the lowest p99 under this limit. Go's own default wins unless it is clearly slower.",
     ]);
     plots.into_iter().for_each(|plot| _ = report.plot(plot));
     report.titled_list("Assumptions", &answer.assumptions).titled_list("Warnings", &answer.warnings);
@@ -40,18 +47,23 @@ fn describe(service: &Service) -> String {
     let load = match service.load {
         Load::Rate { per_second, together: 1.0 } => format!("{} a second", counted(per_second, "request")),
         Load::Rate { per_second, together } => {
-            format!("{} requests a second in groups of {} (fitted)", number(per_second), number(together))
+            format!(
+                "{} requests a second in groups of {} (a size that explains the throttling)",
+                number(per_second),
+                number(together)
+            )
         }
         Load::Clients { count, think_ms: 0.0 } => format!("{} with no pause", counted(count.into(), "client")),
         Load::Clients { count, think_ms } => {
-            format!("{} pausing {}", counted(count.into(), "client"), millis(think_ms))
+            format!("{} pausing {} between requests", counted(count.into(), "client"), millis(think_ms))
         }
         Load::Batches { size, every_ms } => format!("{} every {}", counted(size.into(), "request"), millis(every_ms)),
     };
     let spread = if service.spread == Spread::Constant { "constant" } else { "exponential" };
-    let heap = service.heap.map_or(String::new(), |heap| format!(", {} live", bytes(heap.live_bytes as f64)));
+    let heap =
+        service.heap.map_or(String::new(), |heap| format!(", with a live heap of {}", bytes(heap.live_bytes as f64)));
     format!(
-        "{load}, {} of CPU each ({spread}){heap}, on {}",
+        "{load}, {} of CPU each ({spread}){heap}, on a node with {}",
         millis(service.cpu_ms),
         counted(service.node_cores.into(), "core")
     )
@@ -62,14 +74,18 @@ fn verdict(answer: &Answer) -> String {
     let row = &answer.rows[advice.row];
     let (p99, setting) = (millis(row.p99_ms), setting_text(row));
     match advice.aim {
-        Some(Aim::TargetMs(target)) if advice.met => format!("Use {setting}: p99 {p99}, within {}", millis(target)),
+        Some(Aim::TargetMs(target)) if advice.met => {
+            format!("Use {setting}: its p99 of {p99} meets the target of {}", millis(target))
+        }
         Some(Aim::TargetMs(target)) if !row.overloaded => {
-            format!("No limit reaches a p99 of {}: even without one it is {p99}", millis(target))
+            format!("No limit reaches a p99 of {}: even without a limit, the p99 is {p99}", millis(target))
         }
         Some(Aim::NearUnlimitedMs(_)) if row.setting.limit_millicores.is_none() => {
-            format!("Use {setting}: p99 {p99}, and every limit tried adds over 25%")
+            format!("Use {setting}: its p99 is {p99}, and every limit tried adds over 25% to that")
         }
-        Some(Aim::NearUnlimitedMs(_)) => format!("Use {setting}: p99 {p99}, within 25% of having no limit"),
+        Some(Aim::NearUnlimitedMs(_)) => {
+            format!("Use {setting}: its p99 of {p99} is within 25% of the p99 with no limit")
+        }
         _ => "This load overloads the node even without a limit: add replicas".into(),
     }
 }
@@ -93,11 +109,18 @@ fn remarks(answer: &Answer) -> Vec<String> {
         remarks.push(about_today(answer, today));
     }
     if let Some(row) = advice.row_for_go_default.map(|row| &answer.rows[row]) {
-        let caution = if answer.service.heap.is_none() { "; that is safer if the heap is large" } else { "" };
-        remarks.push(format!("Go 1.25's own GOMAXPROCS needs {}{caution}.", limit_phrase(row)));
+        let caution =
+            if answer.service.heap.is_none() { " That is the safer choice if the heap is large." } else { "" };
+        remarks.push(format!(
+            "With the GOMAXPROCS that Go 1.25 picks by itself, you need {}.{caution}",
+            limit_phrase(row)
+        ));
     }
     if advice.within_noise {
-        remarks.push("The lowest limit that reaches the target is within noise: more `--runs` would settle it.".into());
+        remarks.push(
+            "Noise leaves it open which is the lowest limit that meets the target. More `--runs` would settle it."
+                .into(),
+        );
     }
     if let Some(burst) = answer.rows.iter().find(|row| row.setting.burst && row.best_for_limit) {
         let limit = burst.setting.limit_millicores;
@@ -105,7 +128,7 @@ fn remarks(answer: &Answer) -> Vec<String> {
         let matters = answer.today.is_some() || burst.p99_ms <= advice.aim.map(Aim::millis);
         if matters && plain.all(|plain| plain.is_slower_than(burst)) {
             remarks.push(format!(
-                "CFS burst would cut p99 under limit {} to {}, but a Pod has no field for it.",
+                "CFS burst would cut the p99 under limit {} to {}, but a Pod has no field for it.",
                 limit_text(limit, Millicores::short),
                 millis(burst.p99_ms)
             ));
@@ -116,18 +139,23 @@ fn remarks(answer: &Answer) -> Vec<String> {
 
 /// What a change of GOMAXPROCS alone would do.
 fn about_today(answer: &Answer, today: &Row) -> String {
-    let state = if today.overloaded { "cannot keep up".into() } else { format!("has p99 {}", millis(today.p99_ms)) };
+    let state =
+        if today.overloaded { "cannot keep up".into() } else { format!("has a p99 of {}", millis(today.p99_ms)) };
     let rivals = answer.rows.iter().filter(|row| row.shares_quota_with(today) && today.is_slower_than(row));
     let change = match rivals.min_by(|a, b| b.best_for_limit.cmp(&a.best_for_limit)) {
         None => "No other GOMAXPROCS is clearly better.".into(),
         Some(better) => {
             let price = match today.p50_ms.zip(better.p50_ms) {
                 Some((before, after)) if after > before * NOTABLY_SLOWER => {
-                    format!(", but raises p50 from {} to {}", millis(before), millis(after))
+                    format!(", but raises the p50 from {} to {}", millis(before), millis(after))
                 }
                 _ => String::new(),
             };
-            format!("GOMAXPROCS {} alone gives {}{price}.", better.setting.gomaxprocs, millis(better.p99_ms))
+            format!(
+                "Changing only GOMAXPROCS, to {}, gives a p99 of {}{price}.",
+                better.setting.gomaxprocs,
+                millis(better.p99_ms)
+            )
         }
     };
     format!("Today, {} {state}. {change}", setting_text(today))
@@ -146,7 +174,7 @@ fn table(answer: &Answer) -> Table {
         ];
         let notes: Vec<_> = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).collect();
         let rules = match row.rules.len() {
-            0 => "hand".into(),
+            0 => "by hand".into(),
             all if all == Gomaxprocs::RULES.len() => "any rule".into(),
             _ => row.rules.join(", "),
         };
@@ -187,7 +215,7 @@ fn heat_map(answer: &Answer) -> Plot {
     let line =
         |group: &[Row]| (quota_text(&group[0]), columns.iter().map(|rule| under_rule(group, rule).map(cell)).collect());
     let heat_map = HeatMap {
-        title: "p99 latency (and GOMAXPROCS) by limit and rule".into(),
+        title: "p99 latency by limit and rule, with GOMAXPROCS in brackets".into(),
         x_label: "who sets GOMAXPROCS".into(),
         y_label: "CPU limit".into(),
         unit: Unit::Millis,
@@ -213,7 +241,7 @@ fn curves(answer: &Answer) -> Plot {
         });
         Panel { title: title.into(), series: series.collect(), marks }
     };
-    let aim = answer.recommendation.aim.map(|aim| Mark::Y(aim.millis(), "aim".into()));
+    let aim = answer.recommendation.aim.map(|aim| Mark::Y(aim.millis(), "target".into()));
     let lines = Lines {
         title: "Latency by CPU limit, for each GOMAXPROCS rule".into(),
         x: Axis::categories("CPU limit", groups.iter().map(|group| quota_text(&group[0]))),

@@ -14,28 +14,35 @@ pub fn report(result: &Backtest) -> Report {
     };
     let far: Vec<_> = named(false).collect();
     match (named(true).count(), far.len()) {
-        (0, 0) => report.verdict(Tone::Doubtful, "Too little traffic was recorded to test it against."),
-        (_, 0) => report.verdict(Tone::Good, "It reproduces the recording."),
-        _ => report.verdict(Tone::Bad, format!("It does not reproduce the recording in {}.", far.join(", "))),
+        (0, 0) => report.verdict(Tone::Doubtful, "Too little traffic was recorded to test the scenario against."),
+        (_, 0) => report.verdict(Tone::Good, "The scenario reproduces the recording."),
+        _ => report.verdict(
+            Tone::Bad,
+            format!("The scenario does not reproduce the recording for these priority levels: {}.", far.join(", ")),
+        ),
     };
     if !result.levels.is_empty() {
         report.heading("Observed / predicted").table(table(result));
     }
     if !far.is_empty() {
         report.paragraph(
-            "Check the figures marked `default` in the scenario, above all the seats, and that the APF objects are \
-             those that were in force. A log and scrapes of the same minutes do better than either alone.",
+            "Check the figures marked `default` in the scenario, above all the seats. Also check that the APF objects \
+             are those that were in force. An audit log together with scrapes of the same minutes gives a better fit \
+             than either alone.",
         );
     }
-    report.titled_list("Recognised", &result.findings);
+    report.titled_list("Clients that react to the server", &result.findings);
     if result.names_replaced > 0 {
         report.paragraph(
             "For privacy, the user names, groups and paths that no FlowSchema names were replaced or left out. To try \
              a FlowSchema for one of them, import again with --keep-names.",
         );
     }
-    let next =
-        if result.levels.is_empty() { "Give its tasks their rates, then try" } else { "Next, try a change on it" };
+    let next = if result.levels.is_empty() {
+        "Fill in the rates of the scenario's tasks, and then try a change"
+    } else {
+        "Next, try a change"
+    };
     report.heading(next).code(format!("throttlesim run {} -f my-levels.yaml", shell_word(&result.scenario)));
     report
 }

@@ -18,16 +18,17 @@ pub fn report(table: &SeatTable, gains: &BTreeMap<String, SeatGain>, base: &str)
     report.table(seats_table(table, gains));
     let compared = (!gains.is_empty()).then(|| format!("in brackets: the gain or loss against {base}"));
     let legend = [
-        "guaranteed: what the level never lends",
-        "nominal: its share, which it gets back within 10s of needing it",
-        "idle: its limit on an idle server, so the one that a burst meets for up to 10s",
-        "can reach: its limit when it alone is busy, and borrows all that it may",
+        "guaranteed: the seats that the level never lends",
+        "nominal: the seats that its shares are worth. It gets them back within 10s of needing them",
+        "idle: its limit on an idle server. A sudden burst gets no more than this for up to 10s",
+        "can reach: its limit when it is the only busy level, and borrows all that it may",
     ];
     report.list(legend.map(String::from).into_iter().chain(compared));
     report.heading("Queues").table(queues_table(table)).list([
+        "hand, length: the queues that one flow may use, and the requests that one queue holds",
         "widest: the most seats that one request is charged",
         "per flow: the requests that one flow can keep waiting before it gets 429s",
-        "1, 4, 16 heavy: the odds that a quiet flow shares all its queues with that many heavy flows",
+        "1, 4, 16 heavy: the odds that this many heavy flows fill every queue that a quiet flow may use",
     ]);
     report
 }

@@ -37,7 +37,8 @@ impl Cluster {
 
     pub(super) fn assumption(&self) -> String {
         format!(
-            "[cluster] starts {} pods a second, at 15 requests each; unless overridden, controllers are limited to {} \
+            "[cluster] starts {} pods a second, each of which takes 15 requests. Unless you override it, controllers \
+             are limited to {} \
              qps and the scheduler to {}.",
             self.churn(),
             self.qps(20.0),

@@ -200,7 +200,9 @@ fn read_chain(origin: Origin, inputs: &mut Inputs, chain: &mut Vec<PathBuf>) -> 
     let bytes = || inputs.origins.texts().flat_map(str::bytes);
     if bytes().count() > MAX_SCENARIO_BYTES || bytes().filter(|byte| b"{[.".contains(byte)).count() > MAX_TABLES {
         let (name, mebibytes) = (source.name(), MAX_SCENARIO_BYTES >> 20);
-        let message = format!("{name} takes the scenario past {mebibytes} MiB, or {MAX_TABLES} brackets and dots");
+        let message = format!(
+            "with {name}, the scenario has more than {mebibytes} MiB, or more than {MAX_TABLES} brackets and dots"
+        );
         return Err(Diagnostic::error(message).help("move long lists into a trace file, or use `times`").into());
     }
     if chain.len() > MAX_DEPTH || identity.as_ref().is_some_and(|file| chain.contains(file)) {

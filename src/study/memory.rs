@@ -33,7 +33,7 @@ pub fn check_room_for(model: &Model, results: usize, summaries: usize) -> Result
         return Ok(());
     }
     let needs = format!("{results} runs of {} tasks would need about {}", model.tasks.len(), gigabytes(needed));
-    Err(Diagnostic::error(format!("{needs}; the system grants this process less"))
+    Err(Diagnostic::error(format!("{needs}; this process cannot have that much memory"))
         .help("make fewer runs, or write workloads that are alike as `replicas` of one"))
 }
 

@@ -95,8 +95,9 @@ impl Range {
         let factor = step.and_then(|step| step.strip_prefix(['x', 'X', '*']));
         let amounts: Vec<_> = [low.trim(), high.trim()].into_iter().chain(step.filter(|_| factor.is_none())).collect();
         let scale = Scale::of(key, &amounts).filter(|_| !high.starts_with('.'));
-        let scale =
-            scale.ok_or_else(|| refuse("is not made of numbers, durations or quantities of one kind, from 0 up"))?;
+        let scale = scale.ok_or_else(|| {
+            refuse("must run between two numbers, durations or quantities of the same kind, neither of them negative")
+        })?;
         let amounts: Vec<_> = amounts.iter().filter_map(|amount| scale.read(amount)).collect();
         let step = factor.map(|factor| Step::Multiply(factor.parse().unwrap_or(f64::NAN)));
         let range = Self {
@@ -112,7 +113,7 @@ impl Range {
             Some(Step::Multiply(factor)) if !(1.001..=1e6).contains(&factor) => {
                 Err(refuse("needs a factor from 1.001 to a million"))
             }
-            Some(Step::Multiply(_)) if range.low == 0 => Err(refuse("cannot multiply its way up from 0")),
+            Some(Step::Multiply(_)) if range.low == 0 => Err(refuse("cannot start at 0 and grow by a factor")),
             _ => Ok(Some(range)),
         }
     }

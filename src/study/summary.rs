@@ -186,7 +186,8 @@ fn misses_of_any(runs: &[Outcome]) -> Vec<Miss> {
     let mut found: Vec<_> = found.into_values().collect();
     found.sort_by_key(|&(order, miss, _)| (miss.objective, order));
     let described = |(_, miss, seeds): (usize, &Miss, Vec<u64>)| {
-        let message = format!("{} [seed {}; {} of {} runs]", miss.message, seeds[0], seeds.len(), runs.len());
+        let message =
+            format!("{} [on seed {}; missed in {} of {} runs]", miss.message, seeds[0], seeds.len(), runs.len());
         Miss { message, ..miss.clone() }
     };
     found.into_iter().map(described).collect()

@@ -93,7 +93,7 @@ fn flags_that_describe_no_usable_load_are_refused_with_the_cause() {
         ("--usage 1", "does not describe a load"),
         ("--usage 1 --throttled 5%", "--limit"),
         ("--usage 1 --throttled 25 --limit 2", "percentage"),
-        ("--usage 2 --throttled 5% --limit 2", "no room"),
+        ("--usage 2 --throttled 5% --limit 2", "all the CPU"),
     ] {
         let (status, _, errors) = cpu(flags);
         assert!(status == 2 && errors.contains(cause), "{flags}: {errors}");

@@ -31,7 +31,7 @@ fn a_scenario_that_would_not_fit_in_memory_is_refused() {
         ),
     ] {
         let (status, said) = run_within_1_gb("", &scenario);
-        assert!(status == Some(2) && said.contains("grants this process less") && said.contains(cause), "{said}");
+        assert!(status == Some(2) && said.contains("cannot have that much memory") && said.contains(cause), "{said}");
     }
 }
 

@@ -196,8 +196,8 @@ fn later_wins_among_manifests_level_tables_flags_and_overrides() {
 fn defaults_that_shape_the_result_and_idle_tasks_are_named() {
     let overrides = ["apiserver.version=1.34", "resource.pods.size=8kB", "workload.app.task.forgotten.steps=[]"];
     let expected = [
-        "[apiserver] has the defaults: one instance, 600 seats, 16 cores with no limit.",
-        "The listed pods number 1000: set count in [resource.pods].",
+        "The apiserver has these defaults: one instance, 600 seats, 16 cores with no limit.",
+        "Lists of pods assume 1000 objects. Set `count` in [resource.pods].",
         "app.forgotten never runs: it has no `arrival`, and nothing calls it.",
     ];
     assert_eq!(model(APP, &overrides).assumptions, expected);

@@ -111,8 +111,8 @@ impl Metrics {
         if is_reset {
             before = Scrape::default();
             warnings.push(format!(
-                "the counters started afresh between the scrapes (a restart, or another apiserver answered), \
-                 so the figures cover the whole life of the process in {}",
+                "the counters were reset between the scrapes: the apiserver restarted, or another one answered; \
+                 the figures therefore cover the whole life of the process in {}",
                 second.name()
             ));
         } else if fell && apiservers == 1 {

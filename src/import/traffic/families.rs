@@ -60,7 +60,9 @@ pub(super) fn families(log: &Log) -> (Vec<Family>, Vec<(u32, u32)>) {
         let (name, member, number, how) = match number {
             _ if user.name.starts_with(NODE_PREFIX) => (NODE_PATTERN.into(), client.user, None, "nodes"),
             Some((stem, number, _)) => (format!("{stem}{{i}}"), client.user, Some(number), "numbered users"),
-            None => (user.name.clone(), id as u32 % MAX_COPIES, None, "its addresses, on each apiserver"),
+            None => {
+                (user.name.clone(), id as u32 % MAX_COPIES, None, "one for each address that called each apiserver")
+            }
         };
         let entry = families.entry(User { name, groups: user.groups.clone() });
         let index = entry.index() as u32;

@@ -136,7 +136,10 @@ impl Builder<'_> {
         let (operations, retries) = match retries::join(records, self.window.end) {
             Some(operations) => {
                 let repeats = attempts - operations;
-                self.found(plan, format!("retries: {repeats} of its {attempts} requests are repeats, not new demand"));
+                self.found(
+                    plan,
+                    format!("retries after a 429: {repeats} of its {attempts} requests are repeats, not new demand"),
+                );
                 let how = format!("it repeated {repeats} of {rejected} rejected requests");
                 (operations, Some(Known::inferred(retries::RETRIES, how)))
             }
@@ -174,7 +177,8 @@ impl Builder<'_> {
         }
         if !self.backlogged.is_empty() {
             self.traffic.warnings.push(format!(
-                "{} had a backlog and showed no sign of waiting for answers, so will send the same whatever you \
+                "{} had a backlog and showed no sign of waiting for answers, so the simulation sends the same \
+                 requests whatever you \
                  change; if that is wrong, edit the task's `arrival`",
                 self.backlogged.into_iter().collect::<Vec<_>>().join(", ")
             ));
@@ -194,16 +198,19 @@ impl Builder<'_> {
         let mut owner = plan.group.owner.clone();
         if replicas != owner.replicas.value {
             owner.name.push_str("-loop");
-            owner.replicas = Known::inferred(replicas, "those that ran the loop");
+            owner.replicas = Known::inferred(replicas, "the number of clients that ran the loop");
         }
         let retries = operations.iter().any(Record::is_rejected).then(|| match found.retries {
             true => Known::inferred(retries::RETRIES, "it slept after a 429, and asked again"),
             false => Known::inferred(0, "it did not sleep after a 429"),
         });
         let (plural, and) =
-            (if found.workers == 1 { "" } else { "s" }, if found.retries { ", and retries" } else { "" });
-        self.found(plan, format!("waits for its answers{and}: a closed loop of {} worker{plural}", found.workers));
-        let how = format!("each of {} followed an answer", counted(operations.len()));
+            (if found.workers == 1 { "" } else { "s" }, if found.retries { " and retries after a 429" } else { "" });
+        self.found(
+            plan,
+            format!("waits for each answer{and}, so it became a closed loop of {} worker{plural}", found.workers),
+        );
+        let how = format!("each of {} followed the answer to an earlier one", counted(operations.len()));
         let (first, last) = (operations[0].at, operations[operations.len() - 1].at);
         // A loop that was running at either end of the log is taken to go on beyond it.
         let cycle = (last - first) * i64::from(found.workers) / operations.len() as i64 * 2;

@@ -64,8 +64,9 @@ pub(crate) fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
         let task = task(load, client, owner.replicas.value, is_heaviest, metrics, server);
         if task.stop.is_some() {
             traffic.findings.push(format!(
-                "`{name}` queued or overflowed more than its mean load explains, so it became one burst, sized from \
-                 the same figures that level `{}` is tested against",
+                "`{name}` queued or was refused more than its mean load explains, so it became one burst; that burst \
+                 is sized from \
+                 the same figures that level `{}` is tested against, so a close fit there proves little",
                 schema.level
             ));
         }
@@ -191,7 +192,7 @@ fn task(
         name: client.shape.api.clone(),
         shape: Known::inferred(
             client.shape.clone(),
-            format!("the one most like the schema's requests; goes to {}", load.level),
+            format!("it is the call most like the FlowSchema's requests; it goes to level {}", load.level),
         ),
         arrival: Known::observed(Arrival::Poisson(rate), "the mean rate"),
         start: None,

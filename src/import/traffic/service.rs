@@ -111,7 +111,13 @@ pub(super) fn infer(
         }
     };
     for (level, tasks) in levels {
-        share(&tasks, seat_seconds[level], true, false, "it queued, so from the time for which the seats were busy");
+        share(
+            &tasks,
+            seat_seconds[level],
+            true,
+            false,
+            "its latency includes queuing, so this is from the time for which the seats were busy",
+        );
     }
     for (schema, tasks) in schemas {
         let Some(load) = metrics.and_then(|metrics| metrics.schemas.get(schema)) else { continue };
@@ -121,7 +127,13 @@ pub(super) fn infer(
             && load.wait.mean() > Some(Nanos::millis(1).as_secs())
             && tasks.iter().all(|&task| profiles[task].is_calm && profiles[task].logged.mean > 0.0);
         let served: f64 = tasks.iter().map(|&task| profiles[task].served).sum();
-        share(&tasks, execution * served, false, missed, "it queued, so from its schema's execution time");
+        share(
+            &tasks,
+            execution * served,
+            false,
+            missed,
+            "its latency includes queuing, so this is from its FlowSchema's execution time",
+        );
     }
     services
 }

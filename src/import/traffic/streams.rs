@@ -259,9 +259,17 @@ fn describe<'a, 'schemas: 'a>(
 
     let name = if calls > 1 { format!("{}-others", kind(&shape)) } else { shape.api.clone() };
     let shape = match (calls, namespaces) {
-        (1, 1) => Known::observed(shape, format!("goes to {}", schema.level)),
-        (1, _) => Known::observed(shape, format!("in {namespaces} namespaces; goes to {}", schema.level)),
-        _ => Known::inferred(shape, format!("the commonest of {calls} rare ones; goes to {}", schema.level)),
+        (1, 1) => Known::observed(shape, format!("it goes to level {}", schema.level)),
+        (1, _) => {
+            Known::observed(shape, format!("it is made in {namespaces} namespaces; it goes to level {}", schema.level))
+        }
+        _ => Known::inferred(
+            shape,
+            format!(
+                "it stands for {calls} rare calls, of which it is the commonest; it goes to level {}",
+                schema.level
+            ),
+        ),
     };
     Group { owner, name, shape, stream: members[0] as u32 }
 }

@@ -76,7 +76,7 @@ fn checked<'a>(field: Field<'a>, is_valid: fn(&str) -> bool, what: &str, alphabe
         let help = if name.contains('$') {
             "substitute the variable first, for example with envsubst".into()
         } else if name.contains('*') {
-            format!("there are no patterns here: give each {what} in full")
+            format!("patterns are not allowed here: give each {what} in full")
         } else {
             format!("use {alphabet}, with a letter or digit at each end")
         };

@@ -49,7 +49,10 @@ pub fn report(summary: &Summary, extras: Extras) -> Report {
         }
     }
     if outcome.sli.iter().any(|row| row.p99_s.is_some_and(|p99| p99 < 0.05 && Some(p99) > row.server_p99_s)) {
-        report.list(["The SLI's first bucket ends at 50ms, so it reads 49.5ms for anything faster, as on a dashboard"]);
+        report.list([
+            "The SLI histogram's first bucket ends at 50ms, so its p99 reads 49.5ms for any faster calls, as it does \
+         on a dashboard.",
+        ]);
     }
     report.titled_list("Assumptions", &first(&outcome.assumptions, items));
     report.titled_list("Warnings", &first(&outcome.warnings, items));
@@ -70,7 +73,7 @@ fn verdict(Summary { mean, runs, runs_missed, .. }: &Summary) -> (Tone, String) 
     let judged = mean.tasks.values().filter(|task| task.has_objective && task.started.0 > 0.0).count();
     let (tone, what) = match (judged, mean.sli.is_empty()) {
         (0, true) => (Tone::Doubtful, "nothing with an objective ran"),
-        (0, false) => (Tone::Good, "the API latency SLO holds; no task has an objective"),
+        (0, false) => (Tone::Good, "the API latency SLO holds, and no task has an objective"),
         (_, true) => (Tone::Good, "every objective holds"),
         (_, false) => (Tone::Good, "every objective holds, and so does the API latency SLO"),
     };
@@ -95,7 +98,7 @@ fn first(items: &[String], most: usize) -> Vec<String> {
 }
 
 fn more(count: usize) -> String {
-    format!("and {count} more: `--report FILE.html` and `-o json` show all")
+    format!("and {count} more. `--report FILE.html` and `-o json` show them all.")
 }
 
 /// Keeps the bad rows, then the doubtful ones, then the first.

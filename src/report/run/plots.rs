@@ -115,7 +115,7 @@ fn latency(model: &Model, outcome: &Outcome, tasks: &[&str]) -> Plot {
         Some(Panel { title, series, marks: threshold.iter().map(|&(_, ms)| Mark::Y(ms, String::new())).collect() })
     };
     Lines {
-        title: title("Latency of successes, by time of arrival", MOST_PANELS, tasks.len(), "tasks"),
+        title: title("Latency of successful operations, by time of arrival", MOST_PANELS, tasks.len(), "tasks"),
         x: time_axis(),
         y: Axis::new("latency", Unit::Millis).log(),
         panels: tasks.iter().take(MOST_PANELS).filter_map(panel).collect(),
@@ -276,7 +276,10 @@ fn cpu(outcome: &Outcome, name: &str, timeline: &CpuTimeline) -> Plot {
     Tracks {
         title: format!("{name}: limit {limit}, GOMAXPROCS {}, throttled in {throttled} of periods", number(procs)),
         axis: Axis::new(
-            format!("a busy stretch at {}; a line starts each CFS period", seconds(timeline.from.as_secs())),
+            format!(
+                "time since {}, in a busy stretch. Each vertical line starts a CFS period",
+                seconds(timeline.from.as_secs())
+            ),
             Unit::Millis,
         ),
         range: (0.0, offset(timeline.to)),

@@ -19,11 +19,11 @@ pub(super) fn all(summary: &Summary) -> [(&'static str, Table); 10] {
         ("Informers", informers(outcome)),
         ("Leases", leases(outcome)),
         ("Caches", caches(outcome)),
-        ("Priority levels with traffic: seats on each apiserver", levels(outcome)),
-        ("CPU: limit and GOMAXPROCS of each replica, and the use of all", cpu(outcome)),
+        ("Priority levels with traffic: nominal, limit and in use are seats on one apiserver", levels(outcome)),
+        ("CPU: limit and GOMAXPROCS are per replica, and cores used is the sum of all replicas", cpu(outcome)),
         ("Restarts", restarts(outcome)),
         ("Apiserver instances", instances(outcome)),
-        ("API latency SLI: without queue wait, webhooks and 429s, so not what clients see", sli(outcome)),
+        ("API latency SLI: it leaves out queue waits, webhooks and 429s, so clients may see worse", sli(outcome)),
     ]
 }
 

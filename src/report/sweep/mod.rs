@@ -66,24 +66,29 @@ pub fn conclusion(points: &[Point]) -> Report {
     let Some(first) = points.first() else { return report };
     let doubtful = points.iter().filter(|point| (1..point.runs).contains(&point.runs_missed)).count();
     let method = points.iter().find(|point| point.stopped.is_none()).map(|whole| match whole.runs {
-        1 => "One run a point cannot tell a difference from noise: use `--runs 5`.".into(),
+        1 => "With only one run of each point, a difference may be noise. Use `--runs 5`.".into(),
         runs => format!(
-            "Means of {runs} runs on the same seeds, ± 95% intervals. Latency is that of the operations that succeeded."
+            "Each figure is the mean of {runs} runs on the same seeds, and ± is its 95% confidence interval. Latency \
+             is that of the operations that succeeded."
         ),
     });
     let stops: Vec<_> = points.iter().filter_map(|point| point.stopped.as_ref()).collect();
     let stopped = stops.first().map(|why| {
         let count = counted(stops.len() as f64, "point");
-        format!("At {count} a run stopped early, and later seeds were left out. At the first, {why}.")
+        format!("At {count}, a run stopped early, and later seeds were left out. At the first such point, {why}.")
     });
     let hidden = first.tasks.len().saturating_sub(SHOWN_TASKS);
     let notes = [
         best(&met),
-        (doubtful > 0).then(|| format!("At {} the verdict depends on the seed.", counted(doubtful as f64, "point"))),
+        (doubtful > 0).then(|| format!("At {}, the verdict depends on the seed.", counted(doubtful as f64, "point"))),
         stopped,
         method,
-        (hidden > 0)
-            .then(|| format!("Not shown: {}. `--task` chooses, and `-o csv` has all.", counted(hidden as f64, "task"))),
+        (hidden > 0).then(|| {
+            format!(
+                "The table leaves out {}. Choose tasks with `--task`, or get them all with `-o csv`.",
+                counted(hidden as f64, "task")
+            )
+        }),
     ];
     report.list(notes.into_iter().flatten());
     report
@@ -97,10 +102,10 @@ fn best(met: &[&Point]) -> Option<String> {
     let rivals = intervals().filter(|(_, (low, _))| *low <= high).count() - 1;
     let place = listed(best.values.iter().map(|(key, value)| format!("`{key}={value}`")))?;
     let doubt = match rivals {
-        0 => "beyond noise".into(),
-        _ => format!("but it is within noise of {}", counted(rivals as f64, "other")),
+        0 => "and by more than noise".into(),
+        _ => format!("but noise could explain its lead over {}", counted(rivals as f64, "other point")),
     };
-    Some(format!("Among those, the p99 of {task} is lowest at {place}, {doubt}."))
+    Some(format!("Among those points, the p99 of {task} is lowest at {place}, {doubt}."))
 }
 
 /// The last key runs across. Each combination of the others is a curve, and a row of a heat map.

@@ -60,7 +60,7 @@ pub(super) fn assumption(server: &format::Apiserver) -> Option<String> {
         (cpu(server) == cpu(&default), format!("{} cores with no limit", default.cpu.node_cores.0)),
     ];
     let defaults: Vec<_> = settings.into_iter().filter(|(is_default, _)| *is_default).map(|(_, text)| text).collect();
-    (!defaults.is_empty()).then(|| format!("[apiserver] has the defaults: {}.", defaults.join(", ")))
+    (!defaults.is_empty()).then(|| format!("The apiserver has these defaults: {}.", defaults.join(", ")))
 }
 
 pub(super) fn cpu(table: &format::Cpu, gomaxprocs: Gomaxprocs) -> Result<CpuSpec> {
@@ -88,7 +88,10 @@ pub(super) fn cpu(table: &format::Cpu, gomaxprocs: Gomaxprocs) -> Result<CpuSpec
 
 pub(super) fn check_burst(spec: &CpuSpec, span: Span) -> Result<()> {
     spec.quota().filter(|&quota| spec.burst > quota).map_or(Ok(()), |quota| {
-        let message = format!("the kernel refuses a burst of {} with a quota of {quota} a period", spec.burst);
+        let message = format!(
+            "the kernel refuses a burst of {}, which is more than the quota of {quota} for one period",
+            spec.burst
+        );
         Err(span.error(message).help("lower `burst` or raise `limit`"))
     })
 }

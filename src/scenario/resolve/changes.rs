@@ -98,7 +98,9 @@ impl State {
     fn stop(&mut self, index: At<Count>, at: Time, down: Option<Nanos>) -> Result<ChangeAction> {
         let (instance, replicas) = (index.0 as usize, self.up_from.len());
         let up_from = self.up_from.get_mut(instance).ok_or_else(|| {
-            index.error(format!("there is no instance {instance}")).help(format!("the {replicas} are numbered from 0"))
+            index
+                .error(format!("there is no instance {instance}"))
+                .help(format!("there are {replicas}, numbered from 0"))
         })?;
         if *up_from > at {
             return Err(index
@@ -114,7 +116,9 @@ impl State {
 
     fn delete(&mut self, kind: Kind, name: &str, span: Span) -> Result<()> {
         if [EXEMPT, CATCH_ALL].contains(&name) {
-            return Err(span.error(format!("`{name}` is mandatory")).help("the server would create it again at once"));
+            return Err(span
+                .error(format!("`{name}` is a mandatory object and cannot be deleted"))
+                .help("the server would create it again at once"));
         }
         let objects = &mut self.objects;
         match kind {

@@ -100,7 +100,7 @@ pub(super) fn check(model: &Model, spans: &[Span], budget: MemoryBudget) -> Resu
     let total: f64 = steps.iter().sum();
     if total > MAX_STEPS {
         let message = |name: &str| {
-            format!("there are {total:.1e} steps to simulate, most of all in `{name}`; the limit is {MAX_STEPS:.0e}")
+            format!("there are {total:.1e} steps to simulate, and `{name}` has the most; the limit is {MAX_STEPS:.0e}")
         };
         return Err(blame(&steps, &message).help("rates are per replica: lower one, or shorten `duration`"));
     }
@@ -109,10 +109,10 @@ pub(super) fn check(model: &Model, spans: &[Span], budget: MemoryBudget) -> Resu
     if let Some(bound) = memory_bound(memory_bytes, budget) {
         let needs = format!("a run would need about {}", gigabytes(memory_bytes));
         return Err(if of_queues > of_tasks {
-            let message = format!("{needs}, most of all for the levels' queues; {bound}");
+            let message = format!("{needs}, mainly for the levels' queues; {bound}");
             spans[0].error(message).help("use fewer `queues` or apiserver `replicas`")
         } else {
-            let message = |name: &str| format!("{needs}, most of all for `{name}`; {bound}");
+            let message = |name: &str| format!("{needs}, with the largest part for `{name}`; {bound}");
             blame(&memory, &message).help("use fewer tasks, replicas, clients or keys")
         });
     }
@@ -125,7 +125,7 @@ fn memory_bound(bytes: f64, budget: MemoryBudget) -> Option<String> {
     if bytes > MAX_MEMORY_BYTES {
         return Some(format!("the limit is {} GB", MAX_MEMORY_BYTES / 1e9));
     }
-    (!budget.holds(bytes)).then(|| "the system grants this process less".into())
+    (!budget.holds(bytes)).then(|| "this process cannot have that much memory".into())
 }
 
 /// A task in all replicas, with the operations that it starts at one instant.
@@ -184,7 +184,9 @@ impl Walk<'_> {
         self.chain.pop();
         if extent.most_steps > MAX_STEPS_PER_OPERATION {
             let message = format!("one operation of this task has more than {MAX_STEPS_PER_OPERATION} steps");
-            return Err(self.spans[id].error(message).help("lower `times` or `keys`: nested ones multiply"));
+            return Err(self.spans[id]
+                .error(message)
+                .help("lower `times` or `keys`: the counts of nested steps multiply"));
         }
         extent.seconds = if job.shed.is_some() { 0.0 } else { within(extent.seconds, job.timeout) };
         self.extents[id] = Some(extent);

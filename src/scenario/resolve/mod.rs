@@ -129,7 +129,7 @@ impl<'a> Resolver<'a> {
         if webhook.writes.is_empty() {
             return Err(webhook
                 .writes
-                .error("this webhook admits nothing")
+                .error("this webhook has no `writes`, so nothing would call it")
                 .help("list writes such as \"create pods\""));
         }
         let mut writes = IndexMap::<_, Vec<_>>::new();
@@ -162,7 +162,7 @@ fn check_kind(table: Span, what: &str, kinds: &[&[Given]]) -> Result<()> {
     let mut given = kinds.iter().filter_map(|kind| Some((kind[0].1?, *kind)));
     let Some((first, kind)) = given.next() else {
         let help = format!("give one of {}", names(&mut kinds.iter(), ", "));
-        return Err(table.error(format!("this {what} does not say what it is")).help(help));
+        return Err(table.error(format!("this {what} lacks the key that says what kind it is")).help(help));
     };
     if let Some((second, other)) = given.next() {
         let message = format!("one {what} cannot be both `{}` and `{}`", kind[0].0, other[0].0);

@@ -73,10 +73,14 @@ impl Resources {
             let (group, plural) = kube::Resource::resolve(word).map_err(|problem| table.span.blame(problem))?;
             let (_, entry) = all.entry(&group, &plural);
             if entry.table.replace(table.span).is_some() {
-                return Err(table.error(format!("`{plural}` has two tables")).help("write its name alike in both"));
+                return Err(table
+                    .error(format!("two [resource] tables describe `{plural}`"))
+                    .help("merge them, or spell the resource the same way in both"));
             }
             if let Some(size) = table.size.filter(|size| size.0 > MAX_OBJECT_BYTES) {
-                return Err(size.error("no stored object is this large").help("`size` is that of one object"));
+                return Err(size
+                    .error("no stored object is this large")
+                    .help("`size` is the size of one object, not of all together"));
             }
             (entry.has_count, entry.has_size) = (table.count.is_some(), table.size.is_some());
             let resource = &mut entry.resource;
@@ -183,12 +187,12 @@ impl Resources {
             let (word, Resource { count, size, .. }) = (entry.word(), &entry.resource);
             let (assumed, keys) = match (entry.has_count, entry.has_size) {
                 (true, true) => return None,
-                (true, false) => (format!("are {size} bytes each"), "size"),
-                (false, true) => (format!("number {count}"), "count"),
-                (false, false) => (format!("number {count}, of {size} bytes each"), "count and size"),
+                (true, false) => (format!("objects of {size} bytes each"), "`size`"),
+                (false, true) => (format!("{count} objects"), "`count`"),
+                (false, false) => (format!("{count} objects of {size} bytes each"), "`count` and `size`"),
             };
             let table = toml_key(&word);
-            Some(format!("The listed {word} {assumed}: set {keys} in [resource.{table}]."))
+            Some(format!("Lists of {word} assume {assumed}. Set {keys} in [resource.{table}]."))
         })
     }
 }

@@ -37,7 +37,9 @@ impl Columns<'_> {
             Drawn::Exponential(mean) => Ok(Dist::Exponential { mean: mean.0 }),
             Drawn::Uniform(bounds) => match bounds[..] {
                 [low, high] if low.0 <= high.0 => Ok(Dist::Uniform { low: low.0, high: high.0 }),
-                _ => Err(bounds.error("these are not two bounds").help("write [LOW, HIGH], the lower first")),
+                _ => Err(bounds
+                    .error("`uniform` needs a lower and an upper bound")
+                    .help("write [LOW, HIGH], the lower first")),
             },
             Drawn::Lognormal(at) if at.p99.0 < at.p50.0 => Err(at.error("p99 is below p50").help("swap them")),
             Drawn::Lognormal(at) => Ok(Dist::lognormal(at.p50.0, at.p99.0)),
@@ -51,7 +53,7 @@ impl Columns<'_> {
 
     fn column(self, name: &At<String>) -> Result<Dist> {
         let (trace, first) = self.0.ok_or_else(|| {
-            name.error("no trace row is at hand here")
+            name.error("there is no trace to read this column from")
                 .help("`column` is for the steps of a task whose arrival is a `trace`")
         })?;
         let wanted = csv::title(name);
@@ -149,7 +151,9 @@ impl<'a, 'r> Steps<'a, 'r> {
         let (task, target) = self.resolver.find_task(name, Some(self.resolver.workload_of(self.task).0))?;
         check_target(name, target, false)?;
         if self.resolver.tasks[task].workload != self.task.workload {
-            return Err(name.error("`enqueue` stays within one process").help("reach another workload with `send`"));
+            return Err(name
+                .error("`enqueue` can only reach a task of the same workload")
+                .help("reach another workload with `send`"));
         }
         let room = target.queue.0.as_ref().map_or(0, |queue| queue.keys.0);
         if let Some(keys) = keys.filter(|keys| keys.0 > room) {
@@ -163,7 +167,7 @@ impl<'a, 'r> Steps<'a, 'r> {
 /// Checks that another task may start this one, and perhaps wait for it.
 pub(super) fn check_target(name: &At<String>, target: &format::Task, waits: bool) -> Result<()> {
     if waits && (target.queue.0.is_some() || target.batch.0.is_some()) {
-        let message = format!("nothing can wait for `{}`, since its arrivals merge", name.value);
+        let message = format!("nothing can wait for `{}`, because its `queue` or `batch` merges arrivals", name.value);
         return Err(name.error(message).help("use `send`, or remove its `queue` or `batch`"));
     }
     if target.arrival.0.as_ref().is_some_and(|arrival| arrival.trace.is_some()) {

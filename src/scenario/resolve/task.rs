@@ -21,7 +21,9 @@ impl Resolver<'_> {
         };
         let start = keys.start.0.or(workload.start.0);
         if let Some(stop) = keys.stop.0.filter(|stop| start.is_some_and(|start| stop.0 < start.0)) {
-            return Err(stop.error("this task stops before it starts").help("`stop` is a time, not a length"));
+            return Err(stop
+                .error("this task stops before it starts")
+                .help("`stop` counts from time 0, not from `start`"));
         }
         let arrival = keys.arrival.0.as_ref();
         let trace = arrival.and_then(|arrival| arrival.trace.as_ref());
@@ -45,7 +47,7 @@ impl Resolver<'_> {
                 .help("let one task `enqueue` another"));
         }
         if matches!(job.arrival, Some(Arrival::Closed { .. })) && (job.queue.is_some() || job.batch.is_some()) {
-            let message = "closed-loop clients cannot wait for a task whose arrivals merge";
+            let message = "a closed loop cannot have a `queue` or `batch`, which would merge its clients' operations";
             return Err(keys.error(message).help("use another kind of arrival, or remove `queue` or `batch`"));
         }
         Ok(job)

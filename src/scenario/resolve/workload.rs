@@ -64,7 +64,10 @@ fn check_name(name: &str, span: Span) -> Result<()> {
 
 pub(super) fn resolve((name, table): (&String, &At<format::Workload>)) -> Result<Workload> {
     if table.start.0.is_none() && table.spread.0 > Nanos::ZERO {
-        return Err(table.spread.error("a workload without `start` is already running").help("add start = \"0s\""));
+        return Err(table
+            .spread
+            .error("`spread` needs `start`: without `start`, the workload is already running")
+            .help("add start = \"0s\""));
     }
     Ok(Workload {
         name: name.clone(),
@@ -103,7 +106,9 @@ fn client(keys: &format::Client, inherited: Client) -> Client {
 /// The name that `service_account` or `user` gives, if either does.
 fn user_name(service_account: &Option<At<String>>, user: &Option<At<String>>) -> Result<Option<String>> {
     match (service_account, user) {
-        (Some(_), Some(user)) => Err(user.error("there is a `service_account` too").help("give one of the two")),
+        (Some(_), Some(user)) => {
+            Err(user.error("`user` and `service_account` cannot both be given").help("give one of the two"))
+        }
         (Some(account), None) => {
             User::parse_service_account(account).map(|user| Some(user.name)).map_err(|e| account.span.blame(e))
         }
@@ -169,7 +174,7 @@ impl Resolver<'_> {
         let info = list.info();
         if info.verb != "list" {
             return Err(span
-                .error("an informer lists a resource")
+                .error("this is not a resource that an informer can list")
                 .help("name one such as `pods`; `query` takes selectors"));
         }
         Ok(Informer {

@@ -67,7 +67,7 @@ fn patch(key: &[(String, Span)], present: Option<&Node>, value: Node, rules: &im
     let mut array = array.clone();
     let element = array.get_mut(name).ok_or_else(|| {
         span.error(format!("this array has no element `{name}`"))
-            .help(format!("it has {}, and they are numbered from 0", items.len()))
+            .help(format!("its length is {}, and elements are numbered from 0", items.len()))
     })?;
     if rest.is_empty() {
         *element = inner

@@ -44,7 +44,7 @@ impl Ladder {
         let present = document.get(key)?.map(text).unwrap_or_default();
         let scale = Scale::of(key, &[&present]).filter(|scale| scale.read(&present) > Some(0));
         let needs_range = || {
-            Diagnostic::error(format!("`{key}` has no present amount to double or halve"))
+            Diagnostic::error(format!("`{key}` has no number in the scenario from which to start the search"))
                 .help(format!("give a range, as in {key}=LOW..HIGH"))
         };
         // A fault in the key itself is the better message.

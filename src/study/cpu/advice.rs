@@ -116,19 +116,23 @@ pub(super) fn assumptions(service: &Service, rows: &[Row]) -> Vec<String> {
         (true, "The node has cores to spare, and requests wait for nothing but CPU."),
         (
             matches!(service.load, Load::Rate { together: 1.0, .. }),
-            "Requests arrive independently. Bursts need more headroom: give `--batch`, or `--usage` and `--throttled`.",
+            "Requests arrive independently. Bursts would need a higher limit: to model them, give `--batch`, or \
+             `--usage` and `--throttled`.",
         ),
         (
             service.heap.is_none(),
-            "No garbage collection, which makes a large GOMAXPROCS throttle more: give `--live-heap` and `--alloc`.",
+            "Garbage collection is left out, though it makes a large GOMAXPROCS throttle more. To include it, give \
+             `--live-heap` and `--alloc`.",
         ),
         (
             service.overhead && rows.iter().any(has_surplus),
-            "Threads above the limit waste CPU (`surplus_thread_cpu`). That comes from one published benchmark.",
+            "When GOMAXPROCS is above the limit, the extra threads waste CPU. The amount (`surplus_thread_cpu`) \
+             rests on one published benchmark.",
         ),
         (
             !service.overhead,
-            "`--usage` includes the runtime's own CPU, so the table leaves out what fewer threads would save of it.",
+            "`--usage` includes the Go runtime's own CPU. Fewer threads would save some of that, which the table \
+             does not show.",
         ),
     ];
     notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect()

@@ -48,7 +48,10 @@ pub(super) fn find(server: &Server, winner: &FlowSchema, user: &User, request: &
         } else if defaults.schema(&schema.name) == Some(schema) {
             return None;
         } else if schema.precedence == winner.precedence {
-            spec("matchingPrecedence", format!("it matches, but the name `{}` sorts first", winner.name))
+            spec(
+                "matchingPrecedence",
+                format!("it matches, but `{}` has the same precedence and comes first by name", winner.name),
+            )
         } else {
             spec("matchingPrecedence", format!("it matches, but needs a precedence below {}", winner.precedence))
         };
@@ -160,7 +163,7 @@ fn miss(within: &str, field: Field, request: &RequestInfo) -> Miss {
         Field::Namespaces => lacks("namespaces", &request.namespace),
         Field::NonResourceUrls => lacks("nonResourceURLs", &request.path),
         Field::ClusterScope => {
-            ("clusterScope", "the request has no namespace, so it needs `clusterScope: true`".into())
+            ("clusterScope", "the request has no namespace, so the rule needs `clusterScope: true`".into())
         }
     };
     Miss { within: within.into(), field, reason }

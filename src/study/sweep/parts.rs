@@ -21,7 +21,8 @@ impl Shard {
 
     /// Reads `I/N`, or `N` alone if the Job has given this pod an index.
     pub fn parse(text: &str, job_index: Option<&str>) -> Result<Self> {
-        let help = "write I/N with I from 0 to N-1; or N alone in an Indexed Job, which sets JOB_COMPLETION_INDEX";
+        let help =
+            "write I/N, with I from 0 to N-1. N alone works only in an Indexed Job, which sets JOB_COMPLETION_INDEX";
         let refuse = |why: String| Diagnostic::error(why).help(help);
         let (index, count) = text.split_once('/').unwrap_or(("", text));
         let index = Some(index).filter(|index| !index.is_empty()).or(job_index);
@@ -67,7 +68,7 @@ pub fn dimensions_of(points: &[Point]) -> Vec<Dimension> {
 fn not_a_point(at: Position) -> Diagnostic {
     Diagnostic::error("this is not a whole point of a sweep")
         .at(at)
-        .help("give the unedited output of `sweep`: all of it from `-o jsonl`, or all from `-o csv`")
+        .help("give the unedited output of `sweep`, with every part in the same format: `-o jsonl` or `-o csv`")
 }
 
 fn read_lines(part: &Source, keys: &mut Option<usize>, points: &mut Collector<Point>) -> Result<()> {
@@ -124,7 +125,7 @@ impl<T: PartialEq> Collector<T> {
         let fits = place.sweep == first.sweep && place.points == first.points && place.point < place.points;
         let why = match self.by_index.entry(place.point) {
             _ if !fits || place.points > MAX_POINTS => "this point is from another sweep",
-            Entry::Occupied(known) if *known.get() != point => "this point came before, with other figures",
+            Entry::Occupied(known) if *known.get() != point => "this point appears twice, with different figures",
             entry => {
                 entry.or_insert(point);
                 return Ok(());

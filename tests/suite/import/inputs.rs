@@ -115,7 +115,7 @@ fn after_a_restart_the_second_scrape_covers_the_new_process() {
     let (files, _folder) = logs(&[earlier_life]);
     inputs.metrics = Some([files.audit[0].clone(), before]);
     let imported = imported(&inputs);
-    assert!(imported.warnings[0].starts_with("the counters started afresh"));
+    assert!(imported.warnings[0].starts_with("the counters were reset"));
     // The server had been serving for 18 s at its first scrape.
     assert!(scenario(&imported)["duration"].as_str().unwrap().starts_with("18."), "{}", text(&imported));
     assert!(imported.warnings.iter().all(|warning| !warning.contains("left out")));

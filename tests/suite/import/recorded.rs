@@ -84,7 +84,7 @@ fn a_level_that_only_the_scrapes_name_is_rebuilt() {
         objects.contains("nominalConcurrencyShares: 5\n") && objects.contains("borrowingLimitPercent: 0\n"),
         "{objects}"
     );
-    assert!(imported.warnings[0].starts_with("level `batch` is in the scrapes alone"));
+    assert!(imported.warnings[0].starts_with("level `batch` appears in the scrapes"));
     let batch = &backtest(imported).levels["batch"];
     assert!((batch.predicted.requests / batch.observed.requests - 1.0).abs() < 0.05, "{batch:?}");
 }

@@ -73,7 +73,7 @@ fn a_comparison_says_which_side_stopped_and_why() {
 fn sweep_capacity_tune_and_dumps_say_why() {
     let desk = Desk::with(BURST);
     for (arguments, result) in [
-        (format!("sweep s.toml --vary {STEP}.times=600000,9"), "Means of 5 runs"),
+        (format!("sweep s.toml --vary {STEP}.times=600000,9"), "the mean of 5 runs"),
         (format!("capacity s.toml --vary {STEP}.times=9,600000"), "600000 MISSED - the run"),
         ("tune s.toml".into(), "NOTHING HELPS"),
     ] {
