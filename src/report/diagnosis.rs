@@ -127,7 +127,10 @@ fn describe(bottleneck: &Bottleneck) -> Vec<String> {
             format!("`{workload}` had more goroutines ready than it could run at once: {bound}.")
         }
         Bottleneck::Limiter { qps, .. } => {
-            format!("The cause is not APF, but the client's own rate limit of {} a second.", counted(*qps, "request"))
+            format!(
+                "The client's own rate limit of {} a second held its calls back, before they reached APF.",
+                counted(*qps, "request")
+            )
         }
         Bottleneck::Workers { task, workers, .. } => {
             let workers = counted((*workers).into(), "worker");
@@ -138,7 +141,7 @@ fn describe(bottleneck: &Bottleneck) -> Vec<String> {
             "Admission webhooks delayed or denied the requests. The SLI leaves out the time in webhooks.".into()
         }
         Bottleneck::Shedding { task } => {
-            format!("The cause is not APF, but the `shed` setting of `{task}`, which refused or delayed the work.")
+            format!("The `shed` setting of `{task}` refused or delayed the work.")
         }
         Bottleneck::Outage { .. } => "An apiserver went down, and calls to it failed.".into(),
         Bottleneck::Restarts { workload, restarts } => {

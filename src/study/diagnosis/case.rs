@@ -31,6 +31,9 @@ impl<'a> Case<'a> {
     /// Why these operations of a task failed, or were slow.
     pub(super) fn of_task(&self, id: TaskId, operations: Operations) -> (Option<Evidence>, Bottleneck) {
         let task = &self.outcome.tasks[id];
+        if operations == Operations::Failed && lease_ran_out_between_renewals(task) {
+            return (None, self.restarts(id).or_else(|| self.outage(id)).unwrap_or(Bottleneck::Unclear));
+        }
         let operations = operations.or_others_of(task);
         let failed_mostly = |count: f64| operations == Operations::Failed && 2.0 * count > task.failed();
         if failed_mostly(task.rejected.0) {
@@ -305,6 +308,13 @@ impl<'a> Case<'a> {
         let (workload, outcome) = workloads.find(|(_, outcome)| outcome.restarts.0 > 0.0)?;
         Some(Bottleneck::Restarts { workload: workload.clone(), restarts: outcome.restarts.0 })
     }
+}
+
+/// Whether a lease was lost although no renewal failed, and even the slowest was a small part of the gap between two.
+fn lease_ran_out_between_renewals(task: &TaskOutcome) -> bool {
+    let slowest_s = task.latency_ms.max.unwrap_or_default() / 1e3;
+    task.failed() == 0.0
+        && task.lease.is_some_and(|lease| lease.lost.0 > 0.0 && slowest_s < NOTABLE * lease.longest_gap_s)
 }
 
 /// The time that a cause took in a slow operation and in a failed one.

@@ -78,6 +78,8 @@ impl Run<'_> {
             assert!(evidence.share > 0.1 && evidence.share <= 1.0);
             if diagnosis.bottleneck == Bottleneck::Work {
                 assert!(WORK.contains(&evidence.cause), "a wait was called work");
+                let lost = task.lease.filter(|lease| lease.lost.0 > 0.0 && !has_failed);
+                assert!(lost.is_none_or(|lease| task.latency_ms.max > Some(0.1 * lease.longest_gap_s * 1e3)));
                 assert!(!has_failed || 2.0 * (task.errored.0.max(task.rejected.0)) <= task.failed());
             }
         }

@@ -90,6 +90,13 @@ fn an_apiserver_that_is_mostly_idle_is_not_called_overloaded() {
     assert_eq!(["{ every = '1s', batch = 40 }", "{ closed = 40 }"].map(said), [false, true]);
 }
 
+#[test]
+fn a_lease_that_runs_out_while_its_holder_is_down_is_not_blamed_on_quick_renewals() {
+    let scenario = "duration = '3m'\nworkload.nodes = { restart_delay = '70s', node_lease = {} }\n\
+                    change = [{ at = '20s', restart = 'nodes' }]";
+    assert_eq!(first(&Desk::with(scenario), "s.toml")["bottleneck"]["kind"], "restarts");
+}
+
 #[cfg(unix)]
 #[test]
 fn the_next_command_runs_as_printed() {
