@@ -9,10 +9,11 @@ use super::Status;
 use super::files::Files;
 use super::flags::{Check, Output, Overrides, Runs};
 use super::terminal::{self, Progress};
+use crate::report::format::shell_word;
 use crate::report::tune::{Answer, Manifests};
-use crate::scenario::Model;
+use crate::scenario::{Model, dotted_key};
 use crate::source::{Diagnostic, Result, Source, did_you_mean};
-use crate::study::tune::{Finding, Options, WorkloadManifest, tune};
+use crate::study::tune::{Change, CpuChange, Disagreement, Finding, Options, WorkloadManifest, tune};
 
 /// Search for the smallest change to APF objects, CPU limits and GOMAXPROCS that meets the objectives
 #[derive(clap::Args)]
@@ -77,6 +78,7 @@ impl Args {
             recording: self.files.recording(),
         };
         let tuning = tune(&document, &options, &Progress::new("searching", 0))?;
+        check_workloads(&workloads, &tuning.change)?;
         let manifests = Manifests::new(&tuning.change, &tuning.model, &workloads);
         let answer = Answer::new(&tuning, &options, manifests, &self.overrides.arguments(&self.scenario));
         match self.output.format {
@@ -91,22 +93,52 @@ impl Args {
         Ok(self.check.status(!tuning.meets_objectives()))
     }
 
+    /// The manifests of `--workload`, by the names of their workloads.
     fn workloads(&self, model: &Model) -> Result<BTreeMap<String, WorkloadManifest>> {
-        let names = || model.workloads.iter().map(|workload| &workload.name);
-        let read = |flag: &String| {
-            let (name, file) = flag.split_once('=').ok_or_else(|| {
-                Diagnostic::error(format!("`--workload {flag}` names no workload")).help("write --workload NAME=FILE")
-            })?;
-            let (name, container) =
-                name.split_once('/').map_or((name, None), |(name, container)| (name, Some(container)));
-            if names().all(|known| known != name) {
-                return Err(Diagnostic::error(format!("the scenario has no workload `{name}`"))
-                    .maybe_help(did_you_mean(name, names())));
+        let mut manifests = BTreeMap::new();
+        for flag in &self.workload {
+            let (name, manifest) = read_workload(flag, model)?;
+            if manifests.contains_key(name) {
+                return Err(Diagnostic::error(format!("`--workload` is given twice for `{name}`"))
+                    .help("a workload is one container, so keep one of the two"));
             }
-            Ok((name.into(), WorkloadManifest::parse(&Source::read(file)?, container)?))
-        };
-        self.workload.iter().map(read).collect()
+            manifests.values().try_for_each(|other| manifest.check_beside(other))?;
+            manifests.insert(name.into(), manifest);
+        }
+        Ok(manifests)
     }
+}
+
+/// Reads `NAME[/CONTAINER]=FILE`, and refuses a container that is not the scenario's.
+fn read_workload<'a>(flag: &'a str, model: &Model) -> Result<(&'a str, WorkloadManifest)> {
+    let (name, file) = flag.split_once('=').ok_or_else(|| {
+        Diagnostic::error(format!("`--workload {flag}` names no workload")).help("write --workload NAME=FILE")
+    })?;
+    let (name, container) = name.split_once('/').map_or((name, None), |(name, container)| (name, Some(container)));
+    let workload = model.workloads.iter().find(|workload| workload.name == name).ok_or_else(|| {
+        Diagnostic::error(format!("the scenario has no workload `{name}`"))
+            .maybe_help(did_you_mean(name, model.workloads.iter().map(|workload| &workload.name)))
+    })?;
+    let manifest = WorkloadManifest::parse(&Source::read(file)?, container, model.apiserver.version)?;
+    let disagreements = workload.cpu.iter().flat_map(|cpu| manifest.disagreements(cpu));
+    Diagnostic::all(disagreements.map(|Disagreement { problem, remedy: (key, value) }| {
+        let set = shell_word(&format!("{}={value}", dotted_key(["workload", name, "cpu", key])));
+        problem.help(format!("if this manifest is what runs today, add `--set {set}`"))
+    }))?;
+    Ok((name, manifest))
+}
+
+/// Refuses a change that a manifest cannot take, and names each manifest that the change does not touch.
+fn check_workloads(workloads: &BTreeMap<String, WorkloadManifest>, change: &Change) -> Result<()> {
+    for (name, manifest) in workloads {
+        match CpuChange::of(change, name) {
+            Some(cpu) => manifest.check_takes(cpu)?,
+            None => terminal::diagnose(&Diagnostic::warning(format!(
+                "`--workload` has no effect for `{name}`: neither its CPU limit nor its GOMAXPROCS changes"
+            ))),
+        }
+    }
+    Ok(())
 }
 
 /// Nobody reads the comments of YAML that goes down a pipe.
@@ -116,6 +148,7 @@ fn note_what_yaml_lacks(answer: &Answer) {
         return;
     }
     answer.by_hand.iter().for_each(|change| terminal::note(&format!("Not in the YAML: {change}")));
+    answer.manifests.notes.iter().for_each(|note| terminal::note(note));
     if !answer.manifests.commands.is_empty() {
         terminal::note(&format!("{}\n  {}", Manifests::THEN, answer.manifests.commands.join("\n  ")));
     }

@@ -1,48 +1,72 @@
 //! A change as objects for `kubectl apply`, and commands for what no object can say.
 //!
 //! A scenario does not name the Deployment behind a workload, and applying part of one would erase the rest. So unless
-//! the user gives its manifest, the new settings go into a ConfigMap, with the commands that hand them to the pods.
+//! the user gives its manifest, a ConfigMap records the new settings, and a command hands them to the pods.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use crate::kube::PriorityLevel;
 use crate::report::format::shell_word;
 use crate::scenario::{Model, REPLICA};
 use crate::source::printable;
-use crate::study::tune::{Change, Container, Edit, WorkloadManifest, object_name, quantity};
+use crate::source::yaml::Node;
+use crate::study::tune::{Change, CpuChange, Edit, KEPT_BY_KUBERNETES, WorkloadManifest, object_name, quantity};
+
+const NULL_NOTE: &str = "A `null` removes a field, but only under plain `kubectl apply`, without `--server-side`.";
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Manifests {
     pub yaml: String,
     /// To be run after it has been applied.
     pub commands: Vec<String>,
+    /// What to know before applying it. The YAML starts with these, as comments.
+    #[serde(skip)]
+    pub notes: Vec<String>,
 }
 
 impl Manifests {
-    pub const THEN: &str = "No pod changes until you also run this, with your own workload's kind and name (or give its \
-                            manifest to `--workload`):";
+    pub const THEN: &str = "No pod changes until you also run this. It fails unless the Deployment and its container have \
+                            these names, so put in your own (or give the manifest to `--workload`):";
 
     /// `known` holds the manifests of workloads, by their names in the scenario.
     pub fn new(change: &Change, model: &Model, known: &BTreeMap<String, WorkloadManifest>) -> Self {
-        let objects = change.objects();
-        let (mut documents, mut commands) =
-            (Vec::from_iter((!objects.is_empty()).then(|| objects.to_yaml())), Vec::new());
+        let mut objects = apf_objects(change);
+        let mut commands = Vec::new();
+        let mut notes = Vec::new();
+        // Two workloads may be containers of one pod, and its object must be written once, with the edits of both.
+        let mut places = indexmap::IndexMap::new();
         for (id, workload) in model.workloads.iter().enumerate() {
-            let is_own = |edit: &&Edit| {
-                matches!(edit, Edit::Limit { container: Container::Workload(name), .. }
-                    | Edit::Gomaxprocs { container: Container::Workload(name), .. } if *name == workload.name)
-            };
-            let edits: Vec<_> = change.edits().iter().filter(is_own).collect();
-            let object = match known.get(&workload.name) {
-                _ if edits.is_empty() => continue,
-                Some(manifest) => manifest.edited(edits),
-                None => config_map(&object_name(&workload.name), &namespace(model, id), &edits, &mut commands),
-            };
-            documents.push(serde_saphyr::to_string(&object).expect("JSON can be written as YAML"));
+            let (Some(cpu), Some(tuned)) = (CpuChange::of(change, &workload.name), &workload.cpu) else { continue };
+            if let Some(manifest) = known.get(&workload.name) {
+                let place = *places.entry(manifest.object()).or_insert_with(|| {
+                    objects.push(manifest.object().clone());
+                    objects.len() - 1
+                });
+                manifest.write(cpu, &mut objects[place]);
+                notes.extend(manifest.notes(cpu, tuned));
+                continue;
+            }
+            let (name, namespace) = (object_name(&workload.name), namespace(model, id));
+            objects.push(config_map(&name, &namespace, cpu));
+            commands.push(patch_command(&name, &namespace, cpu));
+            if cpu.limit == Some(None) {
+                notes
+                    .push(format!("If `{name}` has no CPU request, write one first: its default goes with the limit."));
+            }
         }
-        Self { yaml: documents.join("---\n"), commands }
+        let documents = objects.iter().map(|it| serde_saphyr::to_string(it).expect("JSON can be written as YAML"));
+        let documents = documents.collect::<Vec<_>>().join("---\n");
+        if ["cpu", "valueFrom", "queuing", "borrowingLimitPercent"]
+            .iter()
+            .any(|key| documents.contains(&format!(" {key}: null\n")))
+        {
+            notes.push(NULL_NOTE.into());
+        }
+        let yaml = notes.iter().map(|note| comment(note)).collect::<String>() + &documents;
+        Self { yaml, commands, notes }
     }
 
     /// The commands come first, as comments.
@@ -65,28 +89,60 @@ fn namespace(model: &Model, workload: usize) -> String {
     accounts.map(|(namespace, _)| namespace).find(|name| !name.contains(REPLICA)).unwrap_or("default").into()
 }
 
-fn config_map(workload: &str, namespace: &str, edits: &[&Edit], commands: &mut Vec<String>) -> Value {
-    let (name, mut data) = (format!("{workload}-cpu"), Map::new());
-    let mut kubectl = |verb: &str, flags: String| {
-        commands.push(format!("kubectl -n {} {verb} deployment/{workload} {flags}", shell_word(namespace)));
-    };
-    for edit in edits {
-        match **edit {
-            Edit::Gomaxprocs { to, .. } => {
-                data.insert("GOMAXPROCS".into(), to.to_string().into());
-                kubectl("set env", format!("--from=configmap/{name} --keys=GOMAXPROCS"));
-            }
-            Edit::Limit { to, .. } => {
-                data.insert("CPU_LIMIT".into(), quantity(to).into());
-                let remove =
-                    json!([{ "op": "remove", "path": "/spec/template/spec/containers/0/resources/limits/cpu" }]);
-                match to {
-                    Some(_) => kubectl("set resources", format!("--limits=cpu={}", quantity(to))),
-                    None => kubectl("patch", format!("--type=json -p {}", shell_word(&remove.to_string()))),
-                }
-            }
-            Edit::Schema { .. } | Edit::Level { .. } | Edit::Seats { .. } => {}
+fn apf_objects(change: &Change) -> Vec<Value> {
+    let mut objects: Vec<Value> =
+        serde_saphyr::from_str_multiple(&change.objects().to_yaml()).expect("it was just written as YAML");
+    for edit in change.edits() {
+        if let Edit::Level { from: Some(from), to } = edit {
+            let is_level = |it: &&mut Value| it["kind"] == PriorityLevel::KIND && it["metadata"]["name"] == to.name;
+            let level = objects.iter_mut().find(is_level).expect("each edited level is among the objects");
+            null_what_is_gone(&from.to_manifest(), level);
+            keep_metadata(from, &mut level["metadata"]);
         }
     }
-    json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name, "namespace": namespace }, "data": data })
+    objects
+}
+
+/// `kubectl apply` leaves a field that a manifest omits, unless an earlier `kubectl apply` set it. A null removes it.
+fn null_what_is_gone(before: &Value, after: &mut Value) {
+    if let (Some(before), Some(after)) = (before.as_object(), after.as_object_mut()) {
+        for (key, field) in before {
+            null_what_is_gone(field, after.entry(key).or_insert(Value::Null));
+        }
+    }
+}
+
+/// `kubectl apply` would remove the labels and annotations that an earlier one set.
+fn keep_metadata(level: &PriorityLevel, metadata: &mut Value) {
+    for field in ["labels", "annotations"] {
+        let entries = level.origin.metadata(field).into_iter().flat_map(Node::entries);
+        for (key, value) in entries.filter_map(|(key, value)| key.text().zip(value.text())) {
+            if !KEPT_BY_KUBERNETES.contains(&key) && metadata[field][key].is_null() {
+                metadata[field][key] = value.into();
+            }
+        }
+    }
+}
+
+fn config_map(workload: &str, namespace: &str, cpu: CpuChange) -> Value {
+    let settings = [("CPU_LIMIT", cpu.limit.map(quantity)), ("GOMAXPROCS", cpu.gomaxprocs.map(|it| it.to_string()))];
+    let data: Value = settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    let metadata = json!({ "name": format!("{workload}-cpu"), "namespace": namespace });
+    json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data })
+}
+
+/// One strategic merge patch, which finds the container by its name. Under a wrong name it would add a container
+/// without an image, which the server refuses. (`kubectl set env -c` only warns, and succeeds.)
+fn patch_command(workload: &str, namespace: &str, cpu: CpuChange) -> String {
+    let mut container = json!({ "name": workload });
+    if let Some(limit) = cpu.limit {
+        container["resources"] = json!({ "limits": { "cpu": limit.map(|_| quantity(limit)) } });
+    }
+    if let Some(procs) = cpu.gomaxprocs {
+        // Merging would keep an old entry's `valueFrom`, and leave a repeated entry in force.
+        container["env"] =
+            json!([{ "name": "GOMAXPROCS", "$patch": "delete" }, { "name": "GOMAXPROCS", "value": procs.to_string() }]);
+    }
+    let patch = json!({ "spec": { "template": { "spec": { "containers": [container] } } } });
+    format!("kubectl -n {} patch deployment/{workload} -p {}", shell_word(namespace), shell_word(&patch.to_string()))
 }

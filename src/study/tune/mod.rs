@@ -13,7 +13,7 @@ mod workload;
 pub use apf_moves::object_name;
 pub use change::{Change, Container, Edit, quantity};
 use serde::Serialize;
-pub use workload::WorkloadManifest;
+pub use workload::{CpuChange, Disagreement, KEPT_BY_KUBERNETES, WorkloadManifest};
 
 use self::score::Score;
 use self::search::{COST_WHEN_STOPPED, Search, WORTH_SHOWING};

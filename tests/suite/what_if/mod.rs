@@ -3,6 +3,7 @@
 mod capacity;
 mod compare;
 mod diagnosis;
+mod patches;
 mod stopped;
 mod sweep;
 mod tune;

@@ -41,7 +41,7 @@ fn a_lease_gets_a_schema_and_nothing_else_changes() {
 fn gomaxprocs_comes_down_to_the_limit() {
     let answer = repaired(&built_in("gomaxprocs-node"), "");
     assert_eq!(answer["set"], json!(["workload.app.cpu.gomaxprocs=4"]));
-    assert!(answer["commands"][0].as_str().unwrap().contains("set env deployment/app"));
+    assert!(answer["commands"][0].as_str().unwrap().contains("patch deployment/app"));
 }
 
 #[test]
