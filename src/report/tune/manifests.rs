@@ -15,6 +15,8 @@ use crate::source::printable;
 use crate::source::yaml::Node;
 use crate::study::tune::{Change, CpuChange, Edit, KEPT_BY_KUBERNETES, WorkloadManifest, object_name, quantity};
 
+/// The fields that a change may remove. Other nulls, such as `creationTimestamp`, come from the user's manifest.
+const REMOVABLE: [&str; 4] = ["cpu", "valueFrom", "queuing", "borrowingLimitPercent"];
 const NULL_NOTE: &str = "A `null` removes a field, but only under plain `kubectl apply`, without `--server-side`.";
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -53,16 +55,12 @@ impl Manifests {
             objects.push(config_map(&name, &namespace, cpu));
             commands.push(patch_command(&name, &namespace, cpu));
             if cpu.limit == Some(None) {
-                notes
-                    .push(format!("If `{name}` has no CPU request, write one first: its default goes with the limit."));
+                notes.push(format!("If `{name}` has no CPU request, set one first, or it will request no CPU at all."));
             }
         }
         let documents = objects.iter().map(|it| serde_saphyr::to_string(it).expect("JSON can be written as YAML"));
         let documents = documents.collect::<Vec<_>>().join("---\n");
-        if ["cpu", "valueFrom", "queuing", "borrowingLimitPercent"]
-            .iter()
-            .any(|key| documents.contains(&format!(" {key}: null\n")))
-        {
+        if REMOVABLE.iter().any(|key| documents.contains(&format!(" {key}: null\n"))) {
             notes.push(NULL_NOTE.into());
         }
         let yaml = notes.iter().map(|note| comment(note)).collect::<String>() + &documents;
