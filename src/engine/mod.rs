@@ -11,7 +11,7 @@ mod time;
 mod timeouts;
 
 pub use agenda::Agenda;
-pub use alarm::Alarm;
+pub use alarm::{Alarm, Deadline};
 pub use backoff::Backoff;
 pub(crate) use ids::ids;
 pub use ids::{Id, IdRange, IdVec};

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Agenda, IdVec, Nanos, StreamKey, Time, ids};
+use super::{Agenda, Alarm, Deadline, IdVec, Nanos, Time, ids};
 
 ids! {
     /// A length of time-out.
@@ -12,8 +12,8 @@ ids! {
 
 /// The pending time-outs of one kind of subject `S`.
 ///
-/// A subject notes when its time-out expires, and calls it off by forgetting that. The `noted` argument of each method
-/// looks up what a subject has noted, with a key that tells the subject from a later one in its slot.
+/// A subject keeps the alarm of its time-out, and calls the time-out off by dropping that alarm. The `alarm_of` argument
+/// of each method looks up the alarm that a subject has now.
 pub(crate) struct Timeouts<S, E> {
     queues: IdVec<TimeoutId, TimeoutQueue<S>>,
     /// The event on which the owner must call [`Self::poll`].
@@ -22,7 +22,7 @@ pub(crate) struct Timeouts<S, E> {
 
 struct TimeoutQueue<S> {
     length: Nanos,
-    pending: VecDeque<(S, (Time, StreamKey))>,
+    pending: VecDeque<(Time, S, Alarm)>,
     is_scheduled: bool,
 }
 
@@ -32,41 +32,35 @@ impl<S: Copy, E: Copy + Default> Timeouts<S, E> {
         Self { queues: lengths.into_iter().map(queue).collect(), event }
     }
 
-    /// Returns what the subject must note.
     #[inline(never)]
     pub(crate) fn set(
         &mut self,
         id: TimeoutId,
         subject: S,
         agenda: &mut Agenda<E>,
-        noted: impl Fn(S) -> (Time, StreamKey),
-    ) -> Time {
+        alarm_of: impl Fn(S) -> Alarm,
+    ) -> Deadline {
         let queue = &mut self.queues[id];
-        let at = agenda.now() + queue.length;
+        let (at, alarm) = (agenda.now() + queue.length, agenda.new_alarm());
         if !queue.is_scheduled {
             queue.is_scheduled = true;
             agenda.schedule(at, (self.event)(id));
         } else if queue.pending.len() == queue.pending.capacity() {
             // This leaves the queue at most a quarter full, so it costs a constant for each time-out.
-            queue.pending.retain(|&(subject, timeout)| noted(subject) == timeout);
+            queue.pending.retain(|&(_, subject, alarm)| alarm_of(subject) == alarm);
             queue.pending.reserve(3 * queue.pending.len() + 32);
         }
-        queue.pending.push_back((subject, (at, noted(subject).1)));
-        at
+        queue.pending.push_back((at, subject, alarm));
+        Deadline { at, alarm }
     }
 
     /// The next subject whose time-out has expired. Call it until it returns None.
-    pub(crate) fn poll(
-        &mut self,
-        id: TimeoutId,
-        agenda: &mut Agenda<E>,
-        noted: impl Fn(S) -> (Time, StreamKey),
-    ) -> Option<S> {
+    pub(crate) fn poll(&mut self, id: TimeoutId, agenda: &mut Agenda<E>, alarm_of: impl Fn(S) -> Alarm) -> Option<S> {
         let queue = &mut self.queues[id];
-        while let Some(&(subject, timeout)) = queue.pending.front() {
-            let stands = noted(subject) == timeout;
-            if stands && timeout.0 > agenda.now() {
-                agenda.schedule(timeout.0, (self.event)(id));
+        while let Some(&(at, subject, alarm)) = queue.pending.front() {
+            let stands = alarm_of(subject) == alarm;
+            if stands && at > agenda.now() {
+                agenda.schedule(at, (self.event)(id));
                 return None;
             }
             queue.pending.pop_front();
@@ -76,5 +70,25 @@ impl<S: Copy, E: Copy + Default> Timeouts<S, E> {
         }
         queue.is_scheduled = false;
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Id;
+
+    #[test]
+    fn only_the_time_outs_that_still_stand_expire_and_they_do_so_in_order() {
+        let (mut agenda, length) = (Agenda::new(Time(0)), TimeoutId::new(0));
+        let (mut timeouts, mut alarms) = (Timeouts::new([Nanos(50)], |_| ()), [Alarm::OFF; 3]);
+        for subject in [0, 1, 2, 0] {
+            alarms[subject] = timeouts.set(length, subject, &mut agenda, |subject| alarms[subject]).alarm;
+        }
+        alarms[1] = Alarm::OFF;
+        agenda.pop();
+        let expired: Vec<_> =
+            std::iter::from_fn(|| timeouts.poll(length, &mut agenda, |subject| alarms[subject])).collect();
+        assert_eq!((agenda.now(), expired), (Time(50), vec![2, 0]));
     }
 }

@@ -10,7 +10,6 @@ pub(super) type Agenda = engine::Agenda<Event>;
 /// An event is never taken back. A subject that may change its mind keeps an [`engine::Alarm`], which tells the event
 /// that it waits for from stale ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(u16)]
 pub(super) enum Event {
     // For the workloads.
     Arrival(ReplicaTaskId),
@@ -18,8 +17,8 @@ pub(super) enum Event {
     ThinkEnds(LoopClientId),
     /// The first waiting operation may have become ready to start.
     MayStart(ReplicaTaskId),
-    /// A fiber's sleep ends. The number is the fiber's tag.
-    Wake(u16, FiberId),
+    /// A fiber's sleep ends.
+    Wake(FiberId),
     OperationTimeouts(TimeoutId),
     CallTimeouts(TimeoutId),
     WatchEnds(ReflectorId),

@@ -23,6 +23,8 @@ ids! {
     ReplicaTaskId;
     /// An operation, or one of its parallel branches.
     FiberId;
+    /// A key of a work queue.
+    QueueKey;
     /// One client of a closed loop.
     LoopClientId;
     /// A task whose arrivals come from a trace.

@@ -42,7 +42,9 @@ impl<'a> World<'a> {
         }
         let (steps, end) = (Backlog::STEPS as i64, Time::ZERO + model.duration);
         cx.agenda.schedule(Time::ZERO, Event::WindowOpens);
-        (1..steps).for_each(|step| cx.agenda.schedule(Time::ZERO + model.duration * step / steps, Event::Reading));
+        for step in 1..steps {
+            cx.agenda.schedule(Time::ZERO + model.duration * step / steps, Event::Reading);
+        }
         cx.agenda.schedule(end, Event::WindowCloses);
         cx.agenda.schedule(end + model.drain, Event::DrainEnds);
         for (index, change) in model.changes.iter().enumerate() {
@@ -97,8 +99,8 @@ impl<'a> World<'a> {
             Event::Arrival(task) => workloads.on_arrival(task, apiserver, cx),
             Event::TraceRow(trace) => workloads.on_trace_row(trace, cx),
             Event::ThinkEnds(client) => workloads.on_think_end(client, cx),
-            Event::MayStart(task) => workloads.start_waiting(task, cx),
-            Event::Wake(tag, fiber) => workloads.on_wake(fiber, tag, cx),
+            Event::MayStart(task) => workloads.on_may_start(task, cx),
+            Event::Wake(fiber) => workloads.on_wake(fiber, cx),
             Event::OperationTimeouts(length) => workloads.on_operation_timeouts(length, apiserver, cx),
             Event::CallTimeouts(length) => workloads.on_call_timeouts(length, apiserver, cx),
             Event::WatchEnds(reflector) => workloads.on_watch_end(reflector, apiserver, cx),

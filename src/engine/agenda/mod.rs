@@ -14,7 +14,7 @@ use std::collections::BinaryHeap;
 use std::hint::{cold_path, select_unpredictable};
 
 use self::distant::Distant;
-use super::Time;
+use super::{Alarm, Time};
 
 /// A slot spans 2^13 ns, 8 µs.
 const SLOT_BITS: u32 = 13;
@@ -36,10 +36,13 @@ fn word_of(slot: i64) -> usize {
     (slot >> 6) as usize % WORDS
 }
 
+/// An event, and the alarm that waits for it.
+type Entry<E> = (E, Alarm);
+
 /// An event, with the index of the next node in its slot or in the free list.
 struct Node<E> {
     at: Time,
-    event: E,
+    event: Entry<E>,
     next: u32,
 }
 
@@ -64,8 +67,11 @@ impl<E> Nodes<E> {
 /// Events in the order of their times.
 pub struct Agenda<E> {
     now: Time,
+    /// The alarm of the last event taken, and the newest alarm. Their numbers are odd, so that none is [`Alarm::OFF`].
+    ringing: Alarm,
+    newest: Alarm,
     /// At [`Time::NEVER`] if there is none. Any other event of the same instant was scheduled before it.
-    held: (Time, E),
+    held: (Time, Entry<E>),
     /// The last slot that was taken off the wheel, and what is left of its events: time, order, and node.
     slot: i64,
     current: BinaryHeap<Reverse<(Time, i64, u32)>>,
@@ -79,7 +85,20 @@ pub struct Agenda<E> {
     heads: Box<[u32; SLOTS]>,
     occupied: [u64; WORDS],
     nodes: Nodes<E>,
-    distant: Distant<E>,
+    distant: Distant<Entry<E>>,
+}
+
+impl<E> Agenda<E> {
+    #[inline(always)]
+    pub(super) fn ringing(&self) -> Alarm {
+        self.ringing
+    }
+
+    #[inline(always)]
+    pub(super) fn new_alarm(&mut self) -> Alarm {
+        self.newest.0 = self.newest.0.wrapping_add(2);
+        self.newest
+    }
 }
 
 impl<E: Copy + Default> Agenda<E> {
@@ -87,7 +106,9 @@ impl<E: Copy + Default> Agenda<E> {
         let slot = slot_of(now);
         let mut agenda = Self {
             now,
-            held: (Time::NEVER, E::default()),
+            ringing: Alarm(1),
+            newest: Alarm(1),
+            held: (Time::NEVER, Entry::default()),
             slot,
             current: BinaryHeap::new(),
             latest: 0,
@@ -108,19 +129,27 @@ impl<E: Copy + Default> Agenda<E> {
         self.now
     }
 
+    /// Returns the alarm that will ring with the event. A subject that cannot change its mind needs no alarm.
     #[inline(always)]
-    pub fn schedule(&mut self, at: Time, event: E) {
+    pub fn schedule(&mut self, at: Time, event: E) -> Alarm {
         if at == self.held.0 {
             self.release_held();
         }
-        self.put(at, event);
+        let alarm = self.new_alarm();
+        self.put(at, (event, alarm));
+        alarm
     }
 
     /// The same, but faster for an event that few others will come before.
     #[inline(always)]
-    pub fn schedule_soon(&mut self, at: Time, event: E) {
+    pub fn schedule_soon(&mut self, at: Time, event: E) -> Alarm {
         debug_assert!(at >= self.now, "time never runs backwards");
-        if self.held.0 == Time::NEVER { self.held = (at, event) } else { self.schedule(at, event) }
+        if self.held.0 != Time::NEVER {
+            return self.schedule(at, event);
+        }
+        let alarm = self.new_alarm();
+        self.held = (at, (event, alarm));
+        alarm
     }
 
     #[cold]
@@ -132,7 +161,7 @@ impl<E: Copy + Default> Agenda<E> {
     }
 
     #[inline(always)]
-    fn put(&mut self, at: Time, event: E) {
+    fn put(&mut self, at: Time, event: Entry<E>) {
         debug_assert!(at >= self.now, "time never runs backwards");
         if slot_of(at) <= self.slot {
             self.put_in_current(at, event);
@@ -144,7 +173,7 @@ impl<E: Copy + Default> Agenda<E> {
     }
 
     #[inline(always)]
-    fn put_on_wheel(&mut self, at: Time, event: E) {
+    fn put_on_wheel(&mut self, at: Time, event: Entry<E>) {
         let slot = slot_of(at);
         if slot < self.next {
             cold_path();
@@ -156,9 +185,10 @@ impl<E: Copy + Default> Agenda<E> {
     }
 
     #[cold]
-    fn put_in_current(&mut self, at: Time, event: E) {
+    fn put_in_current(&mut self, at: Time, event: Entry<E>) {
         assert!(at >= self.now, "time never runs backwards");
-        (self.latest, self.next) = (self.latest + 1, self.slot);
+        self.latest += 1;
+        self.next = self.slot;
         let index = self.nodes.add(Node { at, event, next: END });
         self.current.push(Reverse((at, self.latest, index)));
     }
@@ -169,7 +199,8 @@ impl<E: Copy + Default> Agenda<E> {
         let (slot, held_slot) = (self.next, slot_of(self.held.0));
         if held_slot < slot {
             self.now = std::mem::replace(&mut self.held.0, Time::NEVER);
-            return self.held.1;
+            self.ringing = self.held.1.1;
+            return self.held.1.0;
         }
         let mut index = self.heads[slot as usize % SLOTS];
         let is_alone = self.nodes.all.get(index as usize).is_some_and(|node| node.next == END);
@@ -181,7 +212,8 @@ impl<E: Copy + Default> Agenda<E> {
         let node = &mut self.nodes.all[index as usize];
         node.next = std::mem::replace(&mut self.nodes.free, index);
         self.now = node.at;
-        node.event
+        self.ringing = node.event.1;
+        node.event.0
     }
 
     /// Takes the wheel's first slot that has events off it, and returns its first node.
@@ -256,7 +288,7 @@ impl<E: Copy + Default> Agenda<E> {
     /// Once for each event that was scheduled long ago and has come: the next few of that kind, nearest first.
     #[inline(always)]
     pub fn poll_preview<const N: usize>(&mut self) -> Option<[E; N]> {
-        self.distant.poll_preview(self.now)
+        self.distant.poll_preview(self.now).map(|entries| entries.map(|(event, _)| event))
     }
 }
 
@@ -279,9 +311,9 @@ mod tests {
                 let wanted = agenda.now() + key.child(2).between(Nanos::ZERO, horizon);
                 let at = Time(wanted.0 / grain * grain).max(agenda.now());
                 if number % 3 == 0 {
-                    agenda.schedule_soon(at, number)
+                    agenda.schedule_soon(at, number);
                 } else {
-                    agenda.schedule(at, number)
+                    agenda.schedule(at, number);
                 }
                 expected.insert((at, number));
                 if expected.len() > crowd {

@@ -1,8 +1,8 @@
 //! The server's limits on a request's time: in a queue, in all, and in the handler of a write.
 
 use super::Apiserver;
-use super::request::{Request, State};
-use crate::engine::{Slab, StreamKey, Time, TimeoutId};
+use super::request::State;
+use crate::engine::{Time, TimeoutId};
 use crate::measure::Ending;
 use crate::sim::context::Context;
 use crate::sim::event::Event;
@@ -11,19 +11,15 @@ use crate::sim::meters::Stretch;
 use crate::sim::plan::WRITE_LIMIT;
 use crate::sim::protocol::{Answer, Clients};
 
-fn limits<'r>(requests: &'r Slab<Request, RequestId>) -> impl Fn(RequestId) -> (Time, StreamKey) + 'r {
-    |id| (requests[id].limit, requests[id].attempt.key)
-}
-
 impl<'a> Apiserver<'a> {
     #[inline(never)]
     pub(super) fn set_wait_limit(&mut self, id: RequestId, length: TimeoutId, cx: &mut Context) {
-        self.requests[id].limit = self.wait_limits.set(length, id, &mut cx.agenda, limits(&self.requests));
+        self.requests[id].limit = self.wait_limits.set(length, id, &mut cx.agenda, |id| self.requests[id].limit).alarm;
     }
 
     #[inline(never)]
     pub(crate) fn on_wait_limits(&mut self, length: TimeoutId, clients: &mut impl Clients<'a>, cx: &mut Context) {
-        while let Some(id) = self.wait_limits.poll(length, &mut cx.agenda, limits(&self.requests)) {
+        while let Some(id) = self.wait_limits.poll(length, &mut cx.agenda, |id| self.requests[id].limit) {
             self.on_wait_limit(id, clients, cx);
         }
     }
@@ -31,10 +27,9 @@ impl<'a> Apiserver<'a> {
     /// Every request that lasts this long is looked at: one that still waits is rejected, and one that runs is given
     /// its real deadline. So the many short requests set one time-out each, not two.
     fn on_wait_limit(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
-        let request = &mut self.requests[id];
-        request.limit = Time::NEVER;
+        let request = &self.requests[id];
         if !matches!(request.state, State::Queued(_)) {
-            self.on_overdue(id, clients, cx);
+            self.check_deadlines(id, clients, cx);
         } else if let Some(rest) =
             request.attempt.site.rest_of_wait.filter(|_| cx.now() == request.arrived + WRITE_LIMIT)
         {
@@ -45,15 +40,17 @@ impl<'a> Apiserver<'a> {
         }
     }
 
-    /// At its deadline the caller gets a 504, while the handler goes on and keeps its seats.
     #[inline(never)]
     pub(crate) fn on_overdue(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        if self.requests[id].limit.is_ringing(&cx.agenda) {
+            self.check_deadlines(id, clients, cx);
+        }
+    }
+
+    /// At its deadline the caller gets a 504, while the handler goes on and keeps its seats.
+    fn check_deadlines(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
         let (now, request) = (cx.now(), &mut self.requests[id]);
-        // The slot may have been reused by a newer request. Then this event is stale.
-        let Some(dispatched) = request.dispatched().filter(|_| request.limit == Time::NEVER && request.is_open())
-        else {
-            return;
-        };
+        let Some(dispatched) = request.dispatched() else { return };
         let site = request.attempt.site;
         let gives_up = if site.info.is_mutation() { dispatched + WRITE_LIMIT } else { Time::NEVER };
         if gives_up <= now {
@@ -68,7 +65,7 @@ impl<'a> Apiserver<'a> {
         }
         let next = if request.caller.is_some() { gives_up.min(times_out) } else { gives_up };
         if next < Time::NEVER {
-            cx.agenda.schedule(next, Event::Overdue(id));
+            request.limit = cx.agenda.schedule(next, Event::Overdue(id));
         }
     }
 }

@@ -4,7 +4,7 @@ use super::Apiserver;
 use super::request::{Handler, Request, State};
 use super::routes::Routes;
 use crate::apf::Reason;
-use crate::engine::Time;
+use crate::engine::Alarm;
 use crate::measure::Ending;
 use crate::sim::context::Context;
 use crate::sim::ids::{InstanceId, RequestId};
@@ -35,7 +35,8 @@ impl<'a> Request<'a> {
     #[inline(always)]
     fn retire(&mut self, routes: &mut Routes, cx: &mut Context) {
         self.state = State::Free;
-        self.limit = Time::NEVER;
+        self.timer = Alarm::OFF;
+        self.limit = Alarm::OFF;
         self.count_usage(routes, cx);
     }
 
@@ -60,7 +61,7 @@ impl<'a> Apiserver<'a> {
         let instance = &mut self.instances[request.attempt.instance];
         instance.list_bytes = instance.list_bytes.wrapping_sub(site.list_bytes);
         if let Some((extra, _)) = request.seats().and_then(|seats| instance.apf.finish(cx.now(), seats)) {
-            request.limit = Time::NEVER;
+            request.limit = Alarm::OFF;
             request.pause(id, State::Lingering, extra, &mut cx.agenda);
         } else {
             request.retire(&mut self.routes, cx);

@@ -46,7 +46,7 @@ impl<'a> Apiserver<'a> {
                 list_bytes: 0,
                 adjustment: Alarm::OFF,
             };
-            instance.adjustment.set(first, Event::Adjust(self.instances.next_id()), &mut cx.agenda);
+            instance.adjustment = cx.agenda.schedule(first, Event::Adjust(self.instances.next_id()));
             instance.report_limits(&mut cx.meters);
             self.instances.push(instance);
         }
@@ -78,7 +78,7 @@ impl<'a> Apiserver<'a> {
     fn adjust(&mut self, id: InstanceId, clients: &mut impl Clients<'a>, cx: &mut Context) {
         let instance = &mut self.instances[id];
         instance.apf.adjust(cx.now());
-        instance.adjustment.set(cx.now() + ADJUSTMENT_PERIOD, Event::Adjust(id), &mut cx.agenda);
+        instance.adjustment = cx.agenda.schedule(cx.now() + ADJUSTMENT_PERIOD, Event::Adjust(id));
         self.dispatch(id, clients, cx);
         self.instances[id].report_limits(&mut cx.meters);
     }

@@ -20,8 +20,8 @@ pub(super) struct Request<'a> {
     pub state: State,
     /// Ends the states that last a known time.
     pub timer: Alarm,
-    /// When its wait limit passes.
-    pub limit: Time,
+    /// Rings at the request's wait limit, and after that at its deadlines.
+    pub limit: Alarm,
     /// None until the server has read the request.
     pub route: Option<RouteId>,
     /// When the server read it.
@@ -69,7 +69,7 @@ impl<'a> Request<'a> {
             stages_begun: 0,
             state: State::Running,
             timer: Alarm::OFF,
-            limit: Time::NEVER,
+            limit: Alarm::OFF,
             route: None,
             arrived: now,
             handler: Handler::NotStarted,
@@ -110,7 +110,7 @@ impl<'a> Request<'a> {
     #[inline(always)]
     pub(super) fn pause(&mut self, id: RequestId, state: State, time: Nanos, agenda: &mut Agenda) {
         self.state = state;
-        self.timer.set(agenda.now() + time, Event::Request(id), agenda);
+        self.timer = agenda.schedule(agenda.now() + time, Event::Request(id));
     }
 
     /// The time that the SLI counts for a request that ends in this way, if it counts the request at all.

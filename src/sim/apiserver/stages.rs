@@ -100,7 +100,9 @@ impl<'a> Apiserver<'a> {
             }
             State::Denied => self.deny(id, clients, cx),
             State::Lingering => self.stop_lingering(id, cx),
-            State::Free | State::Running | State::Queued(_) | State::Cpu(_) | State::Webhook { .. } => return,
+            State::Free | State::Running | State::Queued(_) | State::Cpu(_) | State::Webhook { .. } => {
+                unreachable!("these states set no timer")
+            }
         }
         self.dispatch(instance, clients, cx);
     }

@@ -10,7 +10,7 @@ use super::event::{Agenda, Event};
 use super::ids::{ContainerId, InstanceId, ReplicaId};
 use super::plan::Plan;
 use crate::cpu::{CpuSpan, CpuSpec, CpuStats, Goroutine, Phases, Process, SharedCpu, SoFar, Ticket};
-use crate::engine::{Alarm, Id, IdRange, IdVec, Nanos, StreamKey, Time, prefetch};
+use crate::engine::{Alarm, Deadline, Id, IdRange, IdVec, Nanos, StreamKey, Time, prefetch};
 use crate::model::ContainerRef;
 
 pub(super) struct Containers {
@@ -33,7 +33,7 @@ struct Container {
     owner: Owner,
     cpu: Cpu,
     /// Rings when a job on the CPU may end.
-    poll: Alarm,
+    poll: Deadline,
     start: Alarm,
 }
 
@@ -47,7 +47,7 @@ pub(super) enum Owner {
 impl Containers {
     pub(super) fn new(plan: &Plan, root: StreamKey, now: Time) -> Self {
         let (model, mut all) = (plan.model, IdVec::default());
-        let container = |owner, cpu| Container { owner, cpu, poll: Alarm::OFF, start: Alarm::OFF };
+        let container = |owner, cpu| Container { owner, cpu, poll: Deadline::NONE, start: Alarm::OFF };
 
         let (spec, key) = (model.apiserver.cpu, root.named("apiserver"));
         let members = all.push_all((0..model.apiserver.weights.len()).map(InstanceId::new).map(|instance| {
@@ -124,7 +124,7 @@ impl Containers {
         let container = &mut self.all[id];
         let result = call(&mut container.cpu, agenda.now());
         // While the owner polls, the alarm stands at the present, and no job can end sooner than that.
-        if container.poll.at() > agenda.now() {
+        if container.poll.at > agenda.now() {
             container.poll.bring_forward(container.cpu.next_deadline(), Event::Cpu(id), agenda);
         }
         result
@@ -135,13 +135,13 @@ impl Containers {
     #[inline(always)]
     pub(super) fn begin_poll(&self, id: ContainerId, agenda: &Agenda) -> Option<Owner> {
         let container = &self.all[id];
-        container.poll.is_ringing(agenda).then_some(container.owner)
+        container.poll.alarm.is_ringing(agenda).then_some(container.owner)
     }
 
     #[inline(always)]
     pub(super) fn end_poll(&mut self, id: ContainerId, agenda: &mut Agenda) {
         let container = &mut self.all[id];
-        container.poll = Alarm::OFF;
+        container.poll = Deadline::NONE;
         container.poll.bring_forward(container.cpu.next_deadline(), Event::Cpu(id), agenda);
     }
 
@@ -177,14 +177,13 @@ impl Containers {
 
     /// Plans a stopped container's start, in place of any earlier plan.
     pub(super) fn start_at(&mut self, id: ContainerId, at: Time, agenda: &mut Agenda) {
-        self.all[id].start.set(at.max(agenda.now()), Event::Start(id), agenda);
+        self.all[id].start = agenda.schedule(at.max(agenda.now()), Event::Start(id));
     }
 
     /// Handles [`Event::Start`]. Unless the event is stale, it returns the owner, who must then start too.
     pub(super) fn on_start(&mut self, id: ContainerId, agenda: &Agenda) -> Option<Owner> {
         let container = &mut self.all[id];
         container.start.is_ringing(agenda).then(|| {
-            container.start = Alarm::OFF;
             container.cpu.set_idle_cores(agenda.now(), self.idle_cores);
             container.owner
         })

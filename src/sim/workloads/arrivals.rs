@@ -56,9 +56,8 @@ impl<'a> Workloads<'a> {
     }
 
     pub(super) fn schedule_arrival(&mut self, id: ReplicaTaskId, at: Time, cx: &mut Context) {
-        let alarm = &mut self.replica_tasks[id].next_arrival;
-        *alarm = Alarm::OFF;
-        alarm.bring_forward(at, Event::Arrival(id), &mut cx.agenda);
+        self.replica_tasks[id].next_arrival =
+            if at < Time::NEVER { cx.agenda.schedule(at, Event::Arrival(id)) } else { Alarm::OFF };
     }
 
     #[inline(always)]
@@ -78,7 +77,7 @@ impl<'a> Workloads<'a> {
         let next = task.rate.after(now, replica_task.key.child(!replica_task.keys_drawn).exponential());
         let key = replica_task.next_key();
         let operation = replica_task.new_operation(id, key, cx);
-        replica_task.next_arrival.set_soon(next, Event::Arrival(id), &mut cx.agenda);
+        replica_task.next_arrival = cx.agenda.schedule_soon(next, Event::Arrival(id));
         self.submit(operation, task.timeout, cx).ok();
     }
 
@@ -125,14 +124,12 @@ impl<'a> Workloads<'a> {
     }
 
     fn think_until(&mut self, id: LoopClientId, at: Time, cx: &mut Context) {
-        self.loop_clients[id].think.set(at, Event::ThinkEnds(id), &mut cx.agenda);
+        self.loop_clients[id].think = cx.agenda.schedule(at, Event::ThinkEnds(id));
     }
 
     #[inline(never)]
     pub(crate) fn on_think_end(&mut self, id: LoopClientId, cx: &mut Context) {
-        let client = &mut self.loop_clients[id];
-        if client.think.is_ringing(&cx.agenda) {
-            client.think = Alarm::OFF;
+        if self.loop_clients[id].think.is_ringing(&cx.agenda) {
             self.send_next(id, cx);
         }
     }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::fiber::{Pause, Step};
 use super::{Blocked, Fiber, Workloads};
 use crate::cpu::Wake;
-use crate::engine::{Nanos, Slab, StreamKey, Time, TimeoutId};
+use crate::engine::{Deadline, Nanos, Time, TimeoutId};
 use crate::measure::{Cause, Failure};
 use crate::sim::context::Context;
 use crate::sim::draw::Draw;
@@ -24,7 +24,7 @@ pub(super) struct Call {
     /// Where the last attempt went.
     pub instance: Option<InstanceId>,
     began: Time,
-    deadline: Time,
+    deadline: Deadline,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,8 +38,14 @@ enum Phase {
 }
 
 impl Call {
-    pub(super) const NONE: Self =
-        Self { site: None, phase: Phase::Begun, retries: 0, instance: None, began: Time::ZERO, deadline: Time::NEVER };
+    pub(super) const NONE: Self = Self {
+        site: None,
+        phase: Phase::Begun,
+        retries: 0,
+        instance: None,
+        began: Time::ZERO,
+        deadline: Deadline::NONE,
+    };
 
     #[inline(always)]
     pub(super) fn answer(&mut self, answer: Answer) {
@@ -67,15 +73,11 @@ impl Fiber<'_> {
     fn end_call(&mut self, site: &CallSite, cx: &mut Context) {
         self.call.site = None;
         self.call.phase = Phase::Begun;
-        self.call.deadline = Time::NEVER;
+        self.call.deadline = Deadline::NONE;
         if self.account.in_window {
             cx.meters.call_ended(site, cx.now() - self.call.began);
         }
     }
-}
-
-fn call_deadlines<'f>(fibers: &'f Slab<Fiber, FiberId>) -> impl Fn(FiberId) -> (Time, StreamKey) + 'f {
-    |id| (fibers[id].call.deadline, fibers[id].key)
 }
 
 impl<'a> Workloads<'a> {
@@ -139,7 +141,7 @@ impl<'a> Workloads<'a> {
         if let Some(limiter) = site.client.limiter.filter(|_| needs_token) {
             let (now, fiber) = (cx.now(), &self.fibers[id]);
             let bucket = &mut self.replicas[fiber.replica].buckets[self.plan.model.tasks[site.task].client];
-            match bucket.take_by(limiter, now, fiber.deadline.min(fiber.call.deadline)) {
+            match bucket.take_by(limiter, now, fiber.deadline.at.min(fiber.call.deadline.at)) {
                 Some(turn) if turn > now => return Break(self.sleep(id, turn - now, Cause::ClientLimiter, cx)),
                 Some(_) => {}
                 // The limiter fails at once if the turn would come after a deadline.
@@ -149,7 +151,7 @@ impl<'a> Workloads<'a> {
         // The client's time-out does not cover the wait for the first token.
         if let Some(length) = site.client_timeout.filter(|_| self.fibers[id].call.retries == 0) {
             self.fibers[id].call.deadline =
-                self.call_timeouts.set(length, id, &mut cx.agenda, call_deadlines(&self.fibers));
+                self.call_timeouts.set(length, id, &mut cx.agenda, |id| self.fibers[id].call.deadline.alarm);
         }
         if self.plan.model.apiserver.goaway_chance > 0.0 {
             self.reconnect(id, server);
@@ -210,13 +212,13 @@ impl<'a> Workloads<'a> {
 
     #[inline(never)]
     pub(crate) fn on_call_timeouts(&mut self, length: TimeoutId, server: &mut impl Server<'a>, cx: &mut Context) {
-        while let Some(id) = self.call_timeouts.poll(length, &mut cx.agenda, call_deadlines(&self.fibers)) {
+        while let Some(id) = self.call_timeouts.poll(length, &mut cx.agenda, |id| self.fibers[id].call.deadline.alarm) {
             // A fiber that is about to run finds the answer by itself.
             let waits = matches!(self.fibers[id].blocked, Blocked::Timer(_) | Blocked::Request(_));
             if waits {
                 self.interrupt(id, Failure::TimedOut, server, cx);
             }
-            self.fibers[id].call.deadline = Time::NEVER;
+            self.fibers[id].call.deadline = Deadline::NONE;
             self.fibers[id].call.answer(Answer::TimedOut);
             if waits {
                 self.resume(id, Wake::Timer, cx);

@@ -1,6 +1,7 @@
 //! Cuts a fiber short, as a cancelled context does in Go.
 
 use super::{Blocked, Origin, Workloads};
+use crate::engine::Alarm;
 use crate::measure::{Cause, Failure};
 use crate::sim::context::Context;
 use crate::sim::ids::FiberId;
@@ -51,7 +52,8 @@ impl<'a> Workloads<'a> {
                 }
             }
             Blocked::Ready => self.ready.remove(id),
-            Blocked::No | Blocked::Waiting | Blocked::Parked(_) | Blocked::Timer(_) => {}
+            Blocked::Timer(_) | Blocked::Parked(_) => self.fibers[id].timer = Alarm::OFF,
+            Blocked::No | Blocked::Waiting => {}
         }
     }
 

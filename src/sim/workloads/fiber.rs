@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 use super::call::Call;
 use super::fiber_list::{FiberList, Links};
 use crate::cpu::{Goroutine, Job};
-use crate::engine::{Alarm, Nanos, StreamKey, Time};
+use crate::engine::{Alarm, Deadline, Nanos, StreamKey, Time};
 use crate::measure::{Cause, Failure};
 use crate::sim::draw::Draw;
 use crate::sim::ids::{
-    CandidateId, FiberId, HeartbeatId, LoopClientId, ReflectorId, ReplicaId, ReplicaTaskId, RequestId,
+    CandidateId, FiberId, HeartbeatId, LoopClientId, QueueKey, ReflectorId, ReplicaId, ReplicaTaskId, RequestId,
 };
 use crate::sim::meters::{Account, Stretch};
 use crate::sim::plan::{Instruction, TaskPlan};
@@ -30,14 +30,14 @@ pub(super) struct Fiber<'a> {
     /// The trace row that started the operation.
     pub row: u32,
     /// Its key in a work queue.
-    pub queue_key: Option<u32>,
+    pub queue_key: Option<QueueKey>,
     /// The items of its batch, or of its last list.
     pub items: u32,
     pub has_worker: bool,
     /// Shedding, a batch or a back-off holds the operation back until then.
     pub may_start: Time,
     /// When the operation times out.
-    pub deadline: Time,
+    pub deadline: Deadline,
     /// Ends a sleep or a back-off.
     pub timer: Alarm,
     pub call: Call,
@@ -117,7 +117,7 @@ impl<'a> Fiber<'a> {
             items: 1,
             has_worker: false,
             may_start: account.booked_to,
-            deadline: Time::NEVER,
+            deadline: Deadline::NONE,
             timer: Alarm::OFF,
             call: Call::NONE,
             returned: None,
@@ -142,16 +142,12 @@ impl<'a> Fiber<'a> {
         Job { work: if per_item > Nanos::ZERO { work + per_item.scaled(self.items.into()) } else { work }, alloc }
     }
 
-    /// A hash that guards a wake-up against a reused slot.
-    pub(super) fn tag(&self) -> u16 {
-        self.key.below(1 << 16) as u16
-    }
-
-    /// Calls off the fiber's time-out, which could otherwise hit the next fiber in its slot.
+    /// Calls off the fiber's alarms, which could otherwise hit the next fiber in its slot.
     #[inline(always)]
     pub(super) fn retire(&mut self) {
         self.blocked = Blocked::No;
-        self.deadline = Time::NEVER;
+        self.deadline = Deadline::NONE;
+        self.timer = Alarm::OFF;
     }
 
     /// Books the time since the last booking to one cause.

@@ -5,12 +5,13 @@ use foldhash::HashMap;
 use super::bucket::TokenBucket;
 use super::shedder::Shedder;
 use super::{Blocked, Fiber, Workloads};
-use crate::engine::{Backoff, Nanos, Time};
+use crate::engine::{Alarm, Backoff, Deadline, Id, Nanos, Time};
 use crate::measure::{Cause, Failure};
 use crate::model::{Batch, Bucket};
 use crate::sim::context::Context;
 use crate::sim::draw::Draw;
-use crate::sim::ids::FiberId;
+use crate::sim::event::Event;
+use crate::sim::ids::{FiberId, QueueKey};
 use crate::sim::meters::Account;
 
 /// client-go's defaults for a key that failed: its own back-off, and a limit on the retries of all keys together.
@@ -20,12 +21,13 @@ const RETRY_BUCKET: Bucket = Bucket { qps: 10.0, burst: 100 };
 #[derive(Default)]
 pub(super) struct Inbox {
     /// Only the keys that have work.
-    keys: HashMap<u32, KeyState>,
+    keys: HashMap<QueueKey, KeyState>,
     retries: TokenBucket,
     /// When the newest batch was opened.
     batch_opened: Time,
     shedder: Shedder,
-    alarm: Option<Time>,
+    /// Rings when the first operation that is held back may start.
+    pub next_start: Deadline,
 }
 
 #[derive(Default)]
@@ -34,17 +36,6 @@ struct KeyState {
     pending: Option<FiberId>,
     in_progress: bool,
     failures: u32,
-}
-
-impl Inbox {
-    /// Whether an event must be scheduled so that the task looks at its waiting operations again by `due`.
-    pub(super) fn needs_alarm(&mut self, now: Time, due: Time) -> bool {
-        let needed = self.alarm.is_none_or(|alarm| alarm <= now || alarm > due);
-        if needed {
-            self.alarm = Some(due);
-        }
-        needed
-    }
 }
 
 impl Workloads<'_> {
@@ -115,7 +106,7 @@ impl Workloads<'_> {
 
     fn add_to_queue(&mut self, id: FiberId, keys: u32, cx: &mut Context) {
         let fiber = &mut self.fibers[id];
-        let key = *fiber.queue_key.get_or_insert_with(|| Draw::QueueKey.of(fiber.key).below(keys));
+        let key = *fiber.queue_key.get_or_insert_with(|| QueueKey::from_number(Draw::QueueKey.of(fiber.key).below(keys)));
         let state = self.inbox(id).keys.entry(key).or_default();
         match state.pending {
             Some(pending) => {
@@ -145,6 +136,7 @@ impl Workloads<'_> {
         }
         if fiber.blocked == Blocked::Parked(Cause::RetryBackoff) {
             fiber.may_start = cx.now();
+            fiber.timer = Alarm::OFF;
         }
         self.untrack(id);
         self.wait_for_worker(id);
@@ -183,7 +175,8 @@ impl Workloads<'_> {
             self.merge(newer, id, cx);
             self.unpark(id, cx);
         } else {
-            self.set_timer(id, turn.max(now + KEY_BACKOFF.after(earlier_failures)), cx);
+            self.fibers[id].timer =
+                cx.agenda.schedule(turn.max(now + KEY_BACKOFF.after(earlier_failures)), Event::Wake(id));
             self.start_waiting(self.fibers[id].replica_task, cx);
         }
     }

@@ -3,17 +3,13 @@
 use super::replicas::Life;
 use super::{Blocked, Fiber, Origin, Workloads};
 use crate::cpu::Wake;
-use crate::engine::{Id, Slab, StreamKey, Time, TimeoutId};
+use crate::engine::{Deadline, Id, StreamKey, TimeoutId};
 use crate::measure::{Cause, Failure, Stop};
 use crate::model::TaskId;
 use crate::sim::context::Context;
 use crate::sim::event::Event;
 use crate::sim::ids::{FiberId, ReplicaIndex, ReplicaTaskId};
 use crate::sim::protocol::Server;
-
-fn deadlines<'f>(fibers: &'f Slab<Fiber, FiberId>) -> impl Fn(FiberId) -> (Time, StreamKey) + 'f {
-    |id| (fibers[id].deadline, fibers[id].key)
-}
 
 impl<'a> Workloads<'a> {
     #[inline(always)]
@@ -67,7 +63,8 @@ impl<'a> Workloads<'a> {
         operation.blocked = if is_ready { Blocked::Ready } else { Blocked::No };
         let id = self.add_fiber(operation, cx);
         if let Some(length) = timeout {
-            self.fibers[id].deadline = self.operation_timeouts.set(length, id, &mut cx.agenda, deadlines(&self.fibers));
+            self.fibers[id].deadline =
+                self.operation_timeouts.set(length, id, &mut cx.agenda, |id| self.fibers[id].deadline.alarm);
         }
         if is_ready {
             self.ready.push(id);
@@ -81,7 +78,7 @@ impl<'a> Workloads<'a> {
 
     #[inline(never)]
     pub(crate) fn on_operation_timeouts(&mut self, length: TimeoutId, server: &mut impl Server<'a>, cx: &mut Context) {
-        while let Some(id) = self.operation_timeouts.poll(length, &mut cx.agenda, deadlines(&self.fibers)) {
+        while let Some(id) = self.operation_timeouts.poll(length, &mut cx.agenda, |id| self.fibers[id].deadline.alarm) {
             self.abandon(id, Failure::TimedOut, server, cx);
         }
     }
@@ -114,9 +111,18 @@ impl<'a> Workloads<'a> {
         self.replica_tasks[self.fibers[id].replica_task].waiting.push(id, &mut self.fibers);
     }
 
+    #[inline(never)]
+    pub(crate) fn on_may_start(&mut self, id: ReplicaTaskId, cx: &mut Context) {
+        let next_start = &mut self.replica_tasks[id].inbox().next_start;
+        if next_start.alarm.is_ringing(&cx.agenda) {
+            *next_start = Deadline::NONE;
+            self.start_waiting(id, cx);
+        }
+    }
+
     /// Starts waiting operations, in order, while there are workers for them.
     #[inline(never)]
-    pub(crate) fn start_waiting(&mut self, task_id: ReplicaTaskId, cx: &mut Context) {
+    pub(super) fn start_waiting(&mut self, task_id: ReplicaTaskId, cx: &mut Context) {
         let now = cx.now();
         loop {
             let task = &mut self.replica_tasks[task_id];
@@ -126,10 +132,7 @@ impl<'a> Workloads<'a> {
             }
             let may_start = self.fibers[id].may_start;
             if may_start > now {
-                if task.inbox().needs_alarm(now, may_start) {
-                    cx.agenda.schedule(may_start, Event::MayStart(task_id));
-                }
-                return;
+                return task.inbox().next_start.bring_forward(may_start, Event::MayStart(task_id), &mut cx.agenda);
             }
             task.waiting.remove(id, &mut self.fibers);
             self.fibers[id].book(Cause::WorkerQueue, now);

@@ -4,7 +4,7 @@
 use super::fiber::Pause;
 use super::{Blocked, Workloads};
 use crate::cpu::{Process, SoFar, Wake};
-use crate::engine::{Id, Nanos, Time};
+use crate::engine::{Id, Nanos};
 use crate::measure::Cause;
 use crate::sim::context::Context;
 use crate::sim::event::Event;
@@ -80,28 +80,24 @@ impl<'a> Workloads<'a> {
     }
 
     pub(super) fn sleep(&mut self, id: FiberId, time: Nanos, cause: Cause, cx: &mut Context) -> Pause {
-        self.fibers[id].blocked = Blocked::Timer(cause);
-        self.set_timer(id, cx.now() + time, cx);
+        let fiber = &mut self.fibers[id];
+        fiber.blocked = Blocked::Timer(cause);
+        fiber.timer = cx.agenda.schedule(cx.now() + time, Event::Wake(id));
         Pause::Yield
     }
 
-    pub(super) fn set_timer(&mut self, id: FiberId, at: Time, cx: &mut Context) {
-        let fiber = &mut self.fibers[id];
-        let event = Event::Wake(fiber.tag(), id);
-        fiber.timer.set(at, event, &mut cx.agenda);
-    }
-
+    /// A sleep ends, or a key's back-off in a work queue.
     #[inline(never)]
-    pub(crate) fn on_wake(&mut self, id: FiberId, tag: u16, cx: &mut Context) {
+    pub(crate) fn on_wake(&mut self, id: FiberId, cx: &mut Context) {
         let fiber = &mut self.fibers[id];
-        match fiber.blocked {
-            _ if !fiber.timer.is_ringing(&cx.agenda) || fiber.tag() != tag => {}
-            Blocked::Timer(cause) => {
-                fiber.book(cause, cx.now());
-                self.resume(id, Wake::Timer, cx);
-            }
-            Blocked::Parked(Cause::RetryBackoff) => self.unpark(id, cx),
-            _ => {}
+        if !fiber.timer.is_ringing(&cx.agenda) {
+            return;
+        }
+        if let Blocked::Timer(cause) = fiber.blocked {
+            fiber.book(cause, cx.now());
+            self.resume(id, Wake::Timer, cx);
+        } else {
+            self.unpark(id, cx);
         }
     }
 }

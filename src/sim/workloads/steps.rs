@@ -4,12 +4,12 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::fiber::{Pause, Step};
 use super::{Blocked, Origin, Workloads};
-use crate::engine::{Dist, Nanos};
+use crate::engine::{Dist, Id, Nanos};
 use crate::measure::{Cause, Failure};
 use crate::model::{Balance, TaskId};
 use crate::sim::context::Context;
 use crate::sim::draw::Draw;
-use crate::sim::ids::FiberId;
+use crate::sim::ids::{FiberId, QueueKey};
 use crate::sim::plan::{Callee, Instruction};
 use crate::sim::protocol::Server;
 
@@ -151,7 +151,7 @@ impl<'a> Workloads<'a> {
             let mut operation =
                 self.replica_tasks[target].new_operation(target, cause.step_key().child(key.into()), cx);
             operation.account = cause.account;
-            operation.queue_key = keys.map(|_| key);
+            operation.queue_key = keys.map(|_| QueueKey::from_number(key));
             self.submit_own(operation, cx);
         }
     }

@@ -100,7 +100,7 @@ impl<'a> Workloads<'a> {
     ) {
         let reflector = &mut self.roles.reflectors[id];
         reflector.watching = Some(instance);
-        reflector.watch_ends.set(cx.now() + lasts, Event::WatchEnds(id), &mut cx.agenda);
+        reflector.watch_ends = cx.agenda.schedule(cx.now() + lasts, Event::WatchEnds(id));
         reflector.slot.inspect(|&slot| server.open_watch(instance, slot));
         self.count_watches(id, 1, cx);
     }

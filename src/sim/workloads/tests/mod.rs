@@ -96,8 +96,8 @@ impl<'a> Bench<'a> {
         fixture::run_until(secs, cx, |event, cx| {
             match event {
                 Event::Arrival(task) => workloads.on_arrival(task, server, cx),
-                Event::MayStart(task) => workloads.start_waiting(task, cx),
-                Event::Wake(tag, fiber) => workloads.on_wake(fiber, tag, cx),
+                Event::MayStart(task) => workloads.on_may_start(task, cx),
+                Event::Wake(fiber) => workloads.on_wake(fiber, cx),
                 Event::OperationTimeouts(length) => workloads.on_operation_timeouts(length, server, cx),
                 Event::CallTimeouts(length) => workloads.on_call_timeouts(length, server, cx),
                 Event::WatchEnds(reflector) => workloads.on_watch_end(reflector, server, cx),
