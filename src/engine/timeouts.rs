@@ -32,7 +32,7 @@ impl<S: Copy, E: Copy + Default> Timeouts<S, E> {
         Self { queues: lengths.into_iter().map(queue).collect(), event }
     }
 
-    #[inline(never)]
+    #[inline]
     pub(crate) fn set(
         &mut self,
         id: TimeoutId,

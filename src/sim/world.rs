@@ -112,7 +112,11 @@ impl<'a> World<'a> {
             Event::Overdue(request) => apiserver.on_overdue(request, workloads, cx),
             Event::Adjust(instance) => apiserver.on_adjust(instance, workloads, cx),
 
-            Event::Cpu(container) => self.on_cpu(container),
+            Event::Cpu(container) => {
+                if let Some(owner) = cx.containers.begin_poll(container, &cx.agenda) {
+                    self.poll_cpu(container, owner);
+                }
+            }
             Event::Start(container) => self.on_start(container),
 
             Event::Change(change) => self.apply_change(change),
@@ -129,12 +133,11 @@ impl<'a> World<'a> {
     }
 
     #[inline(never)]
-    fn on_cpu(&mut self, container: ContainerId) {
+    fn poll_cpu(&mut self, container: ContainerId, owner: Owner) {
         let Self { cx, apiserver, workloads, .. } = self;
-        match cx.containers.begin_poll(container, &cx.agenda) {
-            Some(Owner::Instance(instance)) => apiserver.on_cpu(instance, workloads, cx),
-            Some(Owner::Replica(replica)) => workloads.on_cpu(replica, apiserver, cx),
-            None => return,
+        match owner {
+            Owner::Instance(instance) => apiserver.on_cpu(instance, workloads, cx),
+            Owner::Replica(_) => workloads.on_cpu(container, apiserver, cx),
         }
         cx.containers.end_poll(container, &mut cx.agenda);
     }

@@ -2,7 +2,7 @@
 
 use super::Apiserver;
 use super::request::State;
-use crate::engine::{Time, TimeoutId};
+use crate::engine::{Alarm, Time, TimeoutId};
 use crate::measure::Ending;
 use crate::sim::context::Context;
 use crate::sim::event::Event;
@@ -12,8 +12,18 @@ use crate::sim::plan::WRITE_LIMIT;
 use crate::sim::protocol::{Answer, Clients};
 
 impl<'a> Apiserver<'a> {
+    /// A request gets its wait limit when it first has to wait after the server has read it. So a request that ends at
+    /// once never pays for a time-out.
+    #[inline(always)]
+    pub(super) fn limit_wait(&mut self, id: RequestId, cx: &mut Context) {
+        let request = &self.requests[id];
+        if request.limit == Alarm::OFF && request.route.is_some() {
+            self.set_wait_limit(id, request.attempt.site.wait_limit, cx);
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn set_wait_limit(&mut self, id: RequestId, length: TimeoutId, cx: &mut Context) {
+    fn set_wait_limit(&mut self, id: RequestId, length: TimeoutId, cx: &mut Context) {
         self.requests[id].limit = self.wait_limits.set(length, id, &mut cx.agenda, |id| self.requests[id].limit).alarm;
     }
 

@@ -21,9 +21,9 @@ impl<'a> Request<'a> {
 
     /// Counts the request as it ends, in the SLI and for the observer.
     #[inline(always)]
-    fn record(&self, ending: Ending, server: &Apiserver, cx: &mut Context) {
+    fn record(&self, ending: Ending, routes: &Routes, cx: &mut Context) {
         if cx.shows_exchanges {
-            server.show_exchange(self, ending, cx);
+            self.show_exchange(ending, routes, cx);
         }
         let now = cx.now();
         if let Some((series, handling)) = self.attempt.site.sli.zip(self.sli_time(ending, now)) {
@@ -54,8 +54,8 @@ impl<'a> Apiserver<'a> {
     /// The handler returns.
     #[inline(always)]
     pub(super) fn respond(&mut self, id: RequestId, ending: Ending, clients: &mut impl Clients<'a>, cx: &mut Context) {
-        self.requests[id].record(ending, self, cx);
         let request = &mut self.requests[id];
+        request.record(ending, &self.routes, cx);
         let Request { attempt: Attempt { site, in_window, key, .. }, route, .. } = *request;
         let caller = request.caller.take();
         let instance = &mut self.instances[request.attempt.instance];
@@ -80,7 +80,7 @@ impl<'a> Apiserver<'a> {
     }
 
     /// A write gives back the seats that it kept for telling its watchers.
-    #[inline(never)]
+    #[cold]
     pub(super) fn stop_lingering(&mut self, id: RequestId, cx: &mut Context) {
         let request = &self.requests[id];
         if let Some(seats) = request.seats() {
@@ -102,7 +102,7 @@ impl<'a> Apiserver<'a> {
         let level = request.route.and_then(|route| self.routes[route].level).expect("only a level rejects");
         let retry_after = self.instances[instance].apf.retry_after(cx.now(), level);
         cx.meters.rejected(instance, level, reason, in_window, cx.now());
-        request.record(Ending::Rejected(reason), self, cx);
+        request.record(Ending::Rejected(reason), &self.routes, cx);
         if let Some(caller) = request.caller {
             cx.meters.throttled(site.task, in_window);
             let answer = Answer::TooManyRequests { retry_after_s: retry_after.as_secs() as u8 };
@@ -147,7 +147,7 @@ impl<'a> Apiserver<'a> {
                 clients.orphan_webhook(callee);
             }
             if request.is_open() {
-                request.record(Ending::Lost, self, cx);
+                request.record(Ending::Lost, &self.routes, cx);
                 if request.caller.is_none() {
                     cx.meters.settle(request.attempt.in_window);
                 }
@@ -159,17 +159,18 @@ impl<'a> Apiserver<'a> {
         self.instances[instance].list_bytes = 0;
     }
 
-    /// The run is over: counts the requests that are still in the server, and hands the routes' tallies to the meters.
+    /// The run is over: counts the requests that are still in the server, and hands its own tallies to the meters.
     pub(crate) fn close_books(&mut self, cx: &mut Context) {
         for id in self.requests.slots() {
             let request = &self.requests[id];
             if request.is_open() {
-                request.record(Ending::Unfinished, self, cx);
+                request.record(Ending::Unfinished, &self.routes, cx);
             }
             if !matches!(request.state, State::Free) {
                 request.count_usage(&mut self.routes, cx);
             }
         }
+        self.instances.ids().for_each(|id| cx.meters.add_attempts(id, self.instances[id].attempts));
         self.routes.hand_over_tallies(&mut cx.meters);
     }
 }

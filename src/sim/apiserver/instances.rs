@@ -18,6 +18,8 @@ pub(super) struct Instance {
     pub up_since: Option<Time>,
     /// The stored bytes of the lists that it is answering. The sum wraps, since a scenario may give absurd sizes.
     pub list_bytes: u64,
+    /// The attempts that it has read from the window's operations. The meters get the count when the run ends.
+    pub attempts: u64,
     adjustment: Alarm,
 }
 
@@ -44,6 +46,7 @@ impl<'a> Apiserver<'a> {
                 watches: WatchCounts::default(),
                 up_since: Some(now),
                 list_bytes: 0,
+                attempts: 0,
                 adjustment: Alarm::OFF,
             };
             instance.adjustment = cx.agenda.schedule(first, Event::Adjust(self.instances.next_id()));

@@ -62,9 +62,10 @@ impl<'a> Server<'a> for Apiserver<'a> {
 
     #[inline(always)]
     fn receive(&mut self, caller: FiberId, attempt: Attempt<'a>, clients: &mut impl Clients<'a>, cx: &mut Context) {
-        let (id, _) = self.requests.insert(Request::new(caller, attempt, cx.now()));
+        let (id, request) = self.requests.insert(Request::new(caller, attempt, cx.now()));
         clients.accepted(caller, attempt.instance, id);
-        self.proceed(id, clients, cx);
+        let progress = request.advance(id, &mut self.instances, &mut self.routes, cx);
+        self.act_on(id, progress, clients, cx);
         self.dispatch(attempt.instance, clients, cx);
     }
 

@@ -2,6 +2,7 @@
 
 use super::Apiserver;
 use super::request::{Request, State};
+use super::routes::Routes;
 use crate::apf::{Controller, Seats};
 use crate::engine::{Id, IdVec, Time};
 use crate::measure::{Ending, Exchange, Flow, Occupant, Phase};
@@ -29,34 +30,6 @@ impl Apiserver<'_> {
         self.requests.slots().filter_map(|id| self.occupant(id, now)).collect()
     }
 
-    #[cold]
-    pub(super) fn show_exchange(&self, request: &Request, ending: Ending, cx: &mut Context) {
-        let exchange = self.exchange(request, ending, cx.now());
-        cx.observer.iter_mut().for_each(|observer| observer.exchange(&exchange));
-    }
-
-    fn exchange<'s>(&'s self, request: &'s Request, ending: Ending, now: Time) -> Exchange<'s> {
-        let (site, flow) = (request.attempt.site, request.route.and_then(|route| self.routes.flow(route)));
-        Exchange {
-            kind: (site.id.number(), flow.map_or(0, |(number, _)| number + 1)),
-            task: &self.plan.model.tasks[site.task],
-            replica: request.attempt.replica.number(),
-            instance: request.attempt.instance.number(),
-            method: site.request.method,
-            url: &site.url,
-            request: &site.info,
-            flow: flow.map(|(_, flow)| flow),
-            in_window: request.attempt.in_window,
-            arrived: request.arrived,
-            dispatched: request.dispatched(),
-            ended: now,
-            sli: request.sli_time(ending, now),
-            seats: request.seats().map_or(0, Seats::width),
-            ending,
-            answered: request.caller.is_some(),
-        }
-    }
-
     fn occupant(&self, id: RequestId, now: Time) -> Option<Occupant<'_>> {
         let request = &self.requests[id];
         let queues = |level| &self.instances[request.attempt.instance].apf.level(level).queues;
@@ -69,7 +42,7 @@ impl Apiserver<'_> {
                 (Phase::Running, holder()?)
             }
         };
-        let so_far = self.exchange(request, Ending::Unfinished, now);
+        let so_far = request.exchange(Ending::Unfinished, &self.routes, now);
         Some(Occupant { owner: id.number(), phase, queue, work, flow: so_far.flow?, so_far })
     }
 
@@ -89,6 +62,36 @@ impl Apiserver<'_> {
             let levels = instance.apf.levels().iter();
             let counted: Vec<_> = levels.map(|level| (level.queues.seats_in_use(), level.queues.waiting())).collect();
             assert_eq!(&counted, held, "seats in use and waiting requests, by level");
+        }
+    }
+}
+
+impl Request<'_> {
+    #[cold]
+    pub(super) fn show_exchange(&self, ending: Ending, routes: &Routes, cx: &mut Context) {
+        let exchange = self.exchange(ending, routes, cx.now());
+        cx.observer.iter_mut().for_each(|observer| observer.exchange(&exchange));
+    }
+
+    fn exchange<'s>(&'s self, ending: Ending, routes: &'s Routes, now: Time) -> Exchange<'s> {
+        let (site, flow) = (self.attempt.site, self.route.and_then(|route| routes.flow(route)));
+        Exchange {
+            kind: (site.id.number(), flow.map_or(0, |(number, _)| number + 1)),
+            task: routes.task_of(site),
+            replica: self.attempt.replica.number(),
+            instance: self.attempt.instance.number(),
+            method: site.request.method,
+            url: &site.url,
+            request: &site.info,
+            flow: flow.map(|(_, flow)| flow),
+            in_window: self.attempt.in_window,
+            arrived: self.arrived,
+            dispatched: self.dispatched(),
+            ended: now,
+            sli: self.sli_time(ending, now),
+            seats: self.seats().map_or(0, Seats::width),
+            ending,
+            answered: self.caller.is_some(),
         }
     }
 }

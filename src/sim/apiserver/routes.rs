@@ -8,6 +8,7 @@ use crate::apf::{self, Config, Controller, Interest, LevelId, WatchIndex, WatchS
 use crate::engine::{Id, IdVec, ids, prefetch};
 use crate::kube::RequestInfo;
 use crate::measure::Flow;
+use crate::model::Task;
 use crate::sim::ids::{ReplicaIndex, SiteId};
 use crate::sim::meters::{Meters, RouteTally};
 use crate::sim::plan::{CallSite, Plan};
@@ -99,7 +100,7 @@ impl<'a> Routes<'a> {
 
     #[cold]
     fn classify(&mut self, site: &CallSite, replica: ReplicaIndex, apf: &Controller) -> RouteId {
-        let (request, user) = (site.info_for(replica), self.plan.model.tasks[site.task].user_at(replica.number()));
+        let (request, user) = (site.info_for(replica), self.task_of(site).user_at(replica.number()));
         let mut route = Route {
             site: site.id,
             flow: None,
@@ -132,6 +133,10 @@ impl<'a> Routes<'a> {
             self.shared[site.id] = Some(id);
         }
         id
+    }
+
+    pub(super) fn task_of(&self, site: &CallSite) -> &'a Task {
+        &self.plan.model.tasks[site.task]
     }
 
     /// A route's flow, and a number that tells that flow from the others.

@@ -7,12 +7,12 @@ use super::instances::Instance;
 use super::request::{Handler, Request, State};
 use super::routes::Routes;
 use crate::apf::{Admission, Reason, Seats};
-use crate::cpu::{SharedCpu, SoFar, Ticket};
-use crate::engine::{Dist, Id, Time, prefetch};
+use crate::cpu::{SoFar, Ticket};
+use crate::engine::{Dist, Id, IdVec, Time, prefetch};
 use crate::measure::{Cause, Ending};
 use crate::sim::context::Context;
 use crate::sim::draw::Draw;
-use crate::sim::ids::{InstanceId, RequestId};
+use crate::sim::ids::{ContainerId, InstanceId, RequestId};
 use crate::sim::meters::Stretch;
 use crate::sim::plan::Stage;
 use crate::sim::protocol::{Attempt, Clients, Fetch};
@@ -21,7 +21,7 @@ use crate::sim::protocol::{Attempt, Clients, Fetch};
 const MANY_WAITING: u32 = 1_000;
 
 /// Where a request has got to when it can go no further by itself.
-enum Progress {
+pub(super) enum Progress {
     Waits,
     /// It waits, and will be answered before any limit applies.
     WaitsSafely,
@@ -32,23 +32,24 @@ enum Progress {
 }
 
 impl<'a> Apiserver<'a> {
-    /// Takes a request through its stages until one takes time, or until it ends.
+    /// Does for a request what needs more than its own instance.
     #[inline(always)]
-    pub(super) fn proceed(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
-        let request = &mut self.requests[id];
-        let (instance, was_unread) = (&mut self.instances[request.attempt.instance], request.route.is_none());
-        let progress = request.advance(id, instance, &mut self.routes, cx);
-        let has_just_been_read = was_unread && request.route.is_some();
+    pub(super) fn act_on(
+        &mut self,
+        id: RequestId,
+        progress: Progress,
+        clients: &mut impl Clients<'a>,
+        cx: &mut Context,
+    ) {
         match progress {
-            Progress::Waits => {}
-            Progress::WaitsSafely => return,
-            Progress::NeedsWebhook(webhook) => self.call_webhook(id, webhook, clients, cx),
-            Progress::Rejected(reason) => return self.reject(id, reason, clients, cx),
-            Progress::Served => return self.respond(id, Ending::Served, clients, cx),
-        }
-        // The limit is set only now, so that a request that ends at once never pays for it.
-        if has_just_been_read {
-            self.set_wait_limit(id, self.requests[id].attempt.site.wait_limit, cx);
+            Progress::Waits => self.limit_wait(id, cx),
+            Progress::WaitsSafely => {}
+            Progress::NeedsWebhook(webhook) => {
+                self.call_webhook(id, webhook, clients, cx);
+                self.limit_wait(id, cx);
+            }
+            Progress::Rejected(reason) => self.reject(id, reason, clients, cx),
+            Progress::Served => self.respond(id, Ending::Served, clients, cx),
         }
     }
 
@@ -70,7 +71,8 @@ impl<'a> Apiserver<'a> {
             cx.meters.dispatched(seats.level(), cx.now() - request.arrived);
         }
         request.start_handler(Handler::Seated(seats), &mut self.instances[request.attempt.instance], cx);
-        self.proceed(id, clients, cx);
+        let progress = request.advance(id, &mut self.instances, &mut self.routes, cx);
+        self.act_on(id, progress, clients, cx);
     }
 
     /// Fetches what a request that has left its queue will touch, and the two requests behind it.
@@ -96,7 +98,8 @@ impl<'a> Apiserver<'a> {
         match request.state {
             State::Waiting(cause) => {
                 request.end_wait(cause, clients, cx);
-                self.proceed(id, clients, cx);
+                let progress = request.advance(id, &mut self.instances, &mut self.routes, cx);
+                self.act_on(id, progress, clients, cx);
             }
             State::Denied => self.deny(id, clients, cx),
             State::Lingering => self.stop_lingering(id, cx),
@@ -108,17 +111,15 @@ impl<'a> Apiserver<'a> {
     }
 
     /// Goes on with the requests whose work or hand-off has ended.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn on_cpu(&mut self, instance: InstanceId, clients: &mut impl Clients<'a>, cx: &mut Context) {
         let container = self.instances[instance].container;
-        while let Some(done) = cx.server_cpu(container, SharedCpu::poll) {
+        while let Some(done) = cx.containers.polled_server(container).poll(cx.agenda.now()) {
             let id = RequestId::from_number(done.owner);
-            self.requests[id].report(
-                Stretch::on_server_cpu(SoFar { cpu: done.cpu, throttled: done.throttled }),
-                clients,
-                cx,
-            );
-            self.proceed(id, clients, cx);
+            let request = &mut self.requests[id];
+            request.report(Stretch::on_server_cpu(SoFar { cpu: done.cpu, throttled: done.throttled }), clients, cx);
+            let progress = request.advance(id, &mut self.instances, &mut self.routes, cx);
+            self.act_on(id, progress, clients, cx);
             self.dispatch(instance, clients, cx);
         }
     }
@@ -140,22 +141,28 @@ impl<'a> Request<'a> {
         self.report(Stretch::of(cause), clients, cx);
     }
 
-    /// Goes through stages until one takes time, or needs more than this instance.
+    /// Goes through stages until one takes time, or needs more than the instance. [`Apiserver::act_on`] must follow.
     #[inline(always)]
-    fn advance(&mut self, id: RequestId, instance: &mut Instance, routes: &mut Routes, cx: &mut Context) -> Progress {
-        let Attempt { site, key, row, .. } = self.attempt;
+    pub(super) fn advance(
+        &mut self,
+        id: RequestId,
+        instances: &mut IdVec<InstanceId, Instance>,
+        routes: &mut Routes,
+        cx: &mut Context,
+    ) -> Progress {
+        let Attempt { site, instance, .. } = self.attempt;
         while let Some(stage) = site.stages.get(self.stages_begun) {
             self.stages_begun += 1;
             let progress = match stage {
-                Stage::Admit => self.admit(id, instance, routes, cx),
+                Stage::Admit => self.admit(id, &mut instances[instance], routes, cx),
                 Stage::Wait(wait) => {
-                    let time = wait.draw(key, row);
+                    let time = wait.draw(self.attempt.key, self.attempt.row);
                     self.pause(id, State::Waiting(Cause::ServerWait), time, &mut cx.agenda);
                     Some(if time < site.safe_wait { Progress::WaitsSafely } else { Progress::Waits })
                 }
-                Stage::HandOff => self.hand_off(id, instance, cx),
-                Stage::Cpu(work) => self.compute(id, work, instance, cx),
-                &Stage::Allocate(bytes) => self.allocate(bytes, instance, cx),
+                Stage::HandOff => self.hand_off(id, instances[instance].container, cx),
+                Stage::Cpu(work) => self.compute(id, work, instances[instance].container, cx),
+                &Stage::Allocate(bytes) => self.allocate(bytes, instances[instance].container, cx),
                 Stage::WebhookDelay(delay) => self.wait_for_webhook(id, delay, cx),
                 &Stage::Webhook(webhook) => Some(Progress::NeedsWebhook(webhook)),
             };
@@ -181,7 +188,7 @@ impl<'a> Request<'a> {
         self.arrived = cx.now();
         let route = &mut routes[route_id];
         route.tally.attempts += u32::from(in_window);
-        cx.meters.attempt_read(self.attempt.instance, in_window);
+        instance.attempts += u64::from(in_window);
         let Some(level) = route.level else {
             self.start_handler(Handler::Unseated, instance, cx);
             return None;
@@ -215,21 +222,21 @@ impl<'a> Request<'a> {
     }
 
     #[inline(never)]
-    fn hand_off(&mut self, id: RequestId, instance: &Instance, cx: &mut Context) -> Option<Progress> {
+    fn hand_off(&mut self, id: RequestId, container: ContainerId, cx: &mut Context) -> Option<Progress> {
         let draw = || Draw::HandOff.of(self.attempt.key).child(self.stages_begun as u64).exponential();
-        let ticket = cx.server_cpu(instance.container, |cpu, now| cpu.hand_off(now, id.number(), draw));
+        let ticket = cx.server_cpu(container, |cpu, now| cpu.hand_off(now, id.number(), draw));
         self.wait_for_cpu(ticket)
     }
 
     #[inline(never)]
-    fn compute(&mut self, id: RequestId, work: &Dist, instance: &Instance, cx: &mut Context) -> Option<Progress> {
+    fn compute(&mut self, id: RequestId, work: &Dist, container: ContainerId, cx: &mut Context) -> Option<Progress> {
         let work = work.draw(Draw::Cpu.of(self.attempt.key), self.attempt.row);
-        self.wait_for_cpu(Some(cx.server_cpu(instance.container, |cpu, now| cpu.run(now, id.number(), work))))
+        self.wait_for_cpu(Some(cx.server_cpu(container, |cpu, now| cpu.run(now, id.number(), work))))
     }
 
     #[inline(never)]
-    fn allocate(&mut self, bytes: u64, instance: &Instance, cx: &mut Context) -> Option<Progress> {
-        cx.server_cpu(instance.container, |cpu, now| cpu.allocate(now, bytes));
+    fn allocate(&mut self, bytes: u64, container: ContainerId, cx: &mut Context) -> Option<Progress> {
+        cx.server_cpu(container, |cpu, now| cpu.allocate(now, bytes));
         self.wait_for_cpu(None)
     }
 

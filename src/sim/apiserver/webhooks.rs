@@ -10,7 +10,7 @@ use crate::sim::ids::RequestId;
 use crate::sim::protocol::{Clients, REFUSAL};
 
 impl<'a> Apiserver<'a> {
-    #[inline(never)]
+    #[cold]
     pub(super) fn call_webhook(
         &mut self,
         id: RequestId,
@@ -42,7 +42,7 @@ impl<'a> Apiserver<'a> {
         self.requests[id].pause(id, state, time, &mut cx.agenda);
     }
 
-    #[inline(never)]
+    #[cold]
     pub(super) fn deny(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
         self.requests[id].end_wait(Cause::ServerWebhook, clients, cx);
         self.respond(id, Ending::Denied, clients, cx);

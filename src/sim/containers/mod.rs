@@ -37,6 +37,13 @@ struct Container {
     start: Alarm,
 }
 
+impl Container {
+    #[inline(always)]
+    fn set_alarm(&mut self, id: ContainerId, agenda: &mut Agenda) {
+        self.poll.bring_forward(self.cpu.next_deadline(), Event::Cpu(id), agenda);
+    }
+}
+
 /// What runs in a container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Owner {
@@ -105,7 +112,11 @@ impl Containers {
         agenda: &mut Agenda,
         call: impl FnOnce(&mut Process, Time) -> T,
     ) -> T {
-        self.with_cpu(id, agenda, |cpu, now| call(cpu.process(), now))
+        let Container { cpu, poll, .. } = &mut self.all[id];
+        let process = cpu.process();
+        let result = call(process, agenda.now());
+        poll.bring_forward(process.next_deadline(), Event::Cpu(id), agenda);
+        result
     }
 
     /// Calls an apiserver's CPU.
@@ -116,33 +127,38 @@ impl Containers {
         agenda: &mut Agenda,
         call: impl FnOnce(&mut SharedCpu, Time) -> T,
     ) -> T {
-        self.with_cpu(id, agenda, |cpu, now| call(cpu.server(), now))
-    }
-
-    #[inline(always)]
-    fn with_cpu<T>(&mut self, id: ContainerId, agenda: &mut Agenda, call: impl FnOnce(&mut Cpu, Time) -> T) -> T {
-        let container = &mut self.all[id];
-        let result = call(&mut container.cpu, agenda.now());
-        // While the owner polls, the alarm stands at the present, and no job can end sooner than that.
-        if container.poll.at > agenda.now() {
-            container.poll.bring_forward(container.cpu.next_deadline(), Event::Cpu(id), agenda);
-        }
+        let Container { cpu, poll, .. } = &mut self.all[id];
+        let server = cpu.server();
+        let result = call(server, agenda.now());
+        poll.bring_forward(server.next_deadline(), Event::Cpu(id), agenda);
         result
     }
 
     /// Handles [`Event::Cpu`]. Unless the event is stale, it returns the owner, who must poll the CPU for the jobs that
-    /// have ended. [`Self::end_poll`] must then follow.
+    /// have ended. [`Self::end_poll`] must then follow. Until then the alarm stands at the present, so no call moves it.
     #[inline(always)]
     pub(super) fn begin_poll(&self, id: ContainerId, agenda: &Agenda) -> Option<Owner> {
         let container = &self.all[id];
         container.poll.alarm.is_ringing(agenda).then_some(container.owner)
     }
 
+    /// The process that is being polled.
+    #[inline(always)]
+    pub(super) fn polled_process(&mut self, id: ContainerId) -> &mut Process {
+        self.all[id].cpu.process()
+    }
+
+    /// The apiserver's CPU that is being polled.
+    #[inline(always)]
+    pub(super) fn polled_server(&mut self, id: ContainerId) -> &mut SharedCpu {
+        self.all[id].cpu.server()
+    }
+
     #[inline(always)]
     pub(super) fn end_poll(&mut self, id: ContainerId, agenda: &mut Agenda) {
         let container = &mut self.all[id];
         container.poll = Deadline::NONE;
-        container.poll.bring_forward(container.cpu.next_deadline(), Event::Cpu(id), agenda);
+        container.set_alarm(id, agenda);
     }
 
     /// What a goroutine's unfinished job has spent.
@@ -163,7 +179,8 @@ impl Containers {
         };
         group.spec.iter_mut().for_each(|spec| spec.limit_millicores = millicores);
         for id in group.members.iter() {
-            self.with_cpu(id, agenda, |cpu, now| cpu.set_limit(now, millicores));
+            self.all[id].cpu.set_limit(agenda.now(), millicores);
+            self.all[id].set_alarm(id, agenda);
         }
     }
 
@@ -192,7 +209,9 @@ impl Containers {
     /// The counters since the run began. Reading them moves the CPU's clock and so its rounding, which makes a reading
     /// a step of the model: every run takes the same ones.
     pub(super) fn read(&mut self, id: ContainerId, agenda: &mut Agenda) -> CpuStats {
-        self.with_cpu(id, agenda, Cpu::stats)
+        let stats = self.all[id].cpu.stats(agenda.now());
+        self.all[id].set_alarm(id, agenda);
+        stats
     }
 
     /// As [`Self::read`], but from a copy, so that the run is not disturbed.

@@ -18,10 +18,9 @@ pub(in crate::sim) struct RouteTally {
 }
 
 impl Meters {
-    /// An instance has read an attempt. Its route counts it for its task.
-    #[inline(always)]
-    pub(crate) fn attempt_read(&mut self, instance: InstanceId, in_window: bool) {
-        self.tallies.instances[instance].attempts += u64::from(in_window);
+    /// How many attempts an instance has read in all. Their routes count them for their tasks.
+    pub(crate) fn add_attempts(&mut self, instance: InstanceId, attempts: u64) {
+        self.tallies.instances[instance].attempts += attempts;
     }
 
     /// An attempt has ended before any server read it.

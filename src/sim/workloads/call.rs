@@ -38,14 +38,10 @@ enum Phase {
 }
 
 impl Call {
-    pub(super) const NONE: Self = Self {
-        site: None,
-        phase: Phase::Begun,
-        retries: 0,
-        instance: None,
-        began: Time::ZERO,
-        deadline: Deadline::NONE,
-    };
+    #[inline(always)]
+    pub(super) fn none(now: Time) -> Self {
+        Self { site: None, phase: Phase::Begun, retries: 0, instance: None, began: now, deadline: Deadline::NONE }
+    }
 
     #[inline(always)]
     pub(super) fn answer(&mut self, answer: Answer) {

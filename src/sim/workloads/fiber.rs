@@ -119,7 +119,7 @@ impl<'a> Fiber<'a> {
             may_start: account.booked_to,
             deadline: Deadline::NONE,
             timer: Alarm::OFF,
-            call: Call::NONE,
+            call: Call::none(account.booked_to),
             returned: None,
             branches: FiberList::default(),
             branches_started: 0,
@@ -146,7 +146,7 @@ impl<'a> Fiber<'a> {
     #[inline(always)]
     pub(super) fn retire(&mut self) {
         self.blocked = Blocked::No;
-        self.deadline = Deadline::NONE;
+        self.deadline.alarm = Alarm::OFF;
         self.timer = Alarm::OFF;
     }
 

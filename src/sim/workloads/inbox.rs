@@ -106,7 +106,8 @@ impl Workloads<'_> {
 
     fn add_to_queue(&mut self, id: FiberId, keys: u32, cx: &mut Context) {
         let fiber = &mut self.fibers[id];
-        let key = *fiber.queue_key.get_or_insert_with(|| QueueKey::from_number(Draw::QueueKey.of(fiber.key).below(keys)));
+        let key =
+            *fiber.queue_key.get_or_insert_with(|| QueueKey::from_number(Draw::QueueKey.of(fiber.key).below(keys)));
         let state = self.inbox(id).keys.entry(key).or_default();
         match state.pending {
             Some(pending) => {

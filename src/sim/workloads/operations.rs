@@ -63,8 +63,7 @@ impl<'a> Workloads<'a> {
         operation.blocked = if is_ready { Blocked::Ready } else { Blocked::No };
         let id = self.add_fiber(operation, cx);
         if let Some(length) = timeout {
-            self.fibers[id].deadline =
-                self.operation_timeouts.set(length, id, &mut cx.agenda, |id| self.fibers[id].deadline.alarm);
+            self.set_deadline(id, length, cx);
         }
         if is_ready {
             self.ready.push(id);
@@ -74,6 +73,12 @@ impl<'a> Workloads<'a> {
             self.wake_goroutine(id, Wake::Request, cx);
         }
         Ok(id)
+    }
+
+    #[inline(never)]
+    fn set_deadline(&mut self, id: FiberId, length: TimeoutId, cx: &mut Context) {
+        self.fibers[id].deadline =
+            self.operation_timeouts.set(length, id, &mut cx.agenda, |id| self.fibers[id].deadline.alarm);
     }
 
     #[inline(never)]
@@ -162,12 +167,13 @@ impl<'a> Workloads<'a> {
         server: &mut impl Server<'a>,
         cx: &mut Context,
     ) {
-        let fiber = &self.fibers[id];
+        let fiber = &mut self.fibers[id];
         cx.meters.operation_ended(fiber.task.id, &fiber.account, cx.now(), result);
         if fiber.task.fast.is_tracked || !matches!(fiber.origin, Origin::Nobody) {
             self.follow_up(id, result, server, cx);
         } else {
-            self.free_fiber(id);
+            fiber.retire();
+            self.fibers.free(id);
         }
     }
 

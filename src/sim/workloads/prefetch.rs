@@ -3,7 +3,7 @@
 //! With 50,000 replicas or waiting requests, most of a run would otherwise go into waiting for memory. Each record
 //! leads to the next, so fetching goes in steps: what one step asks for, a later one reads.
 
-use super::{Origin, Replica, ReplicaTask, Workloads};
+use super::{Origin, ReplicaTask, Workloads};
 use crate::engine::prefetch;
 use crate::sim::context::Context;
 use crate::sim::event::Event;
@@ -14,42 +14,36 @@ impl<'a> Workloads<'a> {
     /// Takes the next few arrivals and watch ends that were scheduled long ago one step further.
     #[inline(never)]
     pub(super) fn prefetch_replicas(&self, server: &impl Server<'a>, cx: &mut Context) {
-        while let Some(events) = cx.agenda.poll_preview::<6>() {
-            if let Event::WatchEnds(reflector) = events[5] {
+        while let Some(events) = cx.agenda.poll_preview::<5>() {
+            if let Event::WatchEnds(reflector) = events[4] {
                 self.roles.prefetch_reflector(reflector);
             }
-            prefetch(self.task_concerned(events[4]));
-            if let Some(task) = self.task_concerned(events[3]) {
+            prefetch(self.task_concerned(events[3]).map(|(_, task)| task));
+            if let Some((id, task)) = self.task_concerned(events[2]) {
                 prefetch(self.replicas.get(task.replica));
                 self.roles.prefetch(task.role);
+                cx.containers.prefetch(task.container, 0);
+                prefetch_route(id, task, server, Fetch::First);
             }
-            if let Some((task, replica)) = self.replica_concerned(events[2]) {
-                prefetch(replica.buckets.first());
-                cx.containers.prefetch(replica.container, 0);
-                task.task.fast.usual_site.iter().for_each(|site| server.prefetch(site, replica.index, Fetch::First));
+            if let Some((id, task)) = self.task_concerned(events[1]) {
+                prefetch(self.replicas[task.replica].buckets.first());
+                cx.containers.prefetch(task.container, 1);
+                prefetch_route(id, task, server, Fetch::Second);
             }
-            if let Some((task, replica)) = self.replica_concerned(events[1]) {
-                cx.containers.prefetch(replica.container, 1);
-                task.task.fast.usual_site.iter().for_each(|site| server.prefetch(site, replica.index, Fetch::Second));
-            }
-            if let Some((_, replica)) = self.replica_concerned(events[0]) {
-                cx.containers.prefetch(replica.container, 2);
+            if let Some((_, task)) = self.task_concerned(events[0]) {
+                cx.containers.prefetch(task.container, 2);
             }
         }
     }
 
     #[inline(always)]
-    fn task_concerned(&self, event: Event) -> Option<&ReplicaTask<'a>> {
-        match event {
-            Event::Arrival(task) => self.replica_tasks.get(task),
-            Event::WatchEnds(reflector) => self.replica_tasks.get(self.roles.task_of(reflector)),
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    fn replica_concerned(&self, event: Event) -> Option<(&ReplicaTask<'a>, &Replica)> {
-        self.task_concerned(event).map(|task| (task, &self.replicas[task.replica]))
+    fn task_concerned(&self, event: Event) -> Option<(ReplicaTaskId, &ReplicaTask<'a>)> {
+        let id = match event {
+            Event::Arrival(task) => task,
+            Event::WatchEnds(reflector) => self.roles.task_of(reflector),
+            _ => return None,
+        };
+        Some((id, &self.replica_tasks[id]))
     }
 
     /// Asks at once for what a new operation would come to one by one.
@@ -61,10 +55,8 @@ impl<'a> Workloads<'a> {
         prefetch(self.replicas.get(replica));
         prefetch(site);
         cx.meters.prefetch(task.id, site);
-        if let Some(site) = site {
-            prefetch(site.stages.first());
-            server.prefetch(site, task.on_replicas.offset_of(id), Fetch::Second);
-        }
+        prefetch(site.and_then(|site| site.stages.first()));
+        prefetch_route(id, &self.replica_tasks[id], server, Fetch::Second);
     }
 
     /// Fetches a fiber, or the loop client behind it.
@@ -78,5 +70,17 @@ impl<'a> Workloads<'a> {
                 }
             }
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch_route<'a>(
+    id: ReplicaTaskId,
+    ReplicaTask { task, .. }: &ReplicaTask,
+    server: &impl Server<'a>,
+    fetch: Fetch,
+) {
+    if let Some(site) = &task.fast.usual_site {
+        server.prefetch(site, task.on_replicas.offset_of(id), fetch);
     }
 }

@@ -7,7 +7,7 @@ use super::roles::RoleRecords;
 use super::{Fiber, Workloads};
 use crate::engine::{Alarm, Slab, StreamKey};
 use crate::sim::context::Context;
-use crate::sim::ids::{FiberId, ReplicaId, ReplicaTaskId};
+use crate::sim::ids::{ContainerId, FiberId, ReplicaId, ReplicaTaskId};
 use crate::sim::meters::Account;
 use crate::sim::plan::TaskPlan;
 use crate::sim::protocol::Server;
@@ -15,6 +15,8 @@ use crate::sim::protocol::Server;
 pub(super) struct ReplicaTask<'a> {
     pub task: &'a TaskPlan<'a>,
     pub replica: ReplicaId,
+    /// The replica's container, so that prefetching need not wait for the replica.
+    pub container: ContainerId,
     /// The root of its random streams, and how many keys it has handed out from there.
     pub key: StreamKey,
     pub keys_drawn: u64,
@@ -82,6 +84,7 @@ impl<'a> Workloads<'a> {
             self.replica_tasks.push(ReplicaTask {
                 task,
                 replica,
+                container: self.replicas[replica].container,
                 key,
                 keys_drawn: 0,
                 next_arrival: Alarm::OFF,

@@ -3,12 +3,12 @@
 
 use super::fiber::Pause;
 use super::{Blocked, Workloads};
-use crate::cpu::{Process, SoFar, Wake};
+use crate::cpu::{SoFar, Wake};
 use crate::engine::{Id, Nanos};
 use crate::measure::Cause;
 use crate::sim::context::Context;
 use crate::sim::event::Event;
-use crate::sim::ids::{FiberId, ReplicaId};
+use crate::sim::ids::{ContainerId, FiberId};
 use crate::sim::meters::Stretch;
 use crate::sim::protocol::Server;
 
@@ -60,21 +60,25 @@ impl<'a> Workloads<'a> {
     }
 
     /// Runs the fibers whose goroutines have finished their jobs.
-    #[inline(never)]
-    pub(crate) fn on_cpu(&mut self, replica: ReplicaId, server: &mut impl Server<'a>, cx: &mut Context) {
-        let container = self.replicas[replica].container;
+    #[inline(always)]
+    pub(crate) fn on_cpu(&mut self, container: ContainerId, server: &mut impl Server<'a>, cx: &mut Context) {
+        let now = cx.now();
+        let mut process = cx.containers.polled_process(container);
         for _ in 0..GOROUTINES_IN_AN_EVENT {
-            let Some(done) = cx.process(container, Process::poll) else { return };
+            let Some(done) = process.poll(now) else { return };
             let id = FiberId::from_number(done.owner);
-            let stretch = Stretch::on_client_cpu(SoFar { cpu: done.cpu, throttled: done.throttled });
-            self.fibers[id].account.book(stretch, cx.now());
-            match self.advance(id, server, cx) {
+            self.fibers[id]
+                .account
+                .book(Stretch::on_client_cpu(SoFar { cpu: done.cpu, throttled: done.throttled }), now);
+            let pause = self.advance(id, server, cx);
+            process = cx.containers.polled_process(container);
+            match pause {
                 Pause::Compute => {
                     let fiber = &mut self.fibers[id];
                     fiber.blocked = Blocked::Cpu(done.goroutine);
-                    cx.process(container, |process, now| process.carry_on(now, done.goroutine, fiber.take_job()));
+                    process.carry_on(now, done.goroutine, fiber.take_job());
                 }
-                Pause::Yield => cx.process(container, |process, now| process.exit(now, done.goroutine)),
+                Pause::Yield => process.exit(now, done.goroutine),
             }
         }
     }

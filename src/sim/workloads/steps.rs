@@ -17,21 +17,39 @@ impl<'a> Workloads<'a> {
     /// Runs a fiber until it is blocked, has ended, or has CPU work to do.
     #[inline(always)]
     pub(super) fn advance(&mut self, id: FiberId, server: &mut impl Server<'a>, cx: &mut Context) -> Pause {
-        self.fibers[id].blocked = Blocked::No;
+        let fiber = &mut self.fibers[id];
+        fiber.blocked = Blocked::No;
+        let mut instruction = fiber.instruction();
+        // Most fibers have been woken by a good answer, which completes the step that they are at.
+        if fiber.call.has_succeeded()
+            && let Instruction::Api(site) = instruction
+        {
+            fiber.complete_call(site, cx);
+            fiber.pc += 1;
+            instruction = fiber.instruction();
+        }
         loop {
-            if let Break(pause) = self.execute(id, server, cx) {
-                return pause;
+            match self.execute(id, instruction, server, cx) {
+                Break(pause) => return pause,
+                Continue(next) => {
+                    let fiber = &mut self.fibers[id];
+                    fiber.pc = next.unwrap_or(fiber.pc + 1);
+                    instruction = fiber.instruction();
+                }
             }
         }
     }
 
-    /// Runs the instruction that the fiber is at. Unless that pauses, the fiber is then at its next one.
+    /// Runs the instruction that the fiber is at. It continues with the place of the next one, if it jumps.
     #[inline(always)]
-    fn execute(&mut self, id: FiberId, server: &mut impl Server<'a>, cx: &mut Context) -> Step {
-        let fiber = &mut self.fibers[id];
-        let mut next = fiber.pc + 1;
-        match *fiber.instruction() {
-            Instruction::Api(ref site) if fiber.call.has_succeeded() => fiber.complete_call(site, cx),
+    fn execute(
+        &mut self,
+        id: FiberId,
+        instruction: &'a Instruction<'a>,
+        server: &mut impl Server<'a>,
+        cx: &mut Context,
+    ) -> Step<Option<usize>> {
+        match *instruction {
             Instruction::Api(ref site) => {
                 let last = self.attempt(id, site, server, cx)?;
                 return Break(self.fail(id, last.failure(), server, cx));
@@ -41,48 +59,43 @@ impl<'a> Workloads<'a> {
                 return Break(Pause::Yield);
             }
             Instruction::Cpu { .. } => return Break(Pause::Compute),
-            Instruction::Wait(delay) => return self.wait(id, delay, cx),
+            Instruction::Wait(delay) => self.wait(id, delay, cx)?,
             Instruction::Call(ref callee) => self.call_task(id, callee, server, cx)?,
             Instruction::Send(ref callee) => drop(self.submit_to(callee, id, Origin::Nobody, cx)),
             Instruction::Enqueue { task, keys } => self.enqueue(id, task, keys, cx),
-            Instruction::Fork(ref fork) => {
-                self.fork(id, fork, server, cx)?;
-                next = fork.join;
-            }
+            Instruction::Fork(ref fork) => return self.fork(id, fork, server, cx).map_continue(|()| Some(fork.join)),
             Instruction::Join => return Break(self.join(id, Ok(()), cx)),
             Instruction::Chance { of_running, otherwise } => {
-                if fiber.step_key().unit() >= of_running {
-                    next = otherwise;
-                }
+                return Continue((self.fibers[id].step_key().unit() >= of_running).then_some(otherwise));
             }
             Instruction::LookUp { ref cache, on_hit } => {
-                if self.is_cached(id, cache, cx) {
-                    next = on_hit;
-                }
+                return Continue(self.is_cached(id, cache, cx).then_some(on_hit));
             }
             Instruction::Store { ref cache, look_up } => self.add_to_cache(id, cache, look_up, cx),
-            Instruction::Jump(to) => next = to,
-            Instruction::Loop { times } => fiber.iteration *= u64::from(times),
+            Instruction::Jump(to) => return Continue(Some(to)),
+            Instruction::Loop { times } => self.fibers[id].iteration *= u64::from(times),
             Instruction::Repeat { times, body } => {
-                fiber.iteration += 1;
-                if fiber.iteration.is_multiple_of(times.into()) {
-                    fiber.iteration = fiber.iteration / u64::from(times) - 1;
-                } else {
-                    next = body;
+                let iteration = &mut self.fibers[id].iteration;
+                *iteration += 1;
+                if !iteration.is_multiple_of(times.into()) {
+                    return Continue(Some(body));
                 }
+                *iteration = *iteration / u64::from(times) - 1;
             }
             Instruction::Role => self.run_role(id, server, cx)?,
         }
-        self.fibers[id].pc = next;
-        Continue(())
+        Continue(None)
     }
 
     #[inline(never)]
     fn wait(&mut self, id: FiberId, delay: &Dist, cx: &mut Context) -> Step {
         let fiber = &mut self.fibers[id];
         let time = delay.draw(fiber.step_key(), fiber.row);
+        if time == Nanos::ZERO {
+            return Continue(());
+        }
         fiber.pc += 1;
-        if time > Nanos::ZERO { Break(self.sleep(id, time, Cause::Wait, cx)) } else { Continue(()) }
+        Break(self.sleep(id, time, Cause::Wait, cx))
     }
 
     /// Ends a branch or an operation with a failure.
