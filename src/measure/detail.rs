@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use crate::cpu::CpuSpan;
 use crate::engine::{Nanos, Time};
+use crate::model::ContainerRef;
 
 /// What to record beside the figures. Recording costs time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,8 +26,8 @@ pub struct Detail {
     pub timelines: Timelines,
     /// By task: (quantile, latency in ms) of the `ok` operations, ascending, denser towards the tail.
     pub distributions: IndexMap<String, Vec<(f64, f64)>>,
-    /// By workload, and `apiserver`: what its first replica's CPUs did over a few periods. Only those with a limit.
-    pub cpu_timelines: IndexMap<String, CpuTimeline>,
+    /// What the first replica's CPUs did over a few periods, for each container that has a limit.
+    pub cpu_timelines: IndexMap<ContainerRef, CpuTimeline>,
     /// The flows that were seen, and their queues.
     pub flows: Vec<Flow>,
 }

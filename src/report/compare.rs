@@ -1,7 +1,7 @@
 //! The report of `compare`, which `tune` shares.
 
 use super::figure::{name, show, tail, tails};
-use super::format::throttled_periods;
+use super::format::{server_name, throttled_periods};
 use super::plot::{Axis, Bar, Bars, Unit, colour};
 use super::{Plot, Report, Table, Tone};
 use crate::measure::{Miss, Outcome};
@@ -201,7 +201,7 @@ fn containers(before: &Outcome, after: &Outcome) -> Table {
         .iter()
         .filter_map(|(name, one)| Some((name.as_str(), one.cpu, after.workloads.get(name)?.cpu)));
     let called = !before.sli.is_empty() || !after.sli.is_empty();
-    let server = called.then_some(("apiserver", before.apiserver.cpu, after.apiserver.cpu));
+    let server = called.then_some((server_name(before), before.apiserver.cpu, after.apiserver.cpu));
     for (name, before, after) in
         server.into_iter().chain(workloads.filter(|row| row.1.gomaxprocs.is_some())).take(MOST_TASKS)
     {

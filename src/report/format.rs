@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::measure::{Cause, CpuOutcome, share};
+use crate::measure::{Cause, CpuOutcome, Outcome, share};
 use crate::units::{number, percent};
 
 /// The share of CFS periods that were throttled. A container without a limit has none.
@@ -15,6 +15,11 @@ pub fn relative_margin(margin: Option<f64>, mean: Option<f64>) -> String {
     margin
         .zip(mean)
         .map_or(String::new(), |(margin, mean)| format!(" ±{}%", number((100.0 * share(margin, mean)).ceil())))
+}
+
+/// What the apiserver's container is called beside the workloads, one of which may be named `apiserver` too.
+pub fn server_name(outcome: &Outcome) -> &'static str {
+    if outcome.workloads.contains_key("apiserver") { "the apiserver" } else { "apiserver" }
 }
 
 /// A cause of latency in a word or two.

@@ -4,6 +4,10 @@ use std::fs;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
+use throttlesim::measure::Recording;
+use throttlesim::report::run::plots;
+use throttlesim::scenario::Document;
+use throttlesim::sim::Simulation;
 
 use crate::support::{assert_section_fresh, project, stdout_of, throttlesim};
 
@@ -114,4 +118,25 @@ fn every_field_of_the_json_is_documented() {
     let page = fs::read_to_string(project("docs/reports.md")).unwrap();
     found.retain(|field| !page.contains(&format!("`{field}`")));
     assert!(found.is_empty(), "docs/reports.md lacks {found:?}");
+}
+
+#[test]
+fn a_workload_named_apiserver_has_a_cpu_plot_apart_from_the_servers() {
+    let scenario = r#"
+        duration = "20s"
+        warmup = "0s"
+        apiserver.cpu = { node_cores = 2, limit = "100m" }
+        [workload.apiserver]
+        cpu = { node_cores = 8, limit = "1", gomaxprocs = "node" }
+        task.t = { arrival = { closed = 8 }, steps = [{ cpu = "50ms" }, { api = "get pods", cost = { cpu = "1ms" } }] }
+    "#;
+    let model = Document::from_text("test.toml", scenario, None).unwrap().resolve().unwrap();
+    let outcome = Simulation::new(&model, 1).record(Recording::PLOTS).run();
+    let throttled: Vec<_> =
+        outcome.detail.cpu_timelines.values().map(|cpus| cpus.spans.iter().any(|it| it.throttled)).collect();
+    assert_eq!(throttled, [true, false]);
+    let drawn = plots::all(&model, &outcome);
+    let cpus: Vec<_> = drawn.iter().filter(|plot| plot.name.starts_with("cpu-")).collect();
+    assert!(cpus[0].svg.contains("apiserver: limit 1 core, GOMAXPROCS 8, throttled in 100%"));
+    assert!(cpus[1].svg.contains("the apiserver: limit 0.1 cores"));
 }

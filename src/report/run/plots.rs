@@ -10,10 +10,11 @@ use crate::measure::{Cause, Causes, CpuTimeline, Flow, LevelPoint, Outcome, Task
 use crate::report::Plot;
 use crate::report::figure::{tail, tails};
 use crate::report::format::cause_name;
+use crate::report::format::server_name;
 use crate::report::plot::{
     Axis, Bar, Bars, Colour, Lines, Mark, Panel, Series, Span, Stroke, Track, Tracks, Unit, colour,
 };
-use crate::scenario::{Action, Model, Role, Step, Task};
+use crate::scenario::{Action, ContainerRef, Model, Role, Step, Task};
 use crate::units::{counted, millis, number, percent, seconds};
 
 const MOST_PANELS: usize = 4;
@@ -30,8 +31,11 @@ pub fn all(model: &Model, outcome: &Outcome) -> Vec<Plot> {
     let containers = outcome.detail.cpu_timelines.iter().filter(|(_, timeline)| !timeline.spans.is_empty());
     let (throttled, unthrottled): (Vec<_>, Vec<_>) =
         containers.partition(|(_, timeline)| timeline.spans.iter().any(|span| span.throttled));
-    let mut cpus =
-        throttled.iter().chain(&unthrottled).take(MOST_PANELS).map(|(name, timeline)| cpu(outcome, name, timeline));
+    let mut cpus = throttled
+        .iter()
+        .chain(&unthrottled)
+        .take(MOST_PANELS)
+        .map(|&(&of, timeline)| cpu(model, outcome, of, timeline));
 
     let mut plots = vec![breakdown(outcome, &tasks)];
     plots.extend(cpus.by_ref().take(throttled.len()));
@@ -257,8 +261,11 @@ fn flows(level: &str, all: &[Flow]) -> Option<Plot> {
     Some(tracks.draw(&format!("flows-{level}")))
 }
 
-fn cpu(outcome: &Outcome, name: &str, timeline: &CpuTimeline) -> Plot {
-    let container = outcome.workloads.get(name).map_or(outcome.apiserver.cpu, |workload| workload.cpu);
+fn cpu(model: &Model, outcome: &Outcome, of: ContainerRef, timeline: &CpuTimeline) -> Plot {
+    let (name, container) = match of {
+        ContainerRef::Workload(id) => (model.workloads[id].name.as_str(), outcome.workloads[id].cpu),
+        ContainerRef::Apiserver => (server_name(outcome), outcome.apiserver.cpu),
+    };
     let procs = container.gomaxprocs.map_or(0.0, |procs| procs.0);
     let count = timeline.spans.iter().map(|span| span.cpu + 1).fold(procs.min(64.0) as u32, u32::max);
     let mut tracks: Vec<_> = (0..count).map(|cpu| Track { label: format!("CPU {cpu}"), spans: Vec::new() }).collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{BRIEF_ROWS, ranking};
 use crate::measure::{Causes, Outcome, Rejections, main_cause, share};
-use crate::report::format::{cause_name, relative_margin, throttled_periods};
+use crate::report::format::{cause_name, relative_margin, server_name, throttled_periods};
 use crate::report::{Table, Tone};
 use crate::study::Summary;
 use crate::units::{ABSENT, bytes, millis, number, percent, seconds, whole_percent};
@@ -152,7 +152,7 @@ const THROTTLING_ALERT: f64 = 0.25;
 
 fn cpu(outcome: &Outcome) -> Table {
     let mut table = Table::new(["container", "replicas", "limit", "GOMAXPROCS", "cores used", "throttled periods"]);
-    let server = ("apiserver", outcome.apiserver.instances.len() as f64, outcome.apiserver.cpu);
+    let server = (server_name(outcome), outcome.apiserver.instances.len() as f64, outcome.apiserver.cpu);
     let workloads = outcome.workloads.iter().map(|(name, workload)| (name.as_str(), workload.replicas.0, workload.cpu));
     let called = outcome.tasks.values().any(|task| task.attempts.0 > 0.0);
     for (name, replicas, cpu) in called.then_some(server).into_iter().chain(workloads) {

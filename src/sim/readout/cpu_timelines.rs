@@ -33,15 +33,15 @@ pub(super) fn cpu_timelines(
     model: &Model,
     tallies: &Tallies,
     containers: &mut Containers,
-) -> IndexMap<String, CpuTimeline> {
+) -> IndexMap<ContainerRef, CpuTimeline> {
     let timeline = |of| {
-        let (name, limit) = match of {
-            ContainerRef::Workload(id) => (model.workloads[id].name.as_str(), tallies.workloads[id].cpu.millicores),
-            ContainerRef::Apiserver => ("apiserver", containers.limit(of)),
+        let limit = match of {
+            ContainerRef::Workload(id) => tallies.workloads[id].cpu.millicores,
+            ContainerRef::Apiserver => containers.limit(of),
         };
         let period = limit.and(containers.spec(of))?.period;
         let (spans, boundary) = containers.take_spans(of)?;
-        Some((name.into(), most_throttled(&spans, boundary, period)))
+        Some((of, most_throttled(&spans, boundary, period)))
     };
     all_containers(model).filter_map(timeline).collect()
 }
