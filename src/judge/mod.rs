@@ -69,10 +69,10 @@ fn at_most(objective: MissKind, subject: &str, observed: f64, limit: f64) -> Che
     check(objective, subject, Some(observed), Some(limit), observed <= limit)
 }
 
-/// A share in words that never round a miss down to its limit.
-fn percent(share: f64) -> String {
-    let digits = if share < 0.095 { 100.0 } else { 1.0 };
-    format!("{}%", (share * 100.0 * digits - 1e-9).ceil().abs() / digits)
+/// A figure that is above its limit, as the tables write it. Rounding never makes it read as the limit itself.
+fn above(observed: f64, limit: f64, write: impl Fn(f64) -> String) -> String {
+    let text = write(observed);
+    if text == write(limit) { format!("just over {text}") } else { text }
 }
 
 fn stop_message(model: &Model, stop: Stop, at: Time) -> String {

@@ -1,10 +1,11 @@
 //! Judges a task against its objective.
 
-use super::{Findings, at_most, check, percent};
+use super::{Findings, above, at_most, check};
 use crate::engine::Nanos;
 use crate::measure::sli::ALLOWED_SLOW_SHARE;
 use crate::measure::{Check, MissKind, TaskOutcome, TaskTally, share};
 use crate::model::Task;
+use crate::units::{millis, percent};
 
 pub(super) fn judge(task: &Task, figures: &TaskOutcome, tally: &mut TaskTally, findings: &mut Findings) {
     let (name, Some(wanted)) = (&task.name, task.objective) else { return };
@@ -21,7 +22,7 @@ pub(super) fn judge(task: &Task, figures: &TaskOutcome, tally: &mut TaskTally, f
         (MissKind::MaxFailed, figures.failed_share(), wanted.max_failed, "of its operations failed"),
         (MissKind::MaxThrottled, figures.throttled_share(), wanted.max_throttled, "of its attempts were answered 429"),
     ] {
-        let message = || format!("{} {what} (allowed: {})", percent(observed), percent(limit));
+        let message = || format!("{} {what} (allowed: {})", above(observed, limit, percent), percent(limit));
         findings.add(at_most(objective, name, observed, limit), message);
     }
     let growing = tally.backlog.growing();
@@ -34,7 +35,12 @@ pub(super) fn judge(task: &Task, figures: &TaskOutcome, tally: &mut TaskTally, f
         let slow = share(times.slow as f64, times.calls as f64);
         let check = at_most(MissKind::CallLatency, name, slow, ALLOWED_SLOW_SHARE);
         findings.add(Check { call: Some(times.call.clone()), ..check }, || {
-            format!("{} of its calls of {} took over {}", percent(slow), times.call, times.threshold)
+            format!(
+                "{} of its calls of {} took over {}",
+                above(slow, ALLOWED_SLOW_SHARE, percent),
+                times.call,
+                times.threshold
+            )
         });
     }
     let ended = (figures.ok.0 + figures.failed()) as u64;
@@ -49,13 +55,9 @@ pub(super) fn judge(task: &Task, figures: &TaskOutcome, tally: &mut TaskTally, f
         let observed = tally.latency.quantile_among(quantile, ended);
         let met = observed.is_some_and(|observed| observed <= limit);
         findings.add(check(objective, name, observed.map(Nanos::as_millis), Some(limit.as_millis()), met), || {
-            let what = observed.map_or("a failure".into(), |observed| three_digits(observed).to_string());
+            let what =
+                observed.map_or("a failure".into(), |observed| above(observed.as_millis(), limit.as_millis(), millis));
             format!("its {label} was {what} (allowed: {limit})")
         });
     }
-}
-
-fn three_digits(time: Nanos) -> Nanos {
-    let unit = 10i64.pow(time.0.max(1).ilog10().saturating_sub(2));
-    Nanos((time.0 + unit / 2) / unit * unit)
 }

@@ -71,3 +71,16 @@ fn the_apiserver_is_called_short_of_cpu_only_if_clients_wait_for_it() {
     };
     assert_eq!(["cluster-100", "list-flood"].map(is_short), [false, true]);
 }
+
+#[test]
+fn a_miss_gives_the_figure_of_the_tables_and_never_reads_as_its_limit() {
+    let message = |work: &str| {
+        let task = format!("arrival = {{ every = '1s' }}, steps = [{{ wait = '{work}' }}], objective.p99 = '100ms'");
+        crate::support::simulate(&format!("workload.app.task.t = {{ {task} }}")).misses[0].message.clone()
+    };
+    assert!(message("123.44ms").contains("was 123ms (allowed: 100ms)"));
+    assert!(message("100.01ms").contains("was just over 100ms (allowed: 100ms)"));
+    let outcome = throttlesim::sim::run(&crate::support::load("lessons/green-sli", &[]), 1);
+    let miss = outcome.misses.iter().find(|miss| miss.objective == MissKind::MaxFailed).unwrap();
+    assert!(miss.message.starts_with(&throttlesim::units::percent(outcome.tasks[&miss.subject].failed_share())));
+}
