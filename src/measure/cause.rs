@@ -24,10 +24,12 @@ pub enum Cause {
     ServerCfsThrottled,
     ServerWait,
     ServerWebhook,
+    /// The round trip of an attempt that is turned away at once: with a 429, or because no server is up.
+    Refusal,
 }
 
 impl Cause {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::WorkerQueue,
         Self::Cpu,
         Self::RunQueue,
@@ -41,13 +43,19 @@ impl Cause {
         Self::ServerCfsThrottled,
         Self::ServerWait,
         Self::ServerWebhook,
+        Self::Refusal,
     ];
 
-    /// Whether the time is spent inside the apiserver, after its APF queue.
+    /// Whether the time goes to the apiserver, its APF queue aside.
     pub(crate) fn is_in_server(self) -> bool {
         matches!(
             self,
-            Self::ServerCpu | Self::ServerRunQueue | Self::ServerCfsThrottled | Self::ServerWait | Self::ServerWebhook
+            Self::ServerCpu
+                | Self::ServerRunQueue
+                | Self::ServerCfsThrottled
+                | Self::ServerWait
+                | Self::ServerWebhook
+                | Self::Refusal
         )
     }
 }

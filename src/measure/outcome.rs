@@ -147,6 +147,7 @@ impl TaskOutcome {
             Cause::ServerCfsThrottled => server.cfs_throttled,
             Cause::ServerWait => server.wait,
             Cause::ServerWebhook => server.webhook,
+            Cause::Refusal => server.refusal,
         };
         Cause::ALL.into_iter().filter_map(|cause| Some((cause, mean(cause).filter(|&ms| ms > 0.0)?))).collect()
     }
@@ -193,6 +194,7 @@ pub struct ServerBreakdown {
     pub cfs_throttled: Option<f64>,
     pub wait: Option<f64>,
     pub webhook: Option<f64>,
+    pub refusal: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -93,6 +93,7 @@ impl TaskTally {
             cfs_throttled: mean(Cause::ServerCfsThrottled),
             wait: mean(Cause::ServerWait),
             webhook: mean(Cause::ServerWebhook),
+            refusal: mean(Cause::Refusal),
         };
         TaskOutcome {
             started: self.started.into(),

@@ -93,6 +93,7 @@ fn activity(cause: Cause) -> &'static str {
         Cause::ServerCfsThrottled => "stopped by CPU throttling of the apiserver",
         Cause::ServerWait => "in the apiserver, waiting for etcd",
         Cause::ServerWebhook => "waiting for admission webhooks",
+        Cause::Refusal => "being turned away",
     }
 }
 

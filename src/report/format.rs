@@ -38,6 +38,7 @@ pub fn cause_name(cause: Cause) -> &'static str {
         Cause::ServerCfsThrottled => "server throttling",
         Cause::ServerWait => "server wait",
         Cause::ServerWebhook => "webhook",
+        Cause::Refusal => "refusal",
     }
 }
 

@@ -80,6 +80,7 @@ fn cause_colour(cause: Cause) -> Colour {
         Cause::ApfQueue => colour::ORANGE,
         Cause::RetryBackoff => colour::PINK,
         Cause::ServerWebhook => colour::SKY,
+        Cause::Refusal => pale(colour::ORANGE),
     }
 }
 

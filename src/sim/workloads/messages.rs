@@ -33,7 +33,7 @@ impl<'a> Clients<'a> for Workloads<'a> {
     #[cold]
     fn refused(&mut self, caller: FiberId, answer: Answer, cx: &mut Context) {
         self.fibers[caller].call.answer(answer);
-        self.sleep(caller, REFUSAL, Cause::ServerWait, cx);
+        self.sleep(caller, REFUSAL, Cause::Refusal, cx);
     }
 
     fn call_webhook(

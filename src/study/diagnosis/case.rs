@@ -97,8 +97,8 @@ impl<'a> Case<'a> {
     fn behind(&self, id: TaskId, evidence: Evidence) -> Option<Bottleneck> {
         let tree = self.model.call_tree(id);
         match evidence.cause {
-            Cause::RetryBackoff if self.refusals(id) == 0.0 => self.loss(id),
-            Cause::ApfQueue | Cause::RetryBackoff => self.full_level(id),
+            Cause::RetryBackoff | Cause::Refusal if self.refusals(id) == 0.0 => self.loss(id),
+            Cause::ApfQueue | Cause::RetryBackoff | Cause::Refusal => self.full_level(id),
             Cause::ServerRunQueue | Cause::ServerCfsThrottled => Some(self.server_cpu(&[id])),
             Cause::ServerWebhook => Some(self.starved_webhook(id).unwrap_or(Bottleneck::Webhook)),
             cause @ (Cause::CfsThrottled | Cause::RunQueue) => self.container(self.sufferer(tree, cause)?, cause),

@@ -84,3 +84,10 @@ fn a_miss_gives_the_figure_of_the_tables_and_never_reads_as_its_limit() {
     let miss = outcome.misses.iter().find(|miss| miss.objective == MissKind::MaxFailed).unwrap();
     assert!(miss.message.starts_with(&throttlesim::units::percent(outcome.tasks[&miss.subject].failed_share())));
 }
+
+#[test]
+fn the_time_of_a_429_is_a_refusal_and_not_a_wait_for_etcd() {
+    let outcome = throttlesim::sim::run(&crate::support::load("lessons/green-sli", &[]), 1);
+    let rejected = outcome.tasks.values().find(|task| task.rejected.0 > 0.0).unwrap();
+    assert_eq!(rejected.failed_ms.keys().collect::<Vec<_>>(), [&throttlesim::measure::Cause::Refusal]);
+}
