@@ -39,6 +39,7 @@ pub(crate) fn conclude(model: &Model, mut evidence: Evidence, outcome: &mut Outc
     outcome.verdict = if findings.misses.is_empty() { Verdict::Met } else { Verdict::Missed };
     outcome.checks = findings.checks;
     outcome.misses = findings.misses;
+    outcome.unused_input = model.unused_input.clone();
     outcome.assumptions = caveats::assumptions(model, outcome, &evidence);
     outcome.warnings = caveats::warnings(model, outcome, &evidence);
 }

@@ -132,6 +132,31 @@ impl RequestInfo {
 }
 
 impl ListOptions {
+    /// Every query parameter that the server knows on a call for objects, whether or not it bears on this model.
+    pub const PARAMETERS: [&str; 21] = [
+        "allowWatchBookmarks",
+        "continue",
+        "dryRun",
+        "fieldManager",
+        "fieldSelector",
+        "fieldValidation",
+        "force",
+        "gracePeriodSeconds",
+        "ignoreStoreReadErrorWithClusterBreakingPotential",
+        "includeObject",
+        "labelSelector",
+        "limit",
+        "orphanDependents",
+        "pretty",
+        "propagationPolicy",
+        "resourceVersion",
+        "resourceVersionMatch",
+        "sendInitialEvents",
+        "timeout",
+        "timeoutSeconds",
+        "watch",
+    ];
+
     fn parse(query: &str) -> Self {
         let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
         let first = |key: &str| pairs.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_ref());

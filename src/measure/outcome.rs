@@ -54,6 +54,9 @@ pub struct Outcome {
     pub apiserver: ApiserverOutcome,
     pub levels: BTreeMap<String, LevelOutcome>,
     pub sli: Vec<SliRow>,
+    /// What the user gave that changed nothing, as sentences.
+    #[serde(default)]
+    pub unused_input: Vec<String>,
     /// The defaults and weak spots of the model that shaped this result.
     pub assumptions: Vec<String>,
     /// Doubts about the result, each with its remedy.

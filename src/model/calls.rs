@@ -5,7 +5,7 @@ use crate::kube::{RequestInfo, User};
 
 impl Task {
     /// Its steps' actions, however deeply nested.
-    fn actions(&self) -> Vec<&Action> {
+    pub(crate) fn actions(&self) -> Vec<&Action> {
         fn within(steps: &[Step]) -> Vec<&Action> {
             let each = steps.iter().flat_map(|step| match &step.action {
                 Action::Sequence(steps) | Action::Parallel { branches: steps, .. } => within(steps),

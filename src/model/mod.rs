@@ -48,6 +48,8 @@ pub struct Model {
     pub changes: Vec<Change>,
     /// The defaults that stood in for what the scenario left out, as sentences.
     pub assumptions: Vec<String>,
+    /// What the user gave that cannot change the result, as sentences.
+    pub unused_input: Vec<String>,
     /// An estimate of what one run takes before any backlog builds up.
     pub memory_bytes: f64,
     /// A run stops when it has more operations in progress.
@@ -406,6 +408,7 @@ pub struct NodeLease {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Webhook {
+    pub name: String,
     pub task: TaskId,
     pub resource: ResourceId,
     /// Not empty.

@@ -15,7 +15,7 @@ const SHOWN_MISSES: usize = 5;
 pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) -> Report {
     let mut report = Report::new(format!("Capacity: {}", capacity.key));
     let (tone, sentence) = verdict(capacity);
-    report.verdict(tone, sentence).list(doubts(capacity));
+    report.unused_input(&capacity.unused_input).verdict(tone, sentence).list(doubts(capacity));
     if let Some(beyond) = &capacity.beyond {
         let heading = if capacity.value.is_some() { "What breaks first" } else { "What the best value still misses" };
         let misses = capacity.breaks.iter().take(SHOWN_MISSES).map(ToString::to_string);

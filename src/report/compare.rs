@@ -21,7 +21,7 @@ pub fn report(comparison: &Comparison, with_plots: bool) -> Report {
             report.heading(format!("Variant {}", index + 1));
         }
         let (tone, sentence) = verdict(&comparison.baseline, variant);
-        report.verdict(tone, sentence);
+        report.unused_input(&variant.side.result.mean.unused_input).verdict(tone, sentence);
         add_variant(&mut report, &comparison.baseline, variant);
     }
     add_closing(&mut report, comparison, with_plots);

@@ -82,6 +82,17 @@ impl Report {
         Self { title: title.into(), blocks: Vec::new() }
     }
 
+    /// Names the input that changed nothing. It goes before the verdict, which may not mean what the user takes it for.
+    pub fn unused_input(&mut self, notes: &[String]) -> &mut Self {
+        const SHOWN: usize = 8;
+        if notes.is_empty() {
+            return self;
+        }
+        let more =
+            (notes.len() > SHOWN).then(|| format!("and {} more. `-o json` shows them all.", notes.len() - SHOWN));
+        self.paragraph("Some of the input changed nothing:").list(notes.iter().take(SHOWN).cloned().chain(more))
+    }
+
     /// The answer in one sentence.
     pub fn verdict(&mut self, tone: Tone, text: impl Into<String>) -> &mut Self {
         self.push(Block::Verdict(tone, text.into()))

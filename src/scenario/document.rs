@@ -11,7 +11,7 @@ use super::limits::{MAX_DEPTH, MAX_SCENARIO_BYTES, MAX_TABLES};
 use super::memory::MemoryBudget;
 use super::merge_rules::Lists;
 use super::tree::{self, KeyPath, Node, Origin, Span, Value};
-use super::{Example, Model, cluster, layout, resolve};
+use super::{Example, Model, cluster, layout, resolve, unused};
 use crate::source::{Diagnostic, Position, Result, Source, did_you_mean, disk};
 
 /// A scenario with the files that it extends and the overrides that were made to it.
@@ -151,7 +151,9 @@ impl Document {
     /// Checks the scenario, and returns what a run takes.
     pub fn resolve(&self) -> Result<Model> {
         let model = self.tree().and_then(|tree| resolve::model(&tree.decode()?, &self.inputs, self.memory_budget));
-        self.inputs.origins.locate(model)
+        let mut model = self.inputs.origins.locate(model)?;
+        model.unused_input.extend(unused::find(&self.root, &model));
+        Ok(model)
     }
 
     /// One scenario that gives the same results from any folder: `[cluster]` is expanded, the APF objects that differ

@@ -18,6 +18,7 @@ mod merge_rules;
 mod resolve;
 mod trace;
 mod tree;
+mod unused;
 
 pub use crate::model::*;
 pub use document::Document;

@@ -75,6 +75,7 @@ pub(super) fn model(roles: impl IntoIterator<Item = Role>) -> Model {
         webhooks: Vec::new(),
         changes: Vec::new(),
         assumptions: Vec::new(),
+        unused_input: Vec::new(),
         memory_bytes: 0.0,
         max_in_progress: 1_000,
     }

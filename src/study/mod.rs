@@ -25,5 +25,5 @@ pub use figure::{Figure, foremost_tasks};
 pub use memory::{check_room_for, limit_memory};
 pub use range::Dimension;
 pub use scale::Scale;
-pub use summary::Summary;
+pub use summary::{Summary, common_notes, unused_by_all};
 pub use trials::{STEPS_PER_RUN, Watcher, replicate, replicate_after, run_all, seeds};

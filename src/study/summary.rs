@@ -60,6 +60,7 @@ impl Summary {
             apiserver,
             levels: levels.into_iter().collect(),
             sli,
+            unused_input: unused_by_all(runs),
             assumptions: notes_of_any(runs.iter().map(|run| &run.assumptions)),
             warnings: notes_of_any(runs.iter().map(|run| &run.warnings)),
             detail: first.detail.clone(),
@@ -130,6 +131,19 @@ impl<'a> Merger<'a> {
         let (means, intervals) = calls.into_values().map(|rows| self.merge::<SliRow>(rows)).unzip();
         (means, Value::Array(intervals))
     }
+}
+
+/// The input that had no effect in any of these runs.
+pub fn unused_by_all<'a>(runs: impl IntoIterator<Item = &'a Outcome>) -> Vec<String> {
+    common_notes(runs.into_iter().map(|run| &run.unused_input))
+}
+
+/// The notes that are in every list.
+pub fn common_notes<'a>(lists: impl IntoIterator<Item = &'a Vec<String>>) -> Vec<String> {
+    let mut lists = lists.into_iter();
+    let mut common = lists.next().cloned().unwrap_or_default();
+    lists.for_each(|list| common.retain(|note| list.contains(note)));
+    common
 }
 
 /// A run that stopped early lacks those that a later change adds.

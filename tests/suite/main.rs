@@ -29,6 +29,7 @@ mod scenario_files;
 mod scenarios;
 mod sli;
 pub mod support;
+mod unused_input;
 mod validation;
 mod versions;
 mod what_if;

@@ -10,6 +10,7 @@ use super::plot::{Axis, Cell, HeatMap, Lines, Panel, Unit, colour};
 use super::{Plot, Report, Table, Tone};
 use crate::source::listed;
 use crate::study::Figure;
+use crate::study::common_notes;
 use crate::study::sweep::Point;
 use crate::units::{counted, number};
 
@@ -59,7 +60,7 @@ pub fn conclusion(points: &[Point]) -> Report {
     let mut report = Report::new("Sweep");
     let met: Vec<_> = points.iter().filter(|point| point.runs_missed == 0).collect();
     let tone = if met.is_empty() { Tone::Bad } else { Tone::Good };
-    report.verdict(
+    report.unused_input(&common_notes(points.iter().map(|point| &point.unused_input))).verdict(
         tone,
         format!("Every objective is met at {} of {}", number(met.len() as f64), counted(points.len() as f64, "point")),
     );

@@ -106,7 +106,7 @@ impl<'a> Answer<'a> {
     pub fn report(&self, with_plots: bool) -> Report {
         let mut report = Report::new("Tuning");
         let (tone, verdict) = self.verdict();
-        report.verdict(tone, verdict);
+        report.unused_input(&self.comparison.baseline.result.mean.unused_input).verdict(tone, verdict);
         if self.finding == Finding::OnlyCloser {
             report.paragraph("This came closest:");
         }

@@ -30,6 +30,7 @@ use super::inputs::Inputs;
 use super::memory::MemoryBudget;
 use super::tree::{At, Result, Span};
 use super::{Model, Slo, TaskId, Webhook, WorkloadId};
+use crate::source::listed;
 
 /// What is known of the scenario while its tasks are resolved.
 struct Resolver<'a> {
@@ -64,7 +65,7 @@ pub(super) fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) 
     let mut workloads = scenario.workload.iter().map(workload::resolve).collect::<Result<Vec<_>>>()?;
     let tasks = (0..resolver.tasks.len()).map(|id| resolver.task(id, &mut workloads)).collect::<Result<_>>()?;
     let webhooks: Vec<_> =
-        scenario.webhook.values().map(|webhook| resolver.webhooks(webhook)).collect::<Result<_>>()?;
+        scenario.webhook.iter().map(|(name, webhook)| resolver.webhooks(name, webhook)).collect::<Result<_>>()?;
     let changes = resolver.changes(&apiserver)?;
     resolver.resources.check_overrides_are_used(&inputs.origins)?;
     let mut model = Model {
@@ -86,16 +87,16 @@ pub(super) fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) 
         tasks,
         webhooks: webhooks.concat(),
         changes,
+        unused_input: Vec::new(),
         memory_bytes: 0.0,
         max_in_progress: super::memory::MAX_IN_PROGRESS,
     };
     let load = load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>(), budget)?;
     model.memory_bytes = load.memory_bytes;
-    for idle in load.idle {
-        model
-            .assumptions
-            .push(format!("{} never runs: it has no `arrival`, and nothing calls it.", model.tasks[idle].name));
-    }
+    let idle = listed(load.idle.iter().map(|&task| format!("`{}`", model.tasks[task].name)));
+    model.unused_input.extend(
+        idle.map(|tasks| format!("Nothing starts {tasks}. Give a task an `arrival`, or call it from another.")),
+    );
     Ok(model)
 }
 
@@ -123,7 +124,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// One for each resource that it admits writes of.
-    fn webhooks(&mut self, webhook: &format::Webhook) -> Result<Vec<Webhook>> {
+    fn webhooks(&mut self, name: &str, webhook: &format::Webhook) -> Result<Vec<Webhook>> {
         let (task, target) = self.find_task(&webhook.call, None)?;
         steps::check_target(&webhook.call, target, true)?;
         if webhook.writes.is_empty() {
@@ -140,7 +141,7 @@ impl<'a> Resolver<'a> {
         let (timeout, fail_open) = (webhook.timeout.0, webhook.failure_policy == format::FailurePolicy::Ignore);
         Ok(writes
             .into_iter()
-            .map(|(resource, writes)| Webhook { task, resource, writes, timeout, fail_open })
+            .map(|(resource, writes)| Webhook { name: name.into(), task, resource, writes, timeout, fail_open })
             .collect())
     }
 

@@ -115,7 +115,8 @@ fn model(method: &'static str, secs: f64) -> Model {
 
 fn model_with_webhook(fail_open: bool) -> Model {
     let writes = vec![WriteFilter { verb: "update".into(), subresource: String::new() }];
-    let webhooks = vec![Webhook { task: 0, resource: 0, writes, timeout: Nanos::secs(10), fail_open }];
+    let webhooks =
+        vec![Webhook { name: "hook".into(), task: 0, resource: 0, writes, timeout: Nanos::secs(10), fail_open }];
     Model { webhooks, ..model("PUT", 1.0) }
 }
 

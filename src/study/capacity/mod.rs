@@ -15,6 +15,7 @@ use self::ladder::model;
 use super::figure::shortfall;
 use super::{
     Diagnosis, Figure, Sample, Scale, Summary, Watcher, check_room_for, diagnose, foremost_tasks, run_all, seeds,
+    unused_by_all,
 };
 use crate::engine::Nanos;
 use crate::measure::{Miss, Recording, TaskOutcome};
@@ -50,6 +51,8 @@ pub struct Capacity {
     #[serde(skip)]
     pub diagnosis: Vec<Diagnosis>,
     pub runs: u32,
+    /// What changed nothing at any value.
+    pub unused_input: Vec<String>,
     /// Every value that was tried, in order.
     pub probes: Vec<Probe>,
     #[serde(skip)]
@@ -211,7 +214,15 @@ impl Search<'_> {
         );
         let closest = way.iter().min_by(|a, b| a.shortfall().total_cmp(&b.shortfall()));
         let broken = if last.is_some() { beyond } else { closest };
+        let results = || probes.iter().map(|probe| &probe.summary.mean);
+        let mut unused_input = unused_by_all(results());
+        let first = &probes[0].summary.mean;
+        if probes.len() > 1 && results().all(|result| (&result.tasks, &result.misses) == (&first.tasks, &first.misses))
+        {
+            unused_input.push(format!("Every value of `{}` gives the clients the very same figures.", self.ladder.key));
+        }
         Capacity {
+            unused_input,
             key: self.ladder.key.clone(),
             find,
             value: last.map(|probe| probe.value.clone()),

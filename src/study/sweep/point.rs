@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::measure::{FORMAT, Outcome, VERSION, Verdict};
-use crate::study::{Figure, Sample};
+use crate::study::{Figure, Sample, unused_by_all};
 
 /// Where a point belongs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,9 @@ pub struct Point {
     /// Why a run stopped early, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<String>,
+    /// What changed nothing at this point.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unused_input: Vec<String>,
     pub apiserver_cores: Sample,
     pub tasks: IndexMap<String, TaskPoint>,
     /// The version of this layout.
@@ -69,6 +72,7 @@ impl Point {
             runs_missed: runs.iter().filter(|run| run.verdict == Verdict::Missed).count(),
             missed: missed.into_iter().collect(),
             stopped: runs.iter().find_map(Outcome::stop).map(|stop| stop.message.clone()),
+            unused_input: unused_by_all(runs),
             apiserver_cores: Sample::of(runs, |run| Some(run.apiserver.cpu.cpu_cores_used)),
             tasks: tasks.iter().map(of_task).collect(),
             format: FORMAT,
