@@ -14,14 +14,14 @@ pub(super) fn assumptions(model: &Model, outcome: &Outcome, evidence: &Evidence)
     let mut assumptions = model.assumptions.clone();
     if evidence.uses_built_in_costs {
         assumptions.push(
-            "Request costs are the built-in ones, good to about a factor of two. Scale them with `apiserver.speed`, \
-                 or give a `cost`."
+            "The requests' costs are the built-in estimates, which can be off by a factor of two. To use your own, set \
+ `apiserver.speed`, or give each request a `cost`."
                 .into(),
         );
     }
     if outcome.tasks.values().any(waits_for_server_cpu) {
         assumptions.push(
-            "The apiserver was short of CPU. The delays that this adds were measured only at GOMAXPROCS 1 and 2."
+            "The apiserver was short of CPU. The model of the delays that this causes was tested only at GOMAXPROCS 1 and 2."
                 .into(),
         );
     }
@@ -31,7 +31,7 @@ pub(super) fn assumptions(model: &Model, outcome: &Outcome, evidence: &Evidence)
         .zip(&evidence.cpu)
         .filter(|(_, cpu)| cpu.surplus_cpu > Nanos::ZERO && cpu.surplus_cpu >= cpu.used.scaled(NOTICEABLE));
     assumptions.extend(listed(surplus.map(|(workload, _)| &workload.name)).map(|names| {
-        format!("Threads above the CPU limit cost {names} extra CPU (`surplus_thread_cpu`), as in published runs.")
+        format!("GOMAXPROCS is above the CPU limit of {names}, and the spare threads are assumed to waste CPU. The size of that waste (`surplus_thread_cpu`) comes from published benchmarks.")
     }));
     assumptions
 }
@@ -49,12 +49,12 @@ pub(super) fn warnings(model: &Model, outcome: &Outcome, evidence: &Evidence) ->
     let unfinished = those(&|_, task| task.unfinished.0 > 0.0 && evidence.stop.is_none());
     let idle = those(&|id, task| has_steps(id) && task.started.0 == 0.0 && evidence.stop.is_none());
     let warnings = [
-        few.map(|names| format!("p99 is just the slowest of under 100 operations for {names}. Lengthen `duration`.")),
-        growing.map(|names| format!("The backlog of {names} was still growing, so its latency depends on `duration`.")),
+        few.map(|names| format!("The p99 of {names} is only the slowest of fewer than 100 operations. Lengthen `duration`.")),
+        growing.map(|names| format!("The backlog of {names} was still growing, so a longer run would show a higher latency.")),
         unfinished
-            .map(|names| format!("The percentiles of {names} leave out unfinished operations. Lengthen `drain`.")),
+            .map(|names| format!("The percentiles of {names} leave out the operations that had not finished when the run ended. Lengthen `drain`.")),
         idle.map(|names| {
-            format!("Nothing arrived in the window for {names}. Check `arrival`, `start` and `duration`.")
+            format!("No operation of {names} arrived in the measured window. Check `arrival`, `start` and `duration`.")
         }),
     ];
     warnings.into_iter().flatten().collect()

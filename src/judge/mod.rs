@@ -11,6 +11,7 @@ use crate::cpu::CpuStats;
 use crate::engine::Time;
 use crate::measure::{Check, Miss, MissKind, Outcome, Stop, TaskTally, Verdict};
 use crate::model::Model;
+use crate::units::number;
 
 /// What the judge must know of a run beside the figures of its outcome.
 pub(crate) struct Evidence {
@@ -77,19 +78,20 @@ fn above(observed: f64, limit: f64, write: impl Fn(f64) -> String) -> String {
 }
 
 fn stop_message(model: &Model, stop: Stop, at: Time) -> String {
-    let when = if at < Time::ZERO { "in the warm-up".into() } else { format!("at {:.0} s", at.as_secs()) };
+    let when = if at < Time::ZERO { "in the warm-up".into() } else { format!("after {:.0}s", at.as_secs()) };
     let why = match stop {
         Stop::TimeStoodStill => {
-            "operations follow each other without taking any time; give a loop a `think` time".into()
+            "operations followed each other without taking any time. Give the loop a `think` time".into()
         }
-        Stop::TooManyEvents { limit } => format!("it passed {limit} events; shorten `duration`, or lower the load"),
+        Stop::TooManyEvents { limit } => {
+            format!("it reached the limit of {} events. Shorten `duration`, or lower the load", number(limit as f64))
+        }
         Stop::TooManyOperations { task } => format!(
-            "over {} million operations were in progress when another of {} arrived; lower the load, or give the task \
-             a `timeout`",
-            f64::from(model.max_in_progress) / 1e6,
+            "over {} operations were in progress when another of {} arrived. Lower the load, or give the task a `timeout`",
+            number(f64::from(model.max_in_progress)),
             model.tasks[task].name
         ),
         Stop::ByObserver => "its observer stopped it".into(),
     };
-    format!("it stopped {when} because {why}")
+    format!("it stopped {when}, because {why}")
 }

@@ -11,7 +11,7 @@ pub(super) fn judge(model: &Model, outcome: &Outcome, evidence: &Evidence, findi
     for (row, &(ref call, slow)) in outcome.sli.iter().zip(&evidence.slow_calls) {
         findings.add(Check { met: row.met, ..at_most(MissKind::Slo, call, slow, ALLOWED_SLOW_SHARE) }, || {
             format!(
-                "{} took over {} in the worst five minutes",
+                "{} of these calls took over {} in the worst five minutes (allowed: 1%)",
                 above(slow, ALLOWED_SLOW_SHARE, percent),
                 Nanos::from_secs(row.threshold_s)
             )
@@ -20,7 +20,7 @@ pub(super) fn judge(model: &Model, outcome: &Outcome, evidence: &Evidence, findi
     if let Some(limit) = model.apiserver.max_list_bytes {
         let (peak, limit) = (outcome.apiserver.peak_list_bytes.0, limit as f64);
         findings.add(at_most(MissKind::MaxListBytes, "apiserver", peak, limit), || {
-            format!("it had {} of lists in flight (allowed: {})", above(peak, limit, bytes), bytes(limit))
+            format!("it was building {} of LIST answers at once (allowed: {})", above(peak, limit, bytes), bytes(limit))
         });
     }
 }
