@@ -118,7 +118,8 @@ impl Dice {
 
     fn workload(&mut self, id: u32) {
         self.line(format!("[workload.w{id}]"));
-        self.key("replicas", 2, &["0", "2", "3", "3"]);
+        let replicas = self.pick(&[0, 1, 1, 1, 1, 2, 3, 3]);
+        self.line(format!("replicas = {replicas}"));
         self.key("service_account", 1, &["\"a/one\"", "\"a/each-{i}\"", "\"b/other\""]);
         self.key("client", 2, &["{ qps = 8, burst = 2 }", "{ retries = 0 }", "{ timeout = \"2s\", qps = 30 }"]);
         let cpu = self.cpu();
@@ -138,6 +139,9 @@ impl Dice {
         // Only the last workload follows writes, so that no write feeds on itself.
         let follows = self.key("informer.cache", 2, &[&informer]) && id + 1 == self.workloads;
         (0..TASKS).for_each(|task| self.task(id, task, follows));
+        if replicas > 0 && self.below(3) == 0 {
+            self.replay(id, replicas);
+        }
         self.line(format!("[workload.w{id}.task.serve]"));
         self.key("workers", 2, &["1", "4"]);
         self.key("shed", 3, &["{ latency = \"100ms\", always_admit = 2 }", "{ qps = 5, max_wait = \"300ms\" }"]);
@@ -171,6 +175,15 @@ impl Dice {
         self.key("start", 5, &["\"0s\"", "\"1s\""]);
         self.key("stop", 6, &["\"4s\""]);
         self.steps(workload, true);
+    }
+
+    /// A task whose arrivals and work come from a trace, with some rows at the same instant.
+    fn replay(&mut self, workload: u32, replicas: u32) {
+        let mut row = |_| format!("{},{},{}\n", 250 * self.below(30), self.below(replicas), 1 + self.below(300));
+        let rows: String = (0..20).map(&mut row).collect();
+        self.line(format!("[workload.w{workload}.task.replay]\narrival.trace = '''\nat_ms,replica,work_ms\n{rows}'''"));
+        let step = self.step(workload, true, 0);
+        self.line(format!("steps = [{{ cpu = {{ column = \"work_ms\" }} }}, {step}]"));
     }
 
     fn steps(&mut self, workload: u32, may_enqueue: bool) {

@@ -6,14 +6,16 @@
 
 mod explanations;
 mod generate;
+mod pinned;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::panic::catch_unwind;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
-use throttlesim::measure::{Outcome, Recording};
-use throttlesim::scenario::{Document, Model};
+use throttlesim::measure::{Cause, Ending, Exchange, Observer, Outcome, Recording, TaskOutcome};
+use throttlesim::scenario::{ChangeAction, ContainerRef, Document, Model};
 use throttlesim::sim::{self, Simulation};
 use throttlesim::study;
 
@@ -51,7 +53,8 @@ fn for_scenarios(stride: usize, check: impl Fn(&str, u64) + Sync + std::panic::R
 fn operations_attempts_and_quota_are_conserved() {
     for_scenarios(1, |text, seed| {
         let model = model(text);
-        let outcome = sim::run(&model, seed);
+        let mut exchanges = Exchanges::default();
+        let outcome = Simulation::new(&model, seed).observe(&mut exchanges).run();
         for (name, task) in &outcome.tasks {
             assert_eq!(task.started.0, task.ok.0 + task.merged.0 + task.failed(), "{name}");
             let (mean, causes) = (task.latency_ms.mean.unwrap_or(0.0), task.causes().values().sum::<f64>());
@@ -59,24 +62,95 @@ fn operations_attempts_and_quota_are_conserved() {
             let latency = task.latency_ms;
             assert!([latency.p50, latency.p90, latency.p99, latency.p999, latency.max].is_sorted(), "{name}");
         }
-        let sent: f64 = outcome.tasks.values().map(|task| task.attempts.0).sum();
-        let received: f64 = outcome.apiserver.instances.iter().map(|instance| instance.attempts.0).sum();
-        let decided: f64 = outcome.levels.values().map(|level| level.dispatched.0 + level.rejected.total()).sum();
-        let rejected: f64 = outcome.levels.values().map(|level| level.rejected.total()).sum();
-        assert!([decided, received, sent].is_sorted());
-        assert!(outcome.tasks.values().map(|task| task.throttled.0).sum::<f64>() <= rejected);
-        if model.changes.is_empty() {
-            for (workload, result) in model.workloads.iter().zip(outcome.workloads.values()) {
-                let Some((cpu, limit)) = workload.cpu.zip(result.cpu.limit_cores) else { continue };
-                // One period's quota to begin with, and on each core a slice in hand and a tick of debt.
-                let slack =
-                    2.0 * limit * cpu.period.as_secs() + f64::from(cpu.node_cores) * (0.005 + cpu.tick.as_secs());
-                let allowed = (limit + slack / outcome.duration_s) * result.replicas.0;
-                assert!(result.cpu.cpu_cores_used <= allowed, "{} used {:?}", workload.name, result.cpu);
-                assert!(result.cpu.nr_throttled <= result.cpu.nr_periods);
-            }
-        }
+        exchanges.assert_counted_in(&outcome, &model);
+        assert_within_quota(&outcome, &model);
     });
+}
+
+/// The window's exchanges, as the observer is shown them one by one.
+#[derive(Default)]
+struct Exchanges {
+    /// By instance: those that it read.
+    read: BTreeMap<u32, f64>,
+    /// By level.
+    dispatched: BTreeMap<String, f64>,
+    rejected: BTreeMap<String, f64>,
+    /// By task: the 429s that reached it.
+    throttled: BTreeMap<String, f64>,
+}
+
+impl Observer for Exchanges {
+    fn wants_exchanges(&self) -> bool {
+        true
+    }
+
+    fn exchange(&mut self, exchange: &Exchange) {
+        let Some(flow) = exchange.flow.filter(|_| exchange.in_window) else { return };
+        let is_rejected = matches!(exchange.ending, Ending::Rejected(_));
+        *self.read.entry(exchange.instance).or_default() += 1.0;
+        *self.dispatched.entry(flow.level.clone()).or_default() += f64::from(exchange.dispatched.is_some());
+        *self.rejected.entry(flow.level.clone()).or_default() += f64::from(is_rejected);
+        *self.throttled.entry(exchange.task.name.clone()).or_default() += f64::from(is_rejected && exchange.answered);
+    }
+}
+
+impl Exchanges {
+    fn assert_counted_in(&self, outcome: &Outcome, model: &Model) {
+        let count = |counts: &BTreeMap<String, f64>, name| counts.get(name).copied().unwrap_or(0.0);
+        for (instance, number) in outcome.apiserver.instances.iter().zip(0..) {
+            assert_eq!(instance.attempts.0, self.read.get(&number).copied().unwrap_or(0.0));
+        }
+        for (name, level) in &outcome.levels {
+            assert_eq!(
+                (level.dispatched.0, level.rejected.total()),
+                (count(&self.dispatched, name), count(&self.rejected, name))
+            );
+        }
+        outcome
+            .tasks
+            .iter()
+            .for_each(|(name, task)| assert_eq!(task.throttled.0, count(&self.throttled, name), "{name}"));
+        // An attempt goes unread only if no server is up, or if it ends while a busy server has yet to notice it.
+        let (sent, read) = (outcome.tasks.values().map(|task| task.attempts.0).sum::<f64>(), self.read.values().sum());
+        let stops = model.changes.iter().any(|change| matches!(change.action, ChangeAction::StopApiserver { .. }));
+        let hands_off = |task: &TaskOutcome| {
+            let causes = [task.causes(), task.failed_ms.clone()];
+            causes
+                .iter()
+                .flat_map(BTreeMap::keys)
+                .any(|cause| matches!(cause, Cause::ServerRunQueue | Cause::ServerCfsThrottled))
+        };
+        assert!(
+            sent == read || sent > read && (stops || outcome.tasks.values().any(hands_off)),
+            "{sent} sent, {read} read"
+        );
+    }
+}
+
+/// No workload uses more CPU than its highest limit allows its most replicas.
+fn assert_within_quota(outcome: &Outcome, model: &Model) {
+    for (id, (workload, result)) in model.workloads.iter().zip(outcome.workloads.values()).enumerate() {
+        let Some((cpu, mut millicores)) = workload.cpu.and_then(|cpu| Some((cpu, cpu.limit_millicores?))) else {
+            continue;
+        };
+        let (mut replicas, mut fresh_quotas) = (workload.replicas, 1.0 + result.restarts.0);
+        for change in &model.changes {
+            match change.action {
+                ChangeAction::Scale { workload, replicas: to, .. } if workload == id => replicas = replicas.max(to),
+                ChangeAction::CpuLimit { of, millicores: to } if of == ContainerRef::Workload(id) => {
+                    millicores = millicores.max(to.unwrap());
+                }
+                _ => continue,
+            }
+            fresh_quotas += 1.0;
+        }
+        // A process begins with one period's quota, and on each core it may have a slice in hand and a tick of debt.
+        let limit = f64::from(millicores) / 1e3;
+        let slack = 2.0 * limit * cpu.period.as_secs() + f64::from(cpu.node_cores) * (0.005 + cpu.tick.as_secs());
+        let allowed = (limit + fresh_quotas * slack / outcome.duration_s) * f64::from(replicas);
+        assert!(result.cpu.cpu_cores_used <= allowed, "{} used {:?}", workload.name, result.cpu);
+        assert!(result.cpu.nr_throttled <= result.cpu.nr_periods);
+    }
 }
 
 #[test]
