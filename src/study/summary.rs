@@ -335,7 +335,7 @@ mod tests {
     fn one_missed_run_misses_the_verdict_and_notes_are_not_repeated() {
         let Summary { mean, runs, runs_missed, .. } = three_runs();
         assert_eq!((mean.verdict, mean.seed, runs, runs_missed), (Verdict::Missed, 4, 3, 1));
-        assert_eq!(mean.misses[0].message, "starved [seed 7; 1 of 3 runs]");
+        assert_eq!(mean.misses[0].message, "starved [on seed 7; missed in 1 of 3 runs]");
         assert_eq!(mean.warnings, ["app-1 has only 4 samples", "pods is guessed", "nodes is guessed"]);
     }
 }

@@ -198,9 +198,10 @@ fn defaults_that_shape_the_result_and_idle_tasks_are_named() {
     let expected = [
         "The apiserver has these defaults: one instance, 600 seats, 16 cores with no limit.",
         "Lists of pods assume 1000 objects. Set `count` in [resource.pods].",
-        "app.forgotten never runs: it has no `arrival`, and nothing calls it.",
     ];
-    assert_eq!(model(APP, &overrides).assumptions, expected);
+    let model = model(APP, &overrides);
+    assert_eq!(model.assumptions, expected);
+    assert!(model.unused_input.iter().any(|note| note.contains("app.forgotten")), "{:?}", model.unused_input);
 }
 
 #[test]

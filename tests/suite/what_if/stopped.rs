@@ -13,7 +13,7 @@ arrival = { once = 2 }
 steps = [{ parallel = [{ wait = "1s" }], times = 600000, chance = 1 }]
 "#;
 const STEP: &str = "workload.app.task.work.steps.0";
-const WHY: &str = "over 1 million operations were in progress";
+const WHY: &str = "over 1,000,000 operations were in progress";
 
 #[test]
 fn runs_end_with_the_first_that_stops_on_any_number_of_threads() {
