@@ -180,7 +180,7 @@ mod tests {
             ("k=1..5:x1", "factor"),
             ("k=1..5:xnan", "factor"),
             ("k=0..5:x2", "cannot start at 0"),
-            ("k=-1..5", "from 0 up"),
+            ("k=-1..5", "negative"),
             ("k=1...5", "one kind"),
             ("k=1..", "one kind"),
             ("k=1s..5MB:1s", "one kind"),

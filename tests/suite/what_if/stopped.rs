@@ -60,7 +60,7 @@ fn a_comparison_says_which_side_stopped_and_why() {
     for (flags, verdict, count, status) in [
         (format!("--set {STEP}.times=9"), "BETTER", "in 0 of 1 run before, in 10 of 10 after", 0),
         (format!("--base-set {STEP}.times=9 --set {STEP}.times=600000"), "WORSE", "10 runs before, in 0 of 1 after", 1),
-        ("--set apiserver.replicas=2".into(), "CANNOT TELL", "in 0 of 1 run before, in 0 after", 1),
+        ("--set drain=1s".into(), "CANNOT TELL", "in 0 of 1 run before, in 0 after", 1),
     ] {
         let ended = desk.command(&format!("compare s.toml {flags} --check --only-regressions")).output().unwrap();
         let said = String::from_utf8(ended.stdout).unwrap().replace("\n  ", " ");
