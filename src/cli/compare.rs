@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use super::Status;
 use super::files::Files;
 use super::flags::{self, Base, Check, Output, Overrides, Runs};
-use super::terminal::Progress;
+use super::terminal::{self, Progress};
+use crate::kube::Omission;
 use crate::report::compare::report;
 use crate::scenario::Document;
-use crate::source::{Diagnostic, Result};
+use crate::source::{Diagnostic, Result, listed};
 use crate::study::{Comparison, Trial, Variant, check_room_for, run_all, seeds};
 
 const MAX_SCENARIOS: usize = 20;
@@ -33,6 +34,10 @@ pub(super) struct Args {
     /// Like --set, but for the baseline too (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
     base_set: Vec<String>,
+    /// Whether the objects of --base that -f lacks are deleted, as under Helm or GitOps [default: as the files suggest]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(requires = "files", requires = "paths")]
+    prune: Option<bool>,
     #[command(flatten)]
     runs: Runs<10>,
     #[command(flatten)]
@@ -65,7 +70,7 @@ impl Args {
             self.files.write(report(&comparison, true), &inputs.collect::<Result<Vec<_>>>()?)?;
         }
         let fails = |variant: &Variant| {
-            if self.only_regressions { variant.is_regression() } else { variant.side.result.runs_missed > 0 }
+            if self.only_regressions { variant.is_regression() } else { !variant.passes() }
         };
         Ok(self.check.status(comparison.variants.iter().any(fails)))
     }
@@ -76,11 +81,17 @@ impl Args {
         let base = |scenario: &Path| {
             let mut document = flags::load(scenario)?;
             self.base.files.iter().try_for_each(|path| document.apply_path(path))?;
-            self.base_set.iter().try_for_each(|assignment| document.set(assignment))?;
+            self.base_set.iter().try_for_each(|assignment| document.set_by("--base-set", assignment))?;
+            document.make_base();
             Ok((document.name().to_string(), document))
         };
-        let changed =
-            |(name, mut document): (String, Document)| self.overrides.apply(&mut document).map(|()| (name, document));
+        let changed = |(name, mut document): (String, Document)| -> Result<_> {
+            self.overrides.apply(&mut document)?;
+            if self.prunes(&document)? {
+                document.prune();
+            }
+            Ok((name, document))
+        };
         match &self.scenarios[..] {
             [only] => {
                 let (name, document) = base(only)?;
@@ -90,6 +101,32 @@ impl Args {
             }
             several => several.iter().map(|scenario| changed(base(scenario)?)).collect(),
         }
+    }
+
+    /// Whether `-f` is the next version of `--base`, so that what it leaves out is deleted. A gate does not guess.
+    fn prunes(&self, document: &Document) -> Result<bool> {
+        if self.prune.is_some() || self.base.files.is_empty() || self.overrides.manifests.paths.is_empty() {
+            return Ok(self.prune == Some(true));
+        }
+        let (omitted, meaning) = document.omitted()?;
+        let lacks = format!("-f lacks {}, which --base has", listed(omitted.labels()).unwrap_or_default());
+        let (deleted, kept) =
+            ("pass --prune if the change deletes what it lacks", "pass --prune=false if the change only adds");
+        match meaning {
+            Omission::Keeps => {}
+            Omission::Deletes => {
+                terminal::diagnose(&Diagnostic::warning(format!("{lacks}, so that counts as deleted")).help(kept))
+            }
+            Omission::Ambiguous if self.check.check => {
+                return Err(Diagnostic::error(format!("{lacks}, and that may or may not be a deletion"))
+                    .help(deleted)
+                    .help(kept));
+            }
+            Omission::Ambiguous => {
+                terminal::diagnose(&Diagnostic::warning(format!("{lacks}, and that is kept")).help(deleted))
+            }
+        }
+        Ok(meaning == Omission::Deletes)
     }
 
     /// A second reader would find it empty, and compare something else.

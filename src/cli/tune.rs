@@ -143,9 +143,12 @@ fn check_workloads(workloads: &BTreeMap<String, WorkloadManifest>, change: &Chan
 
 /// Nobody reads the comments of YAML that goes down a pipe.
 fn note_what_yaml_lacks(answer: &Answer) {
-    if answer.finding != Finding::Repaired {
+    if !answer.is_ready_to_apply() {
         terminal::note(&format!("{}. No object was written.", answer.verdict().1));
         return;
+    }
+    if answer.finding == Finding::PartlyRepaired {
+        terminal::note(&format!("{}.", answer.verdict().1));
     }
     answer.by_hand.iter().for_each(|change| terminal::note(&format!("Not in the YAML: {change}")));
     answer.manifests.notes.iter().for_each(|note| terminal::note(note));

@@ -145,6 +145,28 @@ impl Dist {
         }
     }
 
+    /// What is left of a duration that is met at a random moment. A long one is met more often, in proportion.
+    pub fn draw_rest(&self, key: StreamKey) -> Nanos {
+        let met = match self {
+            Self::Exponential { .. } => return self.draw(key, 0),
+            Self::Constant(value) => *value,
+            Self::Uniform { low, high } => {
+                let [low, high] = [low, high].map(|end| (end.0 as f64).powi(2));
+                Nanos::from_f64((low + key.unit() * (high - low)).sqrt())
+            }
+            Self::LogNormal { median, sigma } => median.scaled((sigma * (key.normal() + sigma)).exp()),
+            Self::Empirical(values) | Self::Column(values) => {
+                let mut left = key.unit() * values.iter().map(|value| value.0 as f64).sum::<f64>();
+                let is_reached = |value: &&Nanos| {
+                    left -= value.0 as f64;
+                    left < 0.0
+                };
+                values.iter().find(is_reached).copied().unwrap_or_default()
+            }
+        };
+        key.child(0).between(Nanos::ZERO, met)
+    }
+
     pub fn mean(&self) -> Nanos {
         match self {
             Self::Constant(mean) | Self::Exponential { mean } => *mean,
@@ -165,6 +187,23 @@ impl Dist {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_mean_rest_is_the_second_moment_over_twice_the_mean() {
+        let [short, long] = [1, 9].map(Nanos::secs);
+        for dist in [
+            Dist::Constant(long),
+            Dist::Exponential { mean: long },
+            Dist::Uniform { low: short, high: long },
+            Dist::lognormal(short, Nanos::secs(4)),
+            Dist::Empirical([short, short, long].into()),
+        ] {
+            let mean =
+                |of: &dyn Fn(StreamKey) -> f64| (0..50_000).map(|n| of(StreamKey::seed(1).child(n))).sum::<f64>() / 5e4;
+            let expected = mean(&|key| dist.draw(key, 0).as_secs().powi(2)) / (2.0 * dist.mean().as_secs());
+            assert!((mean(&|key| dist.draw_rest(key).as_secs()) / expected - 1.0).abs() < 0.04, "{dist:?}");
+        }
+    }
 
     fn sorted_draws(dist: &Dist) -> Vec<Nanos> {
         let mut draws: Vec<_> = (0..200_000).map(|index| dist.draw(StreamKey::seed(1).child(index), 0)).collect();

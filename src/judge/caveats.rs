@@ -10,6 +10,38 @@ const SAMPLES_FOR_P99: f64 = 100.0;
 /// A term is named once it makes up this share of a workload's CPU.
 const NOTICEABLE: f64 = 0.005;
 
+/// Adds the APF objects that the user gave and no request reached.
+pub(super) fn unused_input(model: &Model, evidence: &Evidence) -> Vec<String> {
+    let (mut notes, server) = (model.unused_input.clone(), &model.apiserver);
+    if evidence.stop.is_some() {
+        return notes;
+    }
+    let is_matched = |name: &str| evidence.routes.iter().any(|(schema, _)| schema == name);
+    let unmatched = server.given.schemas.iter().filter(|name| !is_matched(name));
+    let (dangling, unmatched): (Vec<_>, Vec<_>) = unmatched
+        .filter_map(|name| server.objects.schema(name))
+        .partition(|it| server.objects.level(&it.level).is_none());
+    notes.extend(dangling.iter().map(|schema| {
+        format!(
+            "The apiserver ignores FlowSchema `{}`, because its level `{}` does not exist.",
+            schema.name, schema.level
+        )
+    }));
+    notes.extend(listed(unmatched.iter().map(|schema| format!("`{}`", schema.name))).map(|names| {
+        format!("No simulated request reached FlowSchema {names}. `throttlesim classify` shows where a request goes, and why.")
+    }));
+    let is_explained = |name: &String| unmatched.iter().any(|schema| schema.level == *name);
+    let idle = server.given.levels.iter().filter(|name| {
+        server.objects.level(name).is_some()
+            && !is_explained(name)
+            && !evidence.routes.iter().any(|(_, level)| level == *name)
+    });
+    notes.extend(listed(idle.map(|name| format!("`{name}`"))).map(|names| {
+        format!("No simulated request reached priority level {names}, so only the seats that it takes or lends had an effect.")
+    }));
+    notes
+}
+
 pub(super) fn assumptions(model: &Model, outcome: &Outcome, evidence: &Evidence) -> Vec<String> {
     let mut assumptions = model.assumptions.clone();
     if evidence.uses_built_in_costs {
@@ -45,7 +77,8 @@ pub(super) fn warnings(model: &Model, outcome: &Outcome, evidence: &Evidence) ->
     let few = those(&|id, task| {
         has_steps(id) && recurs(id) && task.has_objective && (1.0..SAMPLES_FOR_P99).contains(&task.ok.0)
     });
-    let growing = those(&|id, task| !task.has_objective && evidence.tasks[id].backlog.growing().is_some());
+    let growing =
+        those(&|id, task| !task.has_objective && evidence.tasks[id].growing_backlog(model.duration).is_some());
     let unfinished = those(&|_, task| task.unfinished.0 > 0.0 && evidence.stop.is_none());
     let idle = those(&|id, task| has_steps(id) && task.started.0 == 0.0 && evidence.stop.is_none());
     let warnings = [

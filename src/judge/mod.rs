@@ -4,13 +4,16 @@
 //! yields a [`Miss`], which says so in a sentence.
 
 mod caveats;
+mod demand;
 mod server;
 mod tasks;
+
+use std::collections::BTreeSet;
 
 use crate::cpu::CpuStats;
 use crate::engine::Time;
 use crate::measure::{Check, Miss, MissKind, Outcome, Stop, TaskTally, Verdict};
-use crate::model::Model;
+use crate::model::{Model, Role};
 use crate::units::number;
 
 /// What the judge must know of a run beside the figures of its outcome.
@@ -23,6 +26,8 @@ pub(crate) struct Evidence {
     /// By workload.
     pub cpu: Vec<CpuStats>,
     pub uses_built_in_costs: bool,
+    /// The schemas that some request matched, each with its level.
+    pub routes: BTreeSet<(String, String)>,
 }
 
 /// Fills in an outcome's checks, misses, verdict, assumptions and warnings.
@@ -31,18 +36,36 @@ pub(crate) fn conclude(model: &Model, mut evidence: Evidence, outcome: &mut Outc
     if let Some((stop, at)) = evidence.stop {
         findings.add(check(MissKind::Stopped, "the run", None, None, false), || stop_message(model, stop, at));
     }
-    for ((task, figures), tally) in model.tasks.iter().zip(outcome.tasks.values_mut()).zip(&mut evidence.tasks) {
+    let demands = if evidence.stop.is_none() { demand::highest(model, outcome, &evidence.tasks) } else { Vec::new() };
+    for (id, (task, figures)) in model.tasks.iter().zip(outcome.tasks.values_mut()).enumerate() {
         figures.has_objective = task.objective.is_some();
-        tasks::judge(task, figures, tally, &mut findings);
+        if let Some(wanted) = task.objective {
+            let (tally, demand) = (&mut evidence.tasks[id], demands.get(id).cloned().flatten());
+            let is_due = evidence.stop.is_none() && outcome.workloads[task.workload].replicas.0 > 0.0;
+            tasks::Case { task, wanted, figures, tally, demand, is_due, window: model.duration }.judge(&mut findings);
+        }
+    }
+    if findings.misses.is_empty() {
+        judge_activity(model, outcome, &mut findings);
     }
     server::judge(model, outcome, &evidence, &mut findings);
     findings.misses.sort_by_key(|miss| miss.objective);
     outcome.verdict = if findings.misses.is_empty() { Verdict::Met } else { Verdict::Missed };
     outcome.checks = findings.checks;
     outcome.misses = findings.misses;
-    outcome.unused_input = model.unused_input.clone();
+    outcome.unused_input = caveats::unused_input(model, &evidence);
     outcome.assumptions = caveats::assumptions(model, outcome, &evidence);
     outcome.warnings = caveats::warnings(model, outcome, &evidence);
+}
+
+/// A run in which nothing happened to those who are judged has shown nothing.
+fn judge_activity(model: &Model, outcome: &Outcome, findings: &mut Findings) {
+    let any_is_judged = model.tasks.iter().any(|task| task.objective.is_some() && matches!(task.role, Role::Steps(_)));
+    let ran = outcome.tasks.values().any(|task| task.started.0 > 0.0 && (task.has_objective || !any_is_judged));
+    findings.add(check(MissKind::Idle, "the run", None, None, ran), || {
+        let which = if any_is_judged { "task that has an objective" } else { "task" };
+        format!("no {which} ran in the measured window. Check `arrival`, `start`, `replicas` and `duration`")
+    });
 }
 
 #[derive(Default)]

@@ -10,6 +10,7 @@ mod request;
 mod resources;
 mod schema;
 mod units;
+mod upkeep;
 mod user;
 mod version;
 
@@ -23,5 +24,6 @@ pub use request::{ListOptions, RequestInfo};
 pub use resources::{Call, Resource, WELL_KNOWN};
 pub use schema::{ANY, Distinguisher, FlowSchema, NonResourceRule, ResourceRule, Rule, Subject, VERBS};
 pub use units::{parse_bytes, parse_duration, parse_millicores};
+pub use upkeep::Omission;
 pub use user::User;
 pub use version::Version;

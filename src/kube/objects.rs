@@ -61,6 +61,20 @@ impl Objects {
         self.levels.remove(name)
     }
 
+    /// The objects whose kind and name `other` lacks.
+    pub fn without(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.schemas.retain(|name, _| other.schema(name).is_none());
+        rest.levels.retain(|name, _| other.level(name).is_none());
+        rest
+    }
+
+    /// Each object's kind and name, for a message.
+    pub fn labels(&self) -> impl Iterator<Item = String> {
+        let schemas = self.schemas.keys().map(|name| format!("FlowSchema `{name}`"));
+        schemas.chain(self.levels.keys().map(|name| format!("priority level `{name}`")))
+    }
+
     /// The objects that `base` lacks, or holds with another spec.
     pub fn changed_from(&self, base: &Self) -> Self {
         let mut changed = self.clone();

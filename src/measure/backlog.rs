@@ -40,6 +40,12 @@ impl Backlog {
         self.readings.push(Reading { started, in_progress: self.in_progress, lowest });
     }
 
+    /// The operations that ended during the window, whenever they arrived.
+    pub(crate) fn ended(&self) -> u64 {
+        let [first, .., last] = self.readings[..] else { return 0 };
+        (first.in_progress + last.started).saturating_sub(last.in_progress)
+    }
+
     /// Whether operations from the warm-up lasted through the window, while none ended and none began.
     pub(crate) fn is_stuck(&self) -> bool {
         let [first, .., last] = self.readings[..] else { return false };
@@ -49,8 +55,8 @@ impl Backlog {
     /// The final backlog, if its low-water mark rose over each of the last three quarters or eighths of the window,
     /// and it has not levelled off since.
     ///
-    /// The rise must exceed 1% of the arrivals meanwhile. A stable queue's swings and a rising rate stay below that.
-    pub(crate) fn growing(&self) -> Option<u64> {
+    /// The rise must exceed 1% of the arrivals meanwhile, which a stable queue's swings do not, and be `telling`.
+    pub(crate) fn growing(&self, telling: impl Fn(f64) -> bool) -> Option<u64> {
         let last = self.readings.last()?;
         let grew_over = |steps| {
             let mut parts = self.readings[1..].rchunks_exact(steps);
@@ -59,7 +65,7 @@ impl Backlog {
                 [oldest, middle, newest].map(|part| part.iter().map(|reading| reading.lowest).min().unwrap_or(0));
             let rise = marks[2].checked_sub(marks[0]).filter(|_| marks[0] < marks[1] && marks[1] < marks[2])?;
             let noise = 10.max(last.started.saturating_sub(oldest[steps - 1].started) / 100);
-            (rise > noise && last.in_progress > marks[2] + rise / 8).then_some(last.in_progress)
+            (rise > noise && telling(rise as f64) && last.in_progress > marks[2] + rise / 8).then_some(last.in_progress)
         };
         grew_over(2).or_else(|| grew_over(1))
     }
@@ -79,7 +85,7 @@ mod tests {
                 backlog.read(10 * moment);
             }
         }
-        backlog.growing()
+        backlog.growing(|_| true)
     }
 
     #[test]

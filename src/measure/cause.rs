@@ -46,6 +46,14 @@ impl Cause {
         Self::Refusal,
     ];
 
+    /// Whether the operation is kept waiting for its turn, so that the time grows with the load.
+    pub(crate) fn holds_up(self) -> bool {
+        !matches!(
+            self,
+            Self::Cpu | Self::Wait | Self::ServerCpu | Self::ServerWait | Self::ServerWebhook | Self::Refusal
+        )
+    }
+
     /// Whether the time goes to the apiserver, its APF queue aside.
     pub(crate) fn is_in_server(self) -> bool {
         matches!(

@@ -57,6 +57,8 @@ impl fmt::Display for Miss {
 pub enum MissKind {
     /// The run hit a limit of the simulator and stopped early.
     Stopped,
+    /// Nothing ran by which the objective could be judged.
+    Idle,
     /// Leases lost by leaders, or nodes that turned NotReady.
     Lease,
     /// The task had work and finished none.
@@ -67,6 +69,8 @@ pub enum MissKind {
     MaxThrottled,
     /// Operations still in progress at the end of the window, and rising.
     Backlog,
+    /// The steady load, as a share of what the busiest resource that the task waits for can serve.
+    Demand,
     /// The share of one API call's uses that the client saw exceed the SLO's threshold.
     CallLatency,
     /// A percentile of the task's latency, in ms.
@@ -74,8 +78,24 @@ pub enum MissKind {
     P90,
     P99,
     P999,
+    /// The p99 of the time that operations were kept waiting, or an informer's longest time without a cache, in ms.
+    MaxWait,
     /// The share of calls over the threshold in the worst five minutes.
     Slo,
     /// Bytes of LIST answers in flight on one instance.
     MaxListBytes,
+}
+
+impl MissKind {
+    /// How far a miss is off: the logarithm of observed ÷ limit, or something of like size where there is no such ratio.
+    pub(crate) fn excess(self, observed: Option<f64>, limit: Option<f64>) -> f64 {
+        /// Misses by more than this many powers of e are all equally far off.
+        const FARTHEST: f64 = 8.0;
+        match (self, observed, limit) {
+            (Self::Stopped, ..) => 100.0 * FARTHEST,
+            (Self::Backlog, Some(operations), _) => operations.ln_1p().min(FARTHEST) / 2.0,
+            (_, Some(observed), Some(limit)) => (observed / limit.max(1e-3)).ln().clamp(0.0, FARTHEST),
+            _ => FARTHEST,
+        }
+    }
 }

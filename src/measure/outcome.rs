@@ -75,6 +75,11 @@ impl Outcome {
     pub fn is_stopped(&self) -> bool {
         self.stop().is_some()
     }
+
+    /// Whether the run misses only because something did not run.
+    pub(crate) fn is_idle(&self) -> bool {
+        !self.misses.is_empty() && self.misses.iter().all(|miss| miss.objective == MissKind::Idle)
+    }
 }
 
 /// Operations that arrived in the window, over all replicas.

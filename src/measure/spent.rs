@@ -26,6 +26,13 @@ impl Spent {
         Nanos::from_f64(self.0.iter().sum())
     }
 
+    /// The time for which the operation was kept waiting for its turn.
+    pub(crate) fn held_up(&self) -> Nanos {
+        Nanos::from_f64(
+            Cause::ALL.into_iter().filter(|cause| cause.holds_up()).map(|cause| self.0[cause as usize]).sum(),
+        )
+    }
+
     /// The mean over `count` operations, in milliseconds.
     pub(crate) fn mean_ms(&self, cause: Cause, count: f64) -> Option<f64> {
         (count > 0.0).then(|| self.0[cause as usize] / count / 1e6)

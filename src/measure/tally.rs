@@ -47,13 +47,30 @@ pub(crate) struct TaskTally {
     spent: SpentByLatency,
     failures: [u64; 4],
     spent_failing: Spent,
+    /// For how long operations were held up. Those no slower than `noticeable` are left out, which spares most this work.
+    held_up: Samples<1024>,
+    noticeable: Nanos,
+    /// The longest time for which one of the task's informers had no current cache.
+    pub longest_unsynced: Nanos,
 }
 
 impl TaskTally {
+    pub(crate) fn new(max_wait: Option<Nanos>) -> Self {
+        Self { noticeable: max_wait.map_or(Nanos(i64::MAX), |limit| limit / 10), ..Self::default() }
+    }
+
     #[inline(always)]
     pub(crate) fn succeed(&mut self, latency: Nanos, spent: &Spent) {
         self.latency.record(latency);
         self.spent.record(latency, spent);
+        if latency > self.noticeable {
+            self.note_wait(spent);
+        }
+    }
+
+    #[cold]
+    fn note_wait(&mut self, spent: &Spent) {
+        self.held_up.record(spent.held_up());
     }
 
     /// Starts to fetch what [`Self::succeed`] will add to.
@@ -66,6 +83,32 @@ impl TaskTally {
     pub(crate) fn fail(&mut self, failure: Failure, spent: &Spent) {
         self.failures[failure as usize] += 1;
         self.spent_failing += spent;
+        if spent.total() > self.noticeable {
+            self.note_wait(spent);
+        }
+    }
+
+    /// The p99 of the time for which the `ended` operations were held up. Under a tenth of `max_wait` it may read as 0.
+    pub(crate) fn p99_wait(&mut self, ended: u64) -> Nanos {
+        let noted = self.held_up.count();
+        let rank = noted.saturating_sub(ended / 100);
+        self.held_up
+            .quantile_among(super::share(rank as f64, noted as f64), noted)
+            .filter(|_| rank > 0)
+            .unwrap_or_default()
+    }
+
+    /// The final backlog, if it is still growing because operations wait for their turn.
+    ///
+    /// The number of operations that are at work swings by chance, by about its square root. That is no backlog.
+    pub(crate) fn growing_backlog(&self, window: Nanos) -> Option<u64> {
+        let mut spent = self.spent.slowest(self.latency.count());
+        spent += &self.spent_failing;
+        let [held_up, in_progress] = [true, false].map(|only_held| {
+            let causes = Cause::ALL.into_iter().filter(|cause| !only_held || cause.holds_up());
+            causes.filter_map(|cause| spent.mean_ms(cause, 1.0)).sum::<f64>() / window.as_millis()
+        });
+        self.backlog.growing(|rise| held_up >= rise / 5.0 && rise > 4.0 * (in_progress - held_up).max(0.0).sqrt())
     }
 
     /// Pairs of quantile and milliseconds, evenly spaced up to p90 and then by the logarithm of the tail.

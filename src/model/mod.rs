@@ -4,6 +4,7 @@ mod calls;
 pub(crate) mod cost;
 mod derived;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::cpu::CpuSpec;
@@ -67,6 +68,7 @@ pub struct Apiserver {
     pub request_timeout: Nanos,
     /// The APF objects at the start, every override applied.
     pub objects: Arc<Objects>,
+    pub(crate) given: Given,
     pub consistent_list_from_cache: bool,
     pub first_adjustment: Option<Nanos>,
     pub cpu: CpuSpec,
@@ -181,6 +183,8 @@ pub struct Job {
     pub batch: Option<Batch>,
     pub shed: Option<Shed>,
     pub steps: Vec<Step>,
+    /// A low estimate of how long an operation takes when nothing holds it up.
+    pub(crate) unloaded: Nanos,
 }
 
 #[derive(Clone, Debug)]
@@ -430,6 +434,23 @@ pub struct Objective {
     pub max_throttled: f64,
     /// Leases lost, or nodes turned NotReady.
     pub max_lost: u32,
+    /// The p99 of the time for which operations are held up. For an informer, the longest time without a current cache.
+    pub max_wait: Option<Nanos>,
+    /// Whether the scenario states it, for the task or for its workload.
+    pub(crate) is_written: bool,
+}
+
+impl Objective {
+    pub(crate) fn bounds_latency(&self) -> bool {
+        self.p50.or(self.p90).or(self.p99).or(self.p999).is_some()
+    }
+}
+
+/// The names of the APF objects that the user added or changed, and so expects requests to reach.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Given {
+    pub schemas: BTreeSet<String>,
+    pub levels: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]

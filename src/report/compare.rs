@@ -1,13 +1,15 @@
 //! The report of `compare`, which `tune` shares.
 
+use std::collections::BTreeMap;
+
 use super::figure::{name, show, tail, tails};
 use super::format::{server_name, throttled_periods};
 use super::plot::{Axis, Bar, Bars, Unit, colour};
 use super::{Plot, Report, Table, Tone};
 use crate::measure::{Miss, Outcome};
 use crate::source::listed;
-use crate::study::{Comparison, Difference, Effect, Figure, Side, Variant};
-use crate::units::{ABSENT, counted, number};
+use crate::study::{Comparison, Difference, Effect, Figure, Side, Trend, Variant};
+use crate::units::{ABSENT, counted, number, percent};
 
 /// Past this many tasks, those that saw no difference are only counted.
 const MOST_TASKS: usize = 12;
@@ -41,14 +43,33 @@ fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
         [false, false] => {}
     }
     let effects = || variant.differences.values().flat_map(|figures| figures.values()).map(|one| one.effect);
+    let after = &variant.side.result.mean;
+    let is_judged = |task: &String| after.tasks.get(task).is_some_and(|task| task.has_objective);
     let (tone, word, gist) = match (variant.gains.is_empty(), variant.pays.is_empty()) {
         _ if !variant.newly_missed.is_empty() => (Tone::Bad, "WORSE", "it misses an objective that was met"),
-        _ if !variant.newly_met.is_empty() && variant.side.result.runs_missed == 0 => {
+        _ if !variant.lost_throughput.is_empty() => {
+            (Tone::Bad, "WORSE", "a client with an objective gets much less done")
+        }
+        _ if variant.trend() >= Some(Trend::Worse) => {
+            (Tone::Bad, "WORSE", "a client that missed an objective is worse off")
+        }
+        (false, false) if variant.pays.iter().any(is_judged) => (Tone::Doubtful, "MIXED", "there are gains and losses"),
+        (true, false) => (Tone::Bad, "WORSE", "no client gains"),
+        _ if variant.trend() == Some(Trend::CannotTell) => {
+            (Tone::Doubtful, "CANNOT TELL", "a miss may have grown, which more `--runs` would show")
+        }
+        (false, _) if variant.differences.iter().any(|(task, figures)| is_judged(task) && may_pay(figures)) => {
+            (Tone::Doubtful, "MIXED", "there are gains, but the runs are too few to rule out a large loss")
+        }
+        (false, _) if !variant.newly_met.is_empty() && variant.side.result.runs_missed == 0 => {
             (Tone::Good, "BETTER", "it meets every objective")
         }
         (false, true) => (Tone::Good, "BETTER", "no client pays"),
-        (true, false) => (Tone::Bad, "WORSE", "no client gains"),
         (false, false) => (Tone::Doubtful, "MIXED", "there are gains and losses"),
+        _ if !variant.newly_met.is_empty() && variant.side.result.runs_missed == 0 => {
+            let gist = "it meets every objective, but no client's figures differ beyond noise";
+            (Tone::Doubtful, "CANNOT TELL", gist)
+        }
         _ if effects().all(|effect| effect == Effect::Same) => {
             (Tone::Plain, "NO DIFFERENCE", "every figure is the same")
         }
@@ -58,10 +79,20 @@ fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
         _ => (Tone::Plain, "NO DIFFERENCE", "what differs is within noise, or slight"),
     };
     // An objective can flip on one seed's luck.
-    if matches!(tone, Tone::Good | Tone::Bad) && variant.gains.is_empty() && variant.pays.is_empty() {
+    if tone == Tone::Bad && variant.lost_throughput.is_empty() && variant.gains.is_empty() && variant.pays.is_empty() {
         return (Tone::Doubtful, format!("{word}: {gist}, though no client's figures differ beyond noise ({pair})"));
     }
     (tone, format!("{word}: {gist} ({pair})"))
+}
+
+/// Whether a task's mean figures look much worse, though that did not stand out from the noise.
+fn may_pay(figures: &BTreeMap<Figure, Difference>) -> bool {
+    let mut undecided = figures.iter().filter(|(_, one)| matches!(one.effect, Effect::WithinNoise | Effect::Unknown));
+    undecided.any(|(figure, one)| match figure {
+        Figure::P50Ms | Figure::P99Ms => one.ratio > Some(1.5) || one.after.is_none(),
+        Figure::FailedShare | Figure::LeasesLost => one.difference > Some(0.005),
+        _ => false,
+    })
 }
 
 /// Objectives, who gains and who pays, and the figures behind that.
@@ -78,8 +109,18 @@ pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Varian
     for (label, tasks) in [("Gains", &variant.gains), ("Pays", &variant.pays)] {
         lines.extend(listed(tasks).map(|tasks| format!("{label}: {tasks}")));
     }
+    lines.extend(listed(&variant.deleted).map(|objects| format!("Deleted: {objects}")));
+    lines.extend(variant.lost_throughput.iter().map(|lost| {
+        format!("Lost throughput: each client of {} completes {} of what it did before", lost.task, percent(lost.kept))
+    }));
     let told = |miss: &Miss| {
-        let label = if variant.newly_missed.contains(miss) { "Newly missed" } else { "Still missed" };
+        let standing = variant.standings.iter().find(|it| it.objective == miss.objective && it.subject == miss.subject);
+        let label = match standing.map(|standing| standing.trend) {
+            Some(Trend::New) => "Newly missed",
+            Some(Trend::Worse) => "Still missed, and worse off",
+            Some(Trend::CannotTell) => "Still missed, and perhaps by more",
+            Some(Trend::NoWorse) | None => "Still missed",
+        };
         format!("{label}: {miss}")
     };
     let old = after.mean.misses.iter().filter(|miss| !variant.newly_missed.contains(miss));

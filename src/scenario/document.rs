@@ -12,6 +12,7 @@ use super::memory::MemoryBudget;
 use super::merge_rules::Lists;
 use super::tree::{self, KeyPath, Node, Origin, Span, Value};
 use super::{Example, Model, cluster, layout, resolve, unused};
+use crate::kube::{Objects, Omission};
 use crate::source::{Diagnostic, Position, Result, Source, did_you_mean, disk};
 
 /// A scenario with the files that it extends and the overrides that were made to it.
@@ -117,7 +118,8 @@ impl Document {
         let key = KeyPath::parse(key, &tree, name_length, place)?;
         let mut scenario: Scenario = tree.decode()?;
         if key.parts().next() == Some("level") {
-            scenario.level = resolve::objects(&scenario, &self.inputs)?.levels().map(resolve::level_keys).collect();
+            scenario.level =
+                resolve::objects(&scenario, &self.inputs)?.objects.levels().map(resolve::level_keys).collect();
         } else if let Some(written) = key.find(&tree).and_then(|node| node.inline().parse().ok()) {
             return Ok(Some(written));
         }
@@ -146,6 +148,29 @@ impl Document {
     /// Like [`Document::apply_path`], for text at hand.
     pub fn apply_text(&mut self, name: &str, manifests: &str) {
         self.inputs.last.push(File::Text(Source::new(name, manifests)));
+    }
+
+    /// Makes the manifests and overrides so far the base: what the cluster has now. Later ones are a change to it.
+    pub(crate) fn make_base(&mut self) {
+        self.inputs.base = std::mem::take(&mut self.inputs.last);
+        self.inputs.base_ends = self.add_override("--base", "")(0..0);
+    }
+
+    /// The objects of the base that the later manifests leave out, and what that seems to mean.
+    pub(crate) fn omitted(&self) -> Result<(Objects, Omission)> {
+        let version = self.resolve()?.apiserver.version;
+        let read = |files: &[File]| {
+            files.iter().try_fold(Objects::default(), |mut all, file| -> Result<_> {
+                all.apply(self.inputs.read_manifests(file, version)?.objects.clone());
+                Ok(all)
+            })
+        };
+        Ok(read(&self.inputs.base)?.omitted_by(&read(&self.inputs.last)?, version))
+    }
+
+    /// Deletes the objects that [`Document::omitted`] lists.
+    pub(crate) fn prune(&mut self) {
+        self.inputs.prunes = true;
     }
 
     /// Checks the scenario, and returns what a run takes.

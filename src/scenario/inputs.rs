@@ -10,7 +10,7 @@ use super::format::kind_and_name;
 use super::merge_rules::Lists;
 use super::trace::Trace;
 use super::tree::{At, Node, Origins, Result, Span, Value};
-use crate::kube::{Objects, Version};
+use crate::kube::{Manifests, Objects, Version};
 use crate::source::{self, Source};
 
 /// A file, or text that stands for one.
@@ -23,9 +23,14 @@ pub(super) enum File {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Inputs {
     pub origins: Origins,
-    /// The manifests of `-f`.
+    /// The manifests of `--base`, and those of `-f`.
+    pub base: Vec<File>,
     pub last: Vec<File>,
-    objects: Memo<(Identity, Version), Objects>,
+    /// Whether the objects of `base` that `last` lacks are deleted.
+    pub prunes: bool,
+    /// Overrides before this place are those of `--base-set`.
+    pub base_ends: Span,
+    manifests: Memo<(Identity, Version), Manifests>,
     traces: Memo<Identity, Trace>,
 }
 
@@ -92,14 +97,14 @@ impl Inputs {
         Ok(File::Text(Source::excerpt(position.source().name(), entry.as_str(), first_line)))
     }
 
-    pub(super) fn objects(&self, entry: &At<String>, version: Version) -> Result<Arc<Objects>> {
-        self.read_objects(&self.file(entry)?, version).map_err(|problem| entry.span.blame(problem))
+    pub(super) fn manifests(&self, entry: &At<String>, version: Version) -> Result<Arc<Manifests>> {
+        self.read_manifests(&self.file(entry)?, version).map_err(|problem| entry.span.blame(problem))
     }
 
-    pub(super) fn read_objects(&self, manifest: &File, version: Version) -> source::Result<Arc<Objects>> {
-        self.objects.get((manifest.identity(), version), || match manifest {
-            File::Path(path) => Objects::read(&[path], version),
-            File::Text(source) => Objects::parse(source, version),
+    pub(super) fn read_manifests(&self, file: &File, version: Version) -> source::Result<Arc<Manifests>> {
+        self.manifests.get((file.identity(), version), || match file {
+            File::Path(path) => Manifests::read_apf(&[path], version),
+            File::Text(source) => Manifests::parse_apf(source, version),
         })
     }
 
@@ -124,7 +129,7 @@ impl Inputs {
             for node in tree.select(&["change", "*", action, "*"]) {
                 let entry: At<String> = node.decode()?;
                 if action == "apply" || kind_and_name(&entry).is_none() {
-                    node.value = Value::Text(self.objects(&entry, version)?.to_yaml());
+                    node.value = Value::Text(self.manifests(&entry, version)?.objects.to_yaml());
                 }
             }
         }

@@ -39,6 +39,7 @@ pub(super) fn model(roles: impl IntoIterator<Item = Role>) -> Model {
         drain: Nanos::ZERO,
         seed: 1,
         apiserver: Apiserver {
+            given: Default::default(),
             version: Version::NEWEST,
             weights: vec![1.0],
             seats: 1,
@@ -98,7 +99,18 @@ pub(super) fn request(method: &'static str, path: &str, secs: f64) -> Request {
 
 pub(super) fn job(arrival: Option<Arrival>, actions: impl IntoIterator<Item = Action>) -> Job {
     let steps = actions.into_iter().map(|action| Step { action, times: 1, chance: 1.0, cache: None }).collect();
-    Job { arrival, start: None, stop: None, workers: None, timeout: None, queue: None, batch: None, shed: None, steps }
+    Job {
+        arrival,
+        start: None,
+        stop: None,
+        workers: None,
+        timeout: None,
+        queue: None,
+        batch: None,
+        shed: None,
+        steps,
+        unloaded: Nanos::ZERO,
+    }
 }
 
 /// Its window is open.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::{Estimate, Figure, Summary};
+use super::{Estimate, Figure, LostThroughput, Standing, Summary, Trend, gate};
 use crate::measure::{FORMAT, Miss, Outcome};
 use crate::scenario::Model;
 
@@ -47,6 +47,11 @@ pub struct Variant {
     /// Objectives that the baseline always met and this misses, and the reverse.
     pub newly_missed: Vec<Miss>,
     pub newly_met: Vec<Miss>,
+    /// Each objective that it misses, against the baseline.
+    pub standings: Vec<Standing>,
+    pub lost_throughput: Vec<LostThroughput>,
+    /// The baseline's APF objects that it lacks.
+    pub deleted: Vec<String>,
     pub differences: IndexMap<String, BTreeMap<Figure, Difference>>,
 }
 
@@ -76,7 +81,7 @@ pub enum Effect {
     Slight,
     Better,
     Worse,
-    /// Fewer than two seeds have the figure on both sides.
+    /// Fewer than two seeds have the figure on both sides, or a latency fell while the slow operations began to fail.
     Unknown,
 }
 
@@ -88,18 +93,27 @@ impl Comparison {
         let baseline = side(before);
         let mut tables: Vec<_> = others.iter().map(|after| differences(before, after)).collect();
         let tests = judge(tables.iter_mut().flat_map(IndexMap::values_mut).flatten().collect());
-        let variants =
-            others.iter().zip(tables).map(|(after, table)| Variant::new(&baseline, side(after), table)).collect();
+        let variants = others
+            .iter()
+            .zip(tables)
+            .map(|(after, table)| Variant::new([before, after], &baseline, side(after), table))
+            .collect();
         let longest = trials.iter().map(|trial| &trial.runs).max_by_key(|runs| runs.len()).unwrap_or(&before.runs);
         Self { format: FORMAT, seeds: longest.iter().map(|run| run.seed).collect(), tests, baseline, variants }
     }
 }
 
 impl Variant {
-    fn new(baseline: &Side, side: Side, differences: IndexMap<String, BTreeMap<Figure, Difference>>) -> Self {
+    fn new(
+        [before, after]: [&Trial; 2],
+        baseline: &Side,
+        side: Side,
+        mut differences: IndexMap<String, BTreeMap<Figure, Difference>>,
+    ) -> Self {
+        differences.values_mut().for_each(doubt_survivors);
         let with = |effect| {
-            let tasks = differences.iter().filter(|(_, figures)| decisive(figures).contains(&effect));
-            tasks.map(|(task, _)| task.clone()).collect()
+            let tasks = differences.iter().filter(|(_, figures)| figures.values().any(|one| one.effect == effect));
+            Vec::from_iter(tasks.map(|(task, _)| task.clone()))
         };
         let only_in = |one: &Side, other: &Side| {
             let known: BTreeSet<_> =
@@ -112,26 +126,39 @@ impl Variant {
             pays: with(Effect::Worse),
             newly_missed: only_in(&side, baseline),
             newly_met: only_in(baseline, &side),
+            standings: gate::standings(before, after, &with(Effect::Worse)),
+            lost_throughput: gate::lost_throughput(before, after),
+            deleted: before.model.apiserver.objects.without(&after.model.apiserver.objects).labels().collect(),
             side,
             differences,
         }
     }
 
-    /// Whether it misses an objective that the baseline met, or a task that misses one is worse off. A run that
-    /// stopped early cannot show that neither is so.
+    /// The gravest trend among the objectives that it misses.
+    pub fn trend(&self) -> Option<Trend> {
+        self.standings.iter().map(|standing| standing.trend).max()
+    }
+
+    /// Whether it cannot be shown to be no worse than the baseline on some objective.
     pub fn is_regression(&self) -> bool {
-        !self.newly_missed.is_empty()
-            || self.side.result.mean.is_stopped()
-            || self.side.result.mean.misses.iter().any(|miss| self.pays.contains(&miss.subject))
+        self.trend() > Some(Trend::NoWorse) || !self.lost_throughput.is_empty()
+    }
+
+    /// Whether it is no regression, and meets the objectives but for rare misses that the baseline has too.
+    pub fn passes(&self) -> bool {
+        !self.is_regression() && self.standings.iter().all(|standing| standing.is_rare)
     }
 }
 
-/// Once more or fewer operations fail, the latency of the rest is that of other operations. So failures decide alone.
-fn decisive(figures: &BTreeMap<Figure, Difference>) -> Vec<Effect> {
-    let of_failures = [Figure::LeasesLost, Figure::FailedShare].into_iter().filter_map(|figure| figures.get(&figure));
-    let called: Vec<_> =
-        of_failures.map(|one| one.effect).filter(|effect| matches!(effect, Effect::Better | Effect::Worse)).collect();
-    if called.is_empty() { figures.values().map(|one| one.effect).collect() } else { called }
+/// Latency is that of the operations that succeed, so it also falls when the slow ones fail. That is no gain.
+fn doubt_survivors(figures: &mut BTreeMap<Figure, Difference>) {
+    let more_failed = figures.get(&Figure::FailedShare).and_then(|one| one.difference).unwrap_or_default();
+    for (figure, enough) in [(Figure::P99Ms, 0.001), (Figure::P50Ms, 0.01)] {
+        if let Some(one) = figures.get_mut(&figure).filter(|one| one.effect == Effect::Better && more_failed >= enough)
+        {
+            one.effect = Effect::Unknown;
+        }
+    }
 }
 
 fn differences(before: &Trial, after: &Trial) -> IndexMap<String, BTreeMap<Figure, Difference>> {

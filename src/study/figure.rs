@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::{Miss, MissKind, Outcome, TaskOutcome};
+use crate::measure::{Outcome, TaskOutcome};
 use crate::scenario::{Model, Role, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ impl Figure {
 /// The tasks that a reader looks at first: those with a latency objective, then leases, then the rest.
 pub fn foremost_tasks(model: &Model) -> Vec<&Task> {
     let rank = |task: &&Task| match (&task.objective, &task.role) {
-        (Some(wanted), _) if wanted.p50.or(wanted.p90).or(wanted.p99).or(wanted.p999).is_some() => 0,
+        (Some(wanted), _) if wanted.bounds_latency() => 0,
         (Some(_), Role::LeaderElection(_) | Role::NodeLease(_)) => 1,
         (Some(_), Role::Steps(_)) => 2,
         (None, _) => 3,
@@ -88,13 +88,5 @@ pub fn foremost_tasks(model: &Model) -> Vec<&Task> {
 /// 0 if every objective is met. Each miss adds at least 1, and more the farther off it is, so that a search can tell
 /// that it is getting closer.
 pub(super) fn shortfall(run: &Outcome) -> f64 {
-    /// Misses by more than this many powers of e are all equally far off.
-    const FARTHEST: f64 = 8.0;
-    let distance = |miss: &Miss| match (miss.objective, miss.observed, miss.limit) {
-        (MissKind::Stopped, ..) => 100.0 * FARTHEST,
-        (MissKind::Backlog, Some(operations), _) => operations.ln_1p().min(FARTHEST) / 2.0,
-        (_, Some(observed), Some(limit)) => (observed / limit.max(1e-3)).ln().clamp(0.0, FARTHEST),
-        _ => FARTHEST,
-    };
-    run.misses.iter().fold(0.0, |sum, miss| sum + 1.0 + distance(miss))
+    run.misses.iter().fold(0.0, |sum, miss| sum + 1.0 + miss.objective.excess(miss.observed, miss.limit))
 }

@@ -33,6 +33,8 @@ pub struct Manifests {
     pub refused: Vec<Diagnostic>,
     /// The names of the levels among them.
     pub refused_levels: BTreeSet<String>,
+    /// The kind and name of each object of a kind that was not wanted.
+    pub skipped: Vec<String>,
 }
 
 /// The objects of one file or folder, and its name.
@@ -58,6 +60,16 @@ impl Manifests {
     /// Like [`Manifests::read`], but an invalid object goes to `refused` and the rest are kept.
     pub fn inspect(paths: &[impl AsRef<Path>], version: Version) -> Result<Self> {
         Self::build(&Input::read_all(paths)?, version, Wanted::ApfAndPods)
+    }
+
+    /// Like [`Manifests::read`], but only APF objects are read, and each input must hold one.
+    pub fn read_apf(paths: &[impl AsRef<Path>], version: Version) -> Result<Self> {
+        Self::build(&Input::read_all(paths)?, version, Wanted::Apf)?.accepted()
+    }
+
+    /// Like [`Manifests::read_apf`], for text at hand.
+    pub fn parse_apf(source: &Source, version: Version) -> Result<Self> {
+        Self::build(&[Input::parse(source)?], version, Wanted::Apf)?.accepted()
     }
 
     fn accepted(mut self) -> Result<Self> {
@@ -108,7 +120,10 @@ impl Manifests {
                 self.workloads
                     .push(read_object(source, node, label, |object| pod::read(object, &item.kind, config_maps))?);
             }
-            Role::Pods | Role::Other => return Ok(false),
+            Role::Pods | Role::Other => {
+                self.skipped.push(label.clone());
+                return Ok(false);
+            }
         }
         Ok(true)
     }
@@ -117,12 +132,12 @@ impl Manifests {
 impl Objects {
     /// The APF objects of files, folders, or standard input for `-`, without the default ones. Each must hold one.
     pub fn read(paths: &[impl AsRef<Path>], version: Version) -> Result<Self> {
-        Ok(Manifests::build(&Input::read_all(paths)?, version, Wanted::Apf)?.accepted()?.objects)
+        Ok(Manifests::read_apf(paths, version)?.objects)
     }
 
     /// Like [`Objects::read`], for text at hand.
     pub fn parse(source: &Source, version: Version) -> Result<Self> {
-        Ok(Manifests::build(&[Input::parse(source)?], version, Wanted::Apf)?.accepted()?.objects)
+        Ok(Manifests::parse_apf(source, version)?.objects)
     }
 
     /// The objects of a manifest, a List or an array. Problems have no position.

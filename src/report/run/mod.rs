@@ -72,7 +72,7 @@ fn verdict(Summary { mean, runs, runs_missed, .. }: &Summary) -> (Tone, String) 
     }
     let judged = mean.tasks.values().filter(|task| task.has_objective && task.started.0 > 0.0).count();
     let (tone, what) = match (judged, mean.sli.is_empty()) {
-        (0, true) => (Tone::Doubtful, "nothing with an objective ran"),
+        (0, true) => (Tone::Doubtful, "no task has an objective"),
         (0, false) => (Tone::Good, "the API latency SLO holds, and no task has an objective"),
         (_, true) => (Tone::Good, "every objective holds"),
         (_, false) => (Tone::Good, "every objective holds, and so does the API latency SLO"),
@@ -84,6 +84,9 @@ fn what_missed(outcome: &Outcome) -> String {
     let missed = |objective| outcome.misses.iter().any(|miss| miss.objective == objective);
     if outcome.is_stopped() {
         return "the run stopped early".into();
+    }
+    if outcome.is_idle() {
+        return "nothing ran that could be judged".into();
     }
     let objectives = counted(outcome.misses.len() as f64, "objective");
     match (missed(MissKind::Slo), outcome.sli.is_empty()) {

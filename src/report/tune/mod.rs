@@ -9,11 +9,11 @@ use super::diagnosis::{self, Explained};
 use super::{Report, Tone, compare};
 use crate::apf::{Config, SeatTable};
 use crate::kube::{LevelKind, PriorityLevel, inflight_flags};
-use crate::measure::FORMAT;
+use crate::measure::{FORMAT, Miss};
 use crate::scenario::Model;
 use crate::source::listed;
 use crate::study::tune::{Container, Edit, Finding, Options, Tuning, quantity};
-use crate::study::{Bottleneck, Comparison};
+use crate::study::{Bottleneck, Comparison, Diagnosis};
 use crate::units::counted;
 
 /// The value behind `-o json`.
@@ -37,6 +37,14 @@ pub struct Answer<'a> {
     /// Of what is still missed.
     diagnosis: Vec<Explained>,
     hints: Vec<String>,
+    /// The workloads that the change holds back.
+    culprits: &'a [String],
+    /// The misses that no change can touch.
+    set_aside: &'a [Miss],
+    /// Why the requests held their seats for so long, where the reason lies outside APF.
+    outside_causes: Vec<String>,
+    #[serde(skip)]
+    excuses: &'a [String],
 }
 
 impl<'a> Answer<'a> {
@@ -47,7 +55,14 @@ impl<'a> Answer<'a> {
         for one in &mut diagnosis {
             one.next.take_if(|command| command.starts_with("throttlesim tune"));
         }
+        let is_stalled =
+            |one: &&Diagnosis| matches!(one.bottleneck, Bottleneck::Level { stall: Some(_), .. } | Bottleneck::Webhook);
+        let stalled = Vec::from_iter(tuning.todays_diagnosis.iter().filter(is_stalled).take(1).cloned());
         Self {
+            culprits: &tuning.culprits,
+            set_aside: &tuning.set_aside,
+            outside_causes: diagnosis::explain(&stalled, None).into_iter().map(|one| one.explanation).collect(),
+            excuses: &tuning.excuses,
             format: FORMAT,
             finding: tuning.finding,
             changes: edits.iter().map(|edit| describe(edit, &tuning.model)).collect(),
@@ -57,7 +72,7 @@ impl<'a> Answer<'a> {
                 .map(|edit| describe(edit, &tuning.model))
                 .collect(),
             apf_objects: tuning.change.objects().to_yaml(),
-            set: edits.iter().flat_map(Edit::assignments).collect(),
+            set: edits.iter().flat_map(Edit::assignments).chain(tuning.excuses.clone()).collect(),
             manifests,
             changes_tried: tuning.changes_tried,
             search_seeds: &tuning.search_seeds,
@@ -70,14 +85,21 @@ impl<'a> Answer<'a> {
     pub fn verdict(&self) -> (Tone, String) {
         let (tried, fresh) =
             (counted(self.changes_tried as f64, "change"), counted(self.comparison.seeds.len() as f64, "seed"));
+        let but_culprits =
+            listed(self.culprits.iter().map(|name| format!("`{name}`"))).filter(|_| !self.excuses.is_empty());
+        let exceptions = [
+            but_culprits.map(|names| format!("those of {names}")),
+            (!self.set_aside.is_empty()).then(|| "those that are set aside".into()),
+        ];
+        let which = listed(exceptions.into_iter().flatten())
+            .map_or("every objective".into(), |it| format!("every objective but {it},"));
+        let meets = format!("this meets {which} on {fresh} that the search never used ({tried} tried)");
         match self.finding {
             Finding::AlreadyMet => {
-                (Tone::Good, format!("NOTHING TO CHANGE: every objective is already met, on all of {fresh}"))
+                (Tone::Good, format!("NOTHING TO CHANGE: it already meets {which} on all of {fresh}"))
             }
-            Finding::Repaired => (
-                Tone::Good,
-                format!("REPAIRED: this meets every objective on {fresh} that the search never used ({tried} tried)"),
-            ),
+            Finding::Repaired => (Tone::Good, format!("REPAIRED: {meets}")),
+            Finding::PartlyRepaired => (Tone::Doubtful, format!("PARTLY REPAIRED: {meets}")),
             Finding::OnlyCloser => {
                 (Tone::Bad, format!("NOT REPAIRED: none of the {tried} tried meets every objective"))
             }
@@ -93,10 +115,15 @@ impl<'a> Answer<'a> {
         }
     }
 
-    /// What `kubectl apply` takes. It holds no object unless the change repairs the scenario.
+    /// Whether the change mends all that a change can.
+    pub fn is_ready_to_apply(&self) -> bool {
+        matches!(self.finding, Finding::Repaired | Finding::PartlyRepaired)
+    }
+
+    /// What `kubectl apply` takes. It holds no object unless the change is ready to apply.
     pub fn yaml(&self) -> String {
         let header = manifests::comment(&format!("throttlesim tune: {}", self.verdict().1));
-        if self.finding != Finding::Repaired {
+        if !self.is_ready_to_apply() {
             return header;
         }
         let changes = self.changes.iter().map(|change| manifests::comment(&format!("- {change}")));
@@ -112,14 +139,31 @@ impl<'a> Answer<'a> {
         }
         report.list(&self.changes);
         let Comparison { baseline, variants, .. } = self.comparison;
+        if let Some(names) =
+            listed(self.culprits.iter().map(|name| format!("`{name}`"))).filter(|_| !self.excuses.is_empty())
+        {
+            report.paragraph(format!(
+                "The seats that the others waited for were held by {names}, so the change holds that traffic back, and \
+                 its tasks are not judged here. To keep `run` from judging them, give them `objective = \"none\"`. To \
+                 protect one of them, write an `objective` for it."
+            ));
+        }
+        let set_aside = Vec::from_iter(self.set_aside.iter().map(ToString::to_string));
+        report.titled_list("Set aside, because no change that may be made would mend it", &set_aside);
+        if !variants.is_empty() {
+            report.titled_list("The cause lies outside APF, and the change only contains it", &self.outside_causes);
+        }
         match variants.first() {
             Some(tuned) => compare::add_variant(report.heading("Against today"), baseline, tuned),
-            None => _ = report.list(baseline.result.mean.misses.iter().map(ToString::to_string)),
+            None => {
+                let others = baseline.result.mean.misses.iter().filter(|miss| !self.set_aside.contains(miss));
+                report.titled_list("Missed", &Vec::from_iter(others.map(ToString::to_string)));
+            }
         }
         diagnosis::add(&mut report, "Why it still misses", &self.diagnosis);
         report.titled_list("What else might help", &self.hints);
         if !self.manifests.yaml.is_empty() {
-            let hint = if self.finding == Finding::Repaired { " (`-o yaml` writes this)" } else { "" };
+            let hint = if self.is_ready_to_apply() { " (`-o yaml` writes this)" } else { "" };
             report.heading("The change").paragraph(format!("Apply{hint}:")).code(&self.manifests.yaml);
         }
         if !self.manifests.commands.is_empty() {
@@ -134,12 +178,7 @@ impl<'a> Answer<'a> {
 
 fn hints(tuning: &Tuning, options: &Options) -> Vec<String> {
     let mut hints = Vec::new();
-    let holders = tuning.diagnosis.iter().filter_map(|diagnosis| match &diagnosis.bottleneck {
-        Bottleneck::Level { holders, .. }
-        | Bottleneck::ServerCpu { holders, .. }
-        | Bottleneck::ListBytes { holders } => holders.first(),
-        _ => None,
-    });
+    let holders = tuning.diagnosis.iter().filter_map(|diagnosis| diagnosis.bottleneck.holders().first());
     let heavy: indexmap::IndexSet<_> = holders.map(|holder| &holder.task).collect();
     let protected = heavy.iter().filter(|&&task| tuning.comparison.baseline.result.mean.tasks[task].has_objective);
     if let Some(protected) = listed(protected).filter(|_| options.apf) {
@@ -174,10 +213,11 @@ fn describe(edit: &Edit, tuned: &Model) -> String {
             let seats = counted(seats.into(), "nominal seat");
             match from {
                 None => format!(
-                    "New level `{}`: {}, {seats}, {}",
+                    "New level `{}`: {}, {seats}, {}{}",
                     to.name,
                     counted(to.shares.into(), "share"),
-                    borrowing(to)
+                    borrowing(to),
+                    if to.kind == LevelKind::Reject { ", no queue" } else { "" }
                 ),
                 Some(from) => format!("Level `{}` ({seats}): {}", to.name, level_edits(from, to)),
             }

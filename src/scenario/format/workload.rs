@@ -37,6 +37,8 @@ pub(crate) struct Workload {
     pub leader_election: OrNone<At<LeaderElection>>,
     /// Makes each replica renew a node's Lease, as a kubelet does.
     pub node_lease: OrNone<At<NodeLease>>,
+    /// What its tasks, informers and leases must achieve, or "none". Their own `objective` overrides it key by key.
+    pub objective: At<Goal>,
 }
 
 impl Default for Workload {
@@ -55,6 +57,7 @@ impl Default for Workload {
             informer: Named::new(),
             leader_election: OrNone(None),
             node_lease: OrNone(None),
+            objective: At::default(),
         }
     }
 }
@@ -126,7 +129,7 @@ pub(crate) struct Task {
     /// What each operation does, in order. A failed call fails the operation.
     pub steps: Option<Vec<At<Step>>>,
     /// What the task must achieve, or "none" for traffic that is meant to be throttled.
-    pub objective: Goal,
+    pub objective: At<Goal>,
 }
 
 /// One kind of arrival. Rates are per replica.
@@ -306,7 +309,7 @@ pub(crate) struct Informer {
     /// What the server does for its list, in place of the built-in costs.
     pub cost: Option<At<Cost>>,
     /// What its syncs must achieve, or "none".
-    pub objective: Goal,
+    pub objective: At<Goal>,
 }
 
 impl Default for Informer {
@@ -322,7 +325,7 @@ impl Default for Informer {
             paged: None,
             per_item: PerItem::default(),
             cost: None,
-            objective: Goal::default(),
+            objective: At::default(),
         }
     }
 }
@@ -343,13 +346,13 @@ pub(crate) struct LeaderElection {
     /// What the server does for each call, in place of the built-in costs.
     pub cost: Option<At<Cost>>,
     /// What its renewals must achieve, or "none".
-    pub objective: Goal,
+    pub objective: At<Goal>,
 }
 
 impl Default for LeaderElection {
     fn default() -> Self {
         let [lease_duration, renew_deadline, retry_period] = [15, 10, 2].map(|seconds| Duration(Nanos::secs(seconds)));
-        let objective = Goal::default();
+        let objective = At::default();
         Self { namespace: None, name: None, lease_duration, renew_deadline, retry_period, cost: None, objective }
     }
 }
@@ -366,12 +369,12 @@ pub(crate) struct NodeLease {
     /// What the server does for each call, in place of the built-in costs.
     pub cost: Option<At<Cost>>,
     /// What its renewals must achieve, or "none".
-    pub objective: Goal,
+    pub objective: At<Goal>,
 }
 
 impl Default for NodeLease {
     fn default() -> Self {
-        Self { name: None, interval: Duration(Nanos::secs(10)), grace: None, cost: None, objective: Goal::default() }
+        Self { name: None, interval: Duration(Nanos::secs(10)), grace: None, cost: None, objective: At::default() }
     }
 }
 
@@ -392,24 +395,29 @@ impl Default for Goal {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Objective {
     /// The highest median latency.
-    pub p50: OrNone<Interval>,
+    pub p50: At<OrNone<Interval>>,
     /// The highest 90th percentile.
-    pub p90: OrNone<Interval>,
+    pub p90: At<OrNone<Interval>>,
     /// The highest 99th percentile.
-    pub p99: OrNone<Interval>,
+    pub p99: At<OrNone<Interval>>,
     /// The highest 99.9th percentile.
-    pub p999: OrNone<Interval>,
+    pub p999: At<OrNone<Interval>>,
     /// The largest share of operations that may fail.
-    pub max_failed: Share,
+    pub max_failed: At<Share>,
     /// The largest share of attempts that may be answered 429.
-    pub max_throttled: Share,
+    pub max_throttled: At<Share>,
     /// The most leases that may be lost, or nodes turned NotReady.
-    pub max_lost: Count,
+    pub max_lost: At<Count>,
+    /// The highest p99 of the time that an operation waits for its turn: for a worker, a limiter, a CPU, a seat or a
+    /// retry. The default is 10s, unless `p99` or `p999` is given. For an informer it is the longest time without a
+    /// current cache, and 2m by default.
+    pub max_wait: Option<OrNone<Interval>>,
 }
 
 impl Default for Objective {
     fn default() -> Self {
-        let [p50, p90, p99, p999] = [OrNone(None); 4];
-        Self { p50, p90, p99, p999, max_failed: Share(0.01), max_throttled: Share(0.01), max_lost: Count(0) }
+        let [p50, p90, p99, p999] = [At::unwritten(OrNone(None)); 4];
+        let [max_failed, max_throttled] = [At::unwritten(Share(0.01)); 2];
+        Self { p50, p90, p99, p999, max_failed, max_throttled, max_lost: At::unwritten(Count(0)), max_wait: None }
     }
 }

@@ -1,19 +1,18 @@
-//! `[apiserver]`, `[level]` and CPU tables.
+//! `[apiserver]` and CPU tables.
 
 use std::sync::Arc;
 
 use crate::cpu::{CpuSpec, GcSpec, Gomaxprocs};
 use crate::engine::Nanos;
-use crate::kube::{LevelKind, Objects, PriorityLevel, Version};
-use crate::scenario::Apiserver;
-use crate::scenario::format::{self, Count, LimitResponse, Scenario};
-use crate::scenario::inputs::Inputs;
-use crate::scenario::tree::{At, OrNone, Result, Span};
+use crate::kube::Objects;
+use crate::model::{Apiserver, Given};
+use crate::scenario::format::{self, Scenario};
+use crate::scenario::tree::{Result, Span};
 
 /// kube-apiserver refuses a higher `--goaway-chance`.
 const MAX_GOAWAY_CHANCE: f64 = 0.02;
 
-pub(super) fn resolve(scenario: &Scenario, inputs: &Inputs) -> Result<Apiserver> {
+pub(super) fn resolve(scenario: &Scenario, objects: Objects, given: Given) -> Result<Apiserver> {
     let server = &scenario.apiserver;
     let (version, replicas) = (server.version.0, server.replicas.0 as usize);
     let weights = match &server.weights {
@@ -38,7 +37,8 @@ pub(super) fn resolve(scenario: &Scenario, inputs: &Inputs) -> Result<Apiserver>
         weights,
         seats,
         request_timeout: server.request_timeout.0,
-        objects: Arc::new(objects(scenario, inputs)?),
+        objects: Arc::new(objects),
+        given,
         consistent_list_from_cache: server.consistent_list_from_cache.unwrap_or(version.consistent_list_from_cache()),
         first_adjustment: server.first_adjustment.map(|time| time.0),
         cpu: cpu(&server.cpu, gomaxprocs)?,
@@ -94,84 +94,4 @@ pub(super) fn check_burst(spec: &CpuSpec, span: Span) -> Result<()> {
         );
         Err(span.error(message).help("lower `burst` or raise `limit`"))
     })
-}
-
-/// The APF objects at the start. Later wins: the defaults, `manifests`, `[level]`, `-f`, `--set`.
-pub(crate) fn objects(scenario: &Scenario, inputs: &Inputs) -> Result<Objects> {
-    let version = scenario.apiserver.version.0;
-    let mut objects = Objects::defaults(version);
-    for entry in &scenario.apiserver.manifests {
-        objects.apply(Objects::clone(&*inputs.objects(entry, version)?));
-    }
-    let mut last = Objects::default();
-    for file in &inputs.last {
-        last.apply(Objects::clone(&*inputs.read_objects(file, version)?));
-    }
-    objects.apply(last.clone());
-    for (name, keys) in &scenario.level {
-        let known = || objects.levels().map(|level| &level.name);
-        let level = objects.level(name).ok_or_else(|| keys.span.unknown("priority level", name, known()))?;
-        let counts = |span| last.level(name).is_none() || inputs.origins.of(span).is_override;
-        objects.apply_level(edit_level(level.clone(), keys, counts, version)?);
-    }
-    Ok(objects)
-}
-
-/// Applies the keys whose place `counts`.
-fn edit_level(
-    mut level: PriorityLevel,
-    keys: &At<format::Level>,
-    counts: impl Fn(Span) -> bool,
-    version: Version,
-) -> Result<PriorityLevel> {
-    macro_rules! given {
-        ($key:ident) => {
-            keys.$key.filter(|at| counts(at.span))
-        };
-    }
-    level.shares = given!(shares).map_or(level.shares, |at| at.0);
-    level.lendable_percent = given!(lendable_percent).map_or(level.lendable_percent, |at| at.0);
-    if let Some(at) = given!(borrowing_limit_percent) {
-        level.borrowing_limit_percent = at.0.map(|percent| percent.0);
-    }
-    level.kind = match given!(limit_response).map(|at| at.value) {
-        Some(LimitResponse::Queue) => LevelKind::Queue(level.queuing().unwrap_or_default()),
-        Some(LimitResponse::Reject) => LevelKind::Reject,
-        None => level.kind,
-    };
-    let queuing = [given!(queues), given!(hand_size), given!(queue_length_limit)];
-    if let LevelKind::Queue(now) = &mut level.kind {
-        for (field, at) in [&mut now.queues, &mut now.hand_size, &mut now.queue_length_limit].into_iter().zip(queuing) {
-            *field = at.map_or(*field, |at| at.0);
-        }
-    } else if let Some(at) =
-        queuing.into_iter().flatten().find(|at| given!(limit_response).is_none_or(|kind| kind.span <= at.span))
-    {
-        return Err(at
-            .error(format!("the level `{}` has no queues", level.name))
-            .help("set limit_response = \"Queue\""));
-    }
-    if level.is_exempt() && level.borrowing_limit_percent.is_some() {
-        return Err(keys.error("an exempt level has no borrowing limit").help("remove `borrowing_limit_percent`"));
-    }
-    level.validate(version).map_err(|problem| keys.span.blame(problem))?;
-    Ok(level)
-}
-
-/// The `[level]` table that describes a level in full.
-pub(crate) fn level_keys(level: &PriorityLevel) -> (String, At<format::Level>) {
-    fn at<T>(value: T) -> At<T> {
-        At { value, span: Span::default() }
-    }
-    let response = if level.queuing().is_some() { LimitResponse::Queue } else { LimitResponse::Reject };
-    let keys = format::Level {
-        shares: Some(at(Count(level.shares))),
-        lendable_percent: Some(at(Count(level.lendable_percent))),
-        borrowing_limit_percent: Some(at(OrNone(level.borrowing_limit_percent.map(Count)))),
-        limit_response: (!level.is_exempt()).then(|| at(response)),
-        queues: level.queuing().map(|queuing| at(Count(queuing.queues))),
-        hand_size: level.queuing().map(|queuing| at(Count(queuing.hand_size))),
-        queue_length_limit: level.queuing().map(|queuing| at(Count(queuing.queue_length_limit))),
-    };
-    (level.name.clone(), at(keys))
 }

@@ -66,14 +66,14 @@ impl Resolver<'_> {
 
     fn reload(&self, keys: &format::Change, server: &Apiserver, state: &mut State) -> Result<ChangeAction> {
         for entry in keys.apply.iter().flat_map(|entries| entries.iter()) {
-            state.objects.apply(Objects::clone(&*self.inputs.objects(entry, server.version)?));
+            state.objects.apply(self.inputs.manifests(entry, server.version)?.objects.clone());
         }
         for entry in keys.delete.iter().flat_map(|entries| entries.iter()) {
             if let Some((kind, name)) = kind_and_name(entry) {
                 state.delete(kind, name, entry.span)?;
                 continue;
             }
-            let listed = self.inputs.objects(entry, server.version)?;
+            let listed = &self.inputs.manifests(entry, server.version)?.objects;
             listed.schemas().try_for_each(|schema| state.delete(Kind::Schema, &schema.name, entry.span))?;
             listed.levels().try_for_each(|level| state.delete(Kind::Level, &level.name, entry.span))?;
         }

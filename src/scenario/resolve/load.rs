@@ -68,6 +68,8 @@ pub(super) struct Load {
     /// The tasks that nothing starts.
     pub idle: Vec<TaskId>,
     pub memory_bytes: f64,
+    /// By task: a low estimate of an operation's latency.
+    pub unloaded: Vec<Nanos>,
 }
 
 /// `spans` has the place of each task.
@@ -117,7 +119,11 @@ pub(super) fn check(model: &Model, spans: &[Span], budget: MemoryBudget) -> Resu
         });
     }
     let has_no_arrival = |id: TaskId| matches!(model.tasks[id].role, Role::Steps(Job { arrival: None, .. }));
-    Ok(Load { idle: (0..count).filter(|&id| has_no_arrival(id) && !walk.is_started[id]).collect(), memory_bytes })
+    Ok(Load {
+        idle: (0..count).filter(|&id| has_no_arrival(id) && !walk.is_started[id]).collect(),
+        memory_bytes,
+        unloaded: walk.extents.iter().map(|extent| Nanos::from_secs(extent.unwrap_or_default().seconds)).collect(),
+    })
 }
 
 /// What this much memory is past, if anything.

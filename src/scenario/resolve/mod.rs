@@ -13,7 +13,10 @@ macro_rules! one_kind {
 
 mod apiserver;
 mod changes;
+mod levels;
 mod load;
+mod objective;
+mod objects;
 mod requests;
 mod steps;
 mod task;
@@ -21,7 +24,8 @@ mod workload;
 
 use indexmap::IndexMap;
 
-pub(super) use apiserver::{level_keys, objects};
+pub(super) use levels::level_keys;
+pub(super) use objects::objects;
 pub use requests::{DEFAULT_COUNT, DEFAULT_SIZE};
 
 use self::requests::Resources;
@@ -29,7 +33,7 @@ use super::format::{self, Scenario};
 use super::inputs::Inputs;
 use super::memory::MemoryBudget;
 use super::tree::{At, Result, Span};
-use super::{Model, Slo, TaskId, Webhook, WorkloadId};
+use super::{Model, Role, Slo, TaskId, Webhook, WorkloadId};
 use crate::source::listed;
 
 /// What is known of the scenario while its tasks are resolved.
@@ -59,7 +63,8 @@ enum Written<'a> {
 }
 
 pub(super) fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) -> Result<Model> {
-    let apiserver = apiserver::resolve(scenario, inputs)?;
+    let objects::Applied { objects, given, unused_input } = objects(scenario, inputs)?;
+    let apiserver = apiserver::resolve(scenario, objects, given)?;
     let (tasks, resources) = (workload::declare(scenario)?, Resources::new(&scenario.resource)?);
     let mut resolver = Resolver { scenario, inputs, tasks, resources };
     let mut workloads = scenario.workload.iter().map(workload::resolve).collect::<Result<Vec<_>>>()?;
@@ -87,12 +92,17 @@ pub(super) fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) 
         tasks,
         webhooks: webhooks.concat(),
         changes,
-        unused_input: Vec::new(),
+        unused_input,
         memory_bytes: 0.0,
         max_in_progress: super::memory::MAX_IN_PROGRESS,
     };
     let load = load::check(&model, &resolver.tasks.values().map(|task| task.span).collect::<Vec<_>>(), budget)?;
     model.memory_bytes = load.memory_bytes;
+    for (task, unloaded) in model.tasks.iter_mut().zip(load.unloaded) {
+        if let Role::Steps(job) = &mut task.role {
+            job.unloaded = unloaded;
+        }
+    }
     let idle = listed(load.idle.iter().map(|&task| format!("`{}`", model.tasks[task].name)));
     model.unused_input.extend(
         idle.map(|tasks| format!("Nothing starts {tasks}. Give a task an `arrival`, or call it from another.")),

@@ -40,6 +40,7 @@ impl Resolver<'_> {
             batch: keys.batch.0.as_ref().map(batch).transpose()?,
             shed: keys.shed.0.as_ref().map(shed).transpose()?,
             steps: Steps::new(self, declared, columns).list(steps)?,
+            unloaded: Nanos::ZERO,
         };
         if job.queue.is_some() && job.batch.is_some() {
             return Err(keys

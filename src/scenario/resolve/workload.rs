@@ -1,4 +1,4 @@
-//! Workloads, and what all of their tasks have: an identity, a client and an objective. Informers and leases too.
+//! Workloads, and what all of their tasks have: an identity and a client. Informers and leases too.
 
 use indexmap::IndexMap;
 
@@ -8,11 +8,9 @@ use super::{Declared, Resolver, Written, apiserver};
 use crate::cpu::CpuSpec;
 use crate::engine::Nanos;
 use crate::kube::User;
-use crate::scenario::format::{self, Encoding, Goal, Preset, Scenario};
+use crate::scenario::format::{self, Encoding, Preset, Scenario};
 use crate::scenario::tree::{At, Result, Span};
-use crate::scenario::{
-    Bucket, Client, Informer, LeaderElection, LeaseCalls, NodeLease, Objective, Role, Task, TaskId, Workload,
-};
+use crate::scenario::{Bucket, Client, Informer, LeaderElection, LeaseCalls, NodeLease, Role, Task, TaskId, Workload};
 
 /// client-go with no limiter.
 const PLAIN_CLIENT: Client = Client { limiter: None, retries: 10, timeout: None, protobuf: false, gzip: true };
@@ -130,14 +128,6 @@ fn identity(name: &str, workload: &format::Workload, role: Written) -> Result<Us
     Ok(User::authenticated(name, groups.into_iter().flatten()))
 }
 
-fn objective(goal: Goal) -> Option<Objective> {
-    goal.0.0.map(|keys| {
-        let [p50, p90, p99, p999] = [keys.p50, keys.p90, keys.p99, keys.p999].map(|most| most.0.map(|most| most.0));
-        let (max_failed, max_throttled, max_lost) = (keys.max_failed.0, keys.max_throttled.0, keys.max_lost.0);
-        Objective { p50, p90, p99, p999, max_failed, max_throttled, max_lost }
-    })
-}
-
 impl Resolver<'_> {
     /// A task with a client of its own adds it to its workload.
     pub(super) fn task(&mut self, id: TaskId, workloads: &mut [Workload]) -> Result<Task> {
@@ -163,7 +153,8 @@ impl Resolver<'_> {
         let client = if own_client.is_some() { clients.len() } else { 0 };
         clients.extend(own_client);
         let name = format!("{owner}.{}", declared.name);
-        Ok(Task { name, workload: declared.workload, user, client, objective: objective(goal), role })
+        let objective = super::objective::resolve(goal, table.objective, &role);
+        Ok(Task { name, workload: declared.workload, user, client, objective, role })
     }
 
     fn informer(&mut self, declared: Declared, keys: &format::Informer) -> Result<Informer> {

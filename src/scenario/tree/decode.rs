@@ -219,6 +219,15 @@ pub(crate) struct At<T> {
 }
 
 impl<T> At<T> {
+    /// A value that no file holds, such as a default.
+    pub(crate) fn unwritten(value: T) -> Self {
+        Self { value, span: Span::default() }
+    }
+
+    pub(crate) fn is_written(&self) -> bool {
+        self.span != Span::default()
+    }
+
     pub(crate) fn error(&self, message: impl Into<String>) -> Fault {
         self.span.error(message)
     }

@@ -1,5 +1,7 @@
 //! What can be seen of the apiserver from outside. Nothing here disturbs a run.
 
+use std::collections::BTreeSet;
+
 use super::Apiserver;
 use super::request::{Request, State};
 use super::routes::Routes;
@@ -23,6 +25,12 @@ impl Apiserver<'_> {
     /// The flows that had attempts.
     pub(crate) fn flows(&self) -> Vec<Flow> {
         self.routes.flows()
+    }
+
+    /// The names of the schemas that some request has matched, each with its level.
+    pub(crate) fn schemas_and_levels(&self) -> BTreeSet<(String, String)> {
+        let pairs: BTreeSet<_> = self.routes.all_flows().map(|flow| (&flow.schema, &flow.level)).collect();
+        pairs.into_iter().map(|(schema, level)| (schema.clone(), level.clone())).collect()
     }
 
     /// The requests that wait for seats or hold some.

@@ -144,6 +144,10 @@ impl<'a> Routes<'a> {
         self.routes[route].flow.map(|id| (id.number(), &self.flows[id.index()]))
     }
 
+    pub(super) fn all_flows(&self) -> impl Iterator<Item = &Flow> {
+        self.flows.iter()
+    }
+
     /// The flows that had attempts.
     pub(super) fn flows(&self) -> Vec<Flow> {
         let mut flows: Vec<_> = self.flows.iter().cloned().collect();

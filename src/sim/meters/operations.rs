@@ -129,6 +129,14 @@ impl Meters {
         }
     }
 
+    /// One informer had no current cache between these times.
+    pub(crate) fn informer_was_behind(&mut self, task: TaskId, since: Time, now: Time) {
+        if now >= Time::ZERO {
+            let longest = &mut self.tallies.tasks[task].longest_unsynced;
+            *longest = (now - since).max(*longest);
+        }
+    }
+
     pub(crate) fn informer_synced(&mut self, task: TaskId, in_window: bool) {
         self.tallies.informers[task].syncs += u64::from(in_window);
     }

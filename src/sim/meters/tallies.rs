@@ -86,7 +86,7 @@ impl Tallies {
         let (model, tasks) = (plan.model, plan.tasks.len());
         Self {
             window_end: Time::ZERO + model.duration,
-            tasks: defaults(tasks),
+            tasks: model.tasks.iter().map(|task| TaskTally::new(task.objective.and_then(|it| it.max_wait))).collect(),
             informers: defaults(tasks),
             leases: defaults(tasks),
             caches: defaults(tasks),

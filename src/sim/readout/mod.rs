@@ -66,6 +66,7 @@ pub(super) fn outcome(plan: &Plan, seed: u64, apiserver: &Apiserver, mut cx: Con
         tasks: tallies.tasks,
         slow_calls,
         cpu: tallies.workloads.iter().map(|workload| workload.cpu.stats).collect(),
+        routes: apiserver.schemas_and_levels(),
         uses_built_in_costs: plan.uses_built_in_costs(),
     };
     judge::conclude(model, evidence, &mut outcome);

@@ -3,7 +3,7 @@
 use super::replicas::{Life, Start};
 use super::roles::RoleRecords;
 use super::{Origin, Workloads};
-use crate::engine::{Alarm, Id, IdRange, Nanos, StreamKey, Time};
+use crate::engine::{Alarm, Dist, Id, IdRange, Nanos, StreamKey, Time};
 use crate::measure::Failure;
 use crate::model::{Arrival, TaskId, TraceRow};
 use crate::sim::context::Context;
@@ -43,10 +43,11 @@ impl<'a> Workloads<'a> {
             Arrival::Once { .. } if draws_phase => Time::ZERO,
             Arrival::Once { .. } => from,
             Arrival::Closed { ref think, .. } => {
-                let delay = if draws_phase { think.mean() } else { Nanos::ZERO };
                 for client in self.loop_clients_of(id).iter() {
-                    let at = from + Draw::Gap.of(self.loop_clients[client].key).between(Nanos::ZERO, delay);
-                    self.think_until(client, at, cx);
+                    let key = Draw::Gap.of(self.loop_clients[client].key).named("phase");
+                    let is_under_way = draws_phase && !think.is_zero();
+                    let delay = if is_under_way { rest_of_cycle(job.unloaded, think, key) } else { Nanos::ZERO };
+                    self.think_until(client, from + delay, cx);
                 }
                 return;
             }
@@ -222,6 +223,12 @@ impl<'a> Workloads<'a> {
             self.submit_own(operation, cx);
         }
     }
+}
+
+/// The time until the next operation of a client that has been alternating `operation` and `think` for ever.
+fn rest_of_cycle(operation: Nanos, think: &Dist, key: StreamKey) -> Nanos {
+    let moment = key.child(0).between(Nanos::ZERO, operation + think.mean());
+    if moment < operation { moment + think.draw(key.child(1), 0) } else { think.draw_rest(key.child(1)) }
 }
 
 #[inline(always)]

@@ -89,6 +89,7 @@ impl<'a> Workloads<'a> {
     /// The run is over: counts the lease gaps, the operations and the calls that are still open.
     pub(super) fn close_books(&mut self, server: &impl Server<'a>, cx: &mut Context) {
         self.replicas.ids().for_each(|replica| self.retire_roles(replica, cx));
+        self.close_informers(cx);
         for id in self.operations() {
             let account = self.account_so_far(id, server, cx);
             cx.meters.operation_ended(self.fibers[id].task.id, &account, cx.now(), Err(Failure::Unfinished));

@@ -86,8 +86,9 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// A value at which nothing runs breaks nothing, so the search goes on past it. It is never the answer.
     pub fn is_met(&self) -> bool {
-        self.runs_missed == 0
+        self.runs_missed == 0 || self.summary.mean.is_idle()
     }
 
     pub fn p99(&self, task: &str) -> Sample {
@@ -200,8 +201,11 @@ impl Search<'_> {
     /// Of several stretches that meet the objectives, the answer comes from the first on the way from the safe end.
     fn conclude(self, goal: Option<Goal>) -> Capacity {
         let monotonic = self.edges().len() <= 1;
-        let probes: Vec<_> = self.probes.into_values().collect();
-        let stretches = probes.chunk_by(|a, b| a.is_met() == b.is_met()).filter(|stretch| stretch[0].is_met());
+        let mut probes: Vec<_> = self.probes.into_values().collect();
+        if !probes.iter().all(|probe| probe.summary.mean.is_idle()) {
+            probes.retain(|probe| !probe.summary.mean.is_idle());
+        }
+        let stretches = probes.chunk_by(|a, b| a.is_met() == b.is_met()).filter(|stretch| stretch[0].runs_missed == 0);
         let met =
             stretches.map(|stretch| (stretch[0].value.clone(), stretch[stretch.len() - 1].value.clone())).collect();
         let only_high_end = !probes[0].is_met() && probes[probes.len() - 1].is_met();
@@ -209,7 +213,7 @@ impl Search<'_> {
         let way = onwards(&probes, find);
         let from_first_met = || way.iter().skip_while(|probe| !probe.is_met());
         let (last, beyond) = (
-            from_first_met().take_while(|probe| probe.is_met()).last(),
+            from_first_met().take_while(|probe| probe.runs_missed == 0).last(),
             from_first_met().find(|probe| !probe.is_met()),
         );
         let closest = way.iter().min_by(|a, b| a.shortfall().total_cmp(&b.shortfall()));

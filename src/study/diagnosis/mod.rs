@@ -63,6 +63,14 @@ pub enum Bottleneck {
 }
 
 impl Bottleneck {
+    /// The tasks that held the most seats, if that is what others waited for.
+    pub fn holders(&self) -> &[Holder] {
+        match self {
+            Self::Level { holders, .. } | Self::ServerCpu { holders, .. } | Self::ListBytes { holders } => holders,
+            _ => &[],
+        }
+    }
+
     /// Equal for the subjects that share one diagnosis. The holders' shares differ a little from subject to subject.
     fn identity(&self, subject: &str) -> String {
         let names = |holders: &[Holder]| Vec::from_iter(holders.iter().map(|holder| holder.task.clone()));
@@ -118,15 +126,15 @@ enum Symptom {
 impl Symptom {
     fn of(miss: &Miss) -> Self {
         match miss.objective {
-            MissKind::Stopped => Self::Run,
+            MissKind::Stopped | MissKind::Idle => Self::Run,
             MissKind::Slo => Self::Slo,
             MissKind::MaxListBytes => Self::ListBytes,
             MissKind::MaxThrottled => Self::Refused,
             MissKind::Lease | MissKind::Starved | MissKind::MaxFailed => Self::Of(Operations::Failed),
             // A percentile has no value when it falls on an operation that failed.
             _ if miss.observed.is_none() => Self::Of(Operations::Failed),
-            MissKind::Backlog | MissKind::P50 | MissKind::P90 => Self::Of(Operations::All),
-            MissKind::CallLatency | MissKind::P99 | MissKind::P999 => Self::Of(Operations::Slowest),
+            MissKind::Backlog | MissKind::Demand | MissKind::P50 | MissKind::P90 => Self::Of(Operations::All),
+            MissKind::CallLatency | MissKind::P99 | MissKind::P999 | MissKind::MaxWait => Self::Of(Operations::Slowest),
         }
     }
 }
@@ -136,7 +144,8 @@ pub fn diagnose(model: &Model, outcome: &Outcome) -> Vec<Diagnosis> {
     let case = Case::new(model, outcome);
     let mut diagnoses = IndexMap::new();
     let mut explained = BTreeSet::new();
-    for miss in outcome.misses.iter().filter(|miss| explained.insert(&miss.subject)) {
+    for miss in outcome.misses.iter().filter(|miss| miss.objective != MissKind::Idle && explained.insert(&miss.subject))
+    {
         let (evidence, bottleneck) = match (Symptom::of(miss), outcome.tasks.get_index_of(&miss.subject)) {
             (Symptom::Slo, _) => (None, case.of_slo(&miss.subject)),
             (Symptom::ListBytes, _) => (None, case.of_list_bytes()),

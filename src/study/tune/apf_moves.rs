@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::change::{CONFINED_SHARES, Edit};
+use super::change::{Edit, NEW_QUEUES};
+use super::culprit::renews_a_lease;
 use super::{Move, Situation};
 use crate::apf::{Config, classify};
 use crate::kube::{
@@ -15,8 +16,11 @@ use crate::source::free_name;
 
 /// Ahead of every default schema that takes all of a client's requests.
 const LEASE_PRECEDENCE: u32 = 250;
-const SHELTERED_SHARES: [u32; 2] = [10, 40];
-const NEW_QUEUES: Queuing = Queuing { queues: 16, hand_size: 4, queue_length_limit: 50 };
+const QUEUE: LevelKind = LevelKind::Queue(NEW_QUEUES);
+/// The first tries at a level that confines a client, and at one that shelters it.
+const CONFINING: [(u32, LevelKind); 6] =
+    [(1, QUEUE), (2, QUEUE), (5, QUEUE), (20, QUEUE), (70, QUEUE), (20, LevelKind::Reject)];
+const SHELTERING: [(u32, LevelKind); 2] = [(10, QUEUE), (40, QUEUE)];
 /// In one round: the tasks that hold most seats, and those that miss worst.
 const MAX_HEAVY: usize = 2;
 const MAX_VICTIMS: usize = 3;
@@ -44,10 +48,10 @@ impl Situation<'_> {
             moves.extend(self.schema(task, Scope::Leases).map(|schema| vec![schema]));
         }
         for task in &heavy {
-            moves.extend(self.own_levels(task, &CONFINED_SHARES, Some(0)));
+            moves.extend(self.own_levels(task, &CONFINING, Some(0)));
         }
         for task in victims.iter().take(MAX_VICTIMS) {
-            moves.extend(self.own_levels(task, &SHELTERED_SHARES, None));
+            moves.extend(self.own_levels(task, &SHELTERING, None));
         }
         let tasks = heavy.iter().chain(victims.iter().take(MAX_VICTIMS));
         let used: BTreeSet<_> = tasks.flat_map(|task| &self.run.tasks[&task.name].levels).collect();
@@ -60,7 +64,7 @@ impl Situation<'_> {
 
     /// A miss that is not a task's is the server's own.
     fn misses_involve_the_server(&self) -> bool {
-        self.run.misses.iter().map(|miss| self.run.tasks.get(&miss.subject)).any(|task| {
+        self.misses().map(|miss| self.run.tasks.get(&miss.subject)).any(|task| {
             task.is_none_or(|task| task.attempts.0 > 0.0 || task.causes().keys().any(|&cause| cause >= Cause::ApfQueue))
         })
     }
@@ -68,25 +72,26 @@ impl Situation<'_> {
     fn heavy_tasks(&self) -> Vec<&Task> {
         let seats = |task: &Task| self.run.tasks[&task.name].seats_in_use;
         let all: f64 = self.model.tasks.iter().map(seats).sum();
-        let mut tasks: Vec<_> = self.model.tasks.iter().filter(|task| seats(task) > 0.1 * all).collect();
+        let is_heavy = |task: &&Task| seats(task) > if self.brief.is_culprit(&task.name) { 0.01 } else { 0.1 } * all;
+        let mut tasks: Vec<_> = self.model.tasks.iter().filter(is_heavy).collect();
         tasks.sort_by(|a, b| seats(b).total_cmp(&seats(a)));
         tasks.into_iter().take(MAX_HEAVY).collect()
     }
 
     /// The tasks that miss, or call the server for one that does. The gravest first.
     fn victims(&self) -> Vec<&Task> {
-        let missing = self.run.misses.iter().filter_map(|miss| self.run.tasks.get_index_of(&miss.subject));
+        let missing = self.misses().filter_map(|miss| self.run.tasks.get_index_of(&miss.subject));
         let involved: indexmap::IndexSet<_> = missing.flat_map(|task| self.model.call_tree(task)).collect();
         involved.into_iter().filter(|&id| self.run.tasks[id].attempts.0 > 0.0).map(|id| &self.model.tasks[id]).collect()
     }
 
     /// A new level for a task's client, or for that part of its requests, at each of these sizes.
-    fn own_levels(&self, task: &Task, shares: &[u32], borrowing_limit_percent: Option<u32>) -> Vec<Move> {
+    fn own_levels(&self, task: &Task, sizes: &[(u32, LevelKind)], borrowing_limit_percent: Option<u32>) -> Vec<Move> {
         let mut moves = Vec::new();
         for schema in self.scopes(task).into_iter().filter_map(|scope| self.schema(task, scope)) {
             let Edit::Schema { schema: FlowSchema { level: name, .. }, .. } = &schema else { continue };
-            for &shares in shares {
-                let level = PriorityLevel::new(name, shares, LevelKind::Queue(NEW_QUEUES));
+            for &(shares, kind) in sizes {
+                let level = PriorityLevel::new(name, shares, kind);
                 let level = Edit::Level { from: None, to: PriorityLevel { borrowing_limit_percent, ..level } };
                 moves.push(vec![level, schema.clone()]);
             }
@@ -161,10 +166,6 @@ fn requests(task: &Task) -> impl Iterator<Item = RequestInfo> {
     task.requests().into_iter().map(|request| request.info_at(0))
 }
 
-fn renews_a_lease(task: &Task) -> bool {
-    requests(task).any(|request| request.resource == "leases" && request.verb == "update")
-}
-
 /// A round number just ahead of `present`, that overtakes no other schema. 1 belongs to `exempt`.
 fn precedence_before(present: u32, config: &Config) -> Option<u32> {
     let round = present.saturating_sub(100);
@@ -204,14 +205,15 @@ fn rule(task: &Task, scope: Scope, subjects: Vec<Subject>) -> Option<(Rule, Stri
         Scope::Everything => return Some((Rule::everything(subjects), "all requests".into())),
         Scope::Lists => (vec![anywhere(&["list", "watch"], ANY, ANY)], "lists and watches".into()),
         Scope::Leases => {
-            let leases = ResourceRule::namespaced(&["get", "create", "update"], "coordination.k8s.io", &["leases"]);
+            let leases = ResourceRule::namespaced(&lease_verbs(task), "coordination.k8s.io", &["leases"]);
             (vec![leases], "the lease calls".into())
         }
         Scope::Task => {
             let calls = requests(task).filter(|request| request.is_resource);
             let calls: BTreeSet<_> = calls.map(|call| (call.resource_path(), call.api_group, call.verb)).collect();
             let entries = calls.iter().map(|(resource, group, verb)| match (verb.as_str(), &task.role) {
-                (_, Role::Informer(_)) => anywhere(&["list", "watch"], group, resource),
+                // From 1.35 a client may list by WATCH.
+                ("list", _) | (_, Role::Informer(_)) => anywhere(&["list", "watch"], group, resource),
                 (_, Role::LeaderElection(_) | Role::NodeLease(_)) => {
                     anywhere(&["get", "create", "update"], group, resource)
                 }
@@ -222,6 +224,11 @@ fn rule(task: &Task, scope: Scope, subjects: Vec<Subject>) -> Option<(Rule, Stri
         }
     };
     (!entries.is_empty()).then(|| (Rule::resources(subjects, entries), words))
+}
+
+fn lease_verbs(task: &Task) -> Vec<&'static str> {
+    let patches = requests(task).any(|request| request.verb == "patch");
+    ["get", "create", "update"].into_iter().chain(patches.then_some("patch")).collect()
 }
 
 /// The level with one setting changed, or with both of those that cap it.

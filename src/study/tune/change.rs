@@ -1,7 +1,12 @@
 //! A proposal: edits to today's configuration, and how large it is.
 
-use crate::kube::{FlowSchema, Objects, PriorityLevel, Version, inflight_flags};
+use crate::cpu::CpuSpec;
+use crate::kube::{
+    DEFAULT_INFLIGHT, FlowSchema, LevelKind, Manifests, Objects, PriorityLevel, Queuing, Version, inflight_flags,
+};
+use crate::lint::{Input, lint};
 use crate::scenario::{Document, Model, dotted_key};
+use crate::source::{Severity, Source};
 use crate::units::{Millicores, limit_text};
 
 /// A workload's container, or the apiserver's.
@@ -50,8 +55,9 @@ pub enum Edit {
     },
 }
 
-/// The sizes at which a level that confines a client is tried.
-pub(super) const CONFINED_SHARES: [u32; 5] = [1, 2, 5, 10, 20];
+/// The sizes to which a level that confines a client is widened.
+const CONFINED_SHARES: [u32; 12] = [1, 2, 3, 5, 10, 15, 20, 30, 50, 70, 100, 150];
+pub(super) const NEW_QUEUES: Queuing = Queuing { queues: 16, hand_size: 4, queue_length_limit: 50 };
 /// The size of the plainest edit. Sizes are whole numbers, so that equal ones tie.
 pub(super) const UNIT: u32 = 10;
 
@@ -129,8 +135,11 @@ impl Edit {
                 each.map(|to| Self::Level { from: Some(from.clone()), to }).into()
             }
             Self::Level { from: None, to } if to.borrowing_limit_percent.is_some() => {
-                let roomier = CONFINED_SHARES.into_iter().filter(|&shares| shares > to.shares);
-                roomier.map(|shares| Self::Level { from: None, to: PriorityLevel { shares, ..to.clone() } }).collect()
+                let roomier = CONFINED_SHARES.into_iter().filter(|&shares| shares >= to.shares);
+                let each = roomier.flat_map(|shares| {
+                    [to.kind, LevelKind::Reject].map(|kind| PriorityLevel { shares, kind, ..to.clone() })
+                });
+                each.map(|to| Self::Level { from: None, to }).collect()
             }
             Self::Gomaxprocs { container, from, to } => {
                 vec![Self::Gomaxprocs { container: container.clone(), from: *from, to: (from * to).isqrt() }]
@@ -201,6 +210,15 @@ impl Change {
         self.edits.iter().map(Edit::size).sum()
     }
 
+    /// The shares of its new levels that may not borrow.
+    pub(super) fn confined_shares(&self) -> u32 {
+        let shares = |edit: &Edit| match edit {
+            Edit::Level { from: None, to } if to.borrowing_limit_percent.is_some() => to.shares,
+            _ => 0,
+        };
+        self.edits.iter().map(shares).sum()
+    }
+
     /// With these edits, in place of any that set the same things.
     pub fn with(&self, edits: impl IntoIterator<Item = Edit>) -> Self {
         let all = self.edits.iter().cloned().chain(edits).map(|edit| (edit.target(), edit));
@@ -237,13 +255,25 @@ impl Change {
     }
 
     /// Goes the way of `-f` and `--set`, so that what is simulated is what is printed. None if the server would refuse
-    /// it, or if the user's own `--set` would undo part of it.
+    /// it, if `lint` would warn of it, or if the user's own `--set` would undo part of it.
     pub fn applied_to(&self, today: &Document) -> Option<Model> {
         let (mut document, objects) = (today.clone(), self.objects());
         if !objects.is_empty() {
-            document.apply_text("tune", &objects.to_yaml());
+            let yaml = Some(objects.to_yaml()).filter(|yaml| passes_lint(yaml))?;
+            document.apply_text("tune", &yaml);
         }
         self.edits.iter().flat_map(Edit::assignments).try_for_each(|assignment| document.set(&assignment)).ok()?;
         document.resolve().ok().filter(|model| objects.changed_from(&model.apiserver.objects).is_empty())
     }
+}
+
+/// Whether `lint --strict` passes these manifests, with no flags.
+fn passes_lint(yaml: &str) -> bool {
+    let (version, seats, node_cores) =
+        (Version::default(), DEFAULT_INFLIGHT.iter().sum(), CpuSpec::default().node_cores);
+    let findings = Manifests::parse(&Source::new("tune", yaml), version).and_then(|manifests| {
+        let base = &Objects::defaults(version);
+        lint(&Input { version, seats, node_cores, base, manifests: &manifests, scenario: None }, &[])
+    });
+    findings.is_ok_and(|findings| findings.iter().all(|finding| finding.severity == Severity::Advice))
 }

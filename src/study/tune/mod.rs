@@ -1,11 +1,16 @@
 //! The smallest change that meets a scenario's objectives.
 //!
+//! It may hold back a `culprit`, and it sets aside the misses that are out of its `reach`.
+//!
 //! The `search` tries the moves that a run's evidence suggests, and `score`s them. Its winner must then hold on seeds
 //! that it never saw. If it does not, the seeds that it failed join the search, and the next winner gets new ones.
 
 mod apf_moves;
 mod change;
+mod confirmation;
 mod cpu_moves;
+mod culprit;
+mod reach;
 mod score;
 mod search;
 mod workload;
@@ -15,10 +20,11 @@ pub use change::{Change, Container, Edit, quantity};
 use serde::Serialize;
 pub use workload::{CpuChange, Disagreement, KEPT_BY_KUBERNETES, WorkloadManifest};
 
-use self::score::Score;
-use self::search::{COST_WHEN_STOPPED, Search, WORTH_SHOWING};
-use super::{Comparison, Diagnosis, Trial, Watcher, check_room_for, diagnose, run_all, seeds};
-use crate::measure::{Outcome, Recording};
+use self::confirmation::Confirmation;
+use self::score::Brief;
+use self::search::{COST_WHEN_STOPPED, Candidate, Search};
+use super::{Comparison, Diagnosis, Watcher, check_room_for, seeds};
+use crate::measure::{Miss, Outcome, Recording};
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Result};
 
@@ -47,6 +53,8 @@ pub struct Options {
 pub enum Finding {
     AlreadyMet,
     Repaired,
+    /// It meets every objective that a change can reach, but most runs miss another.
+    PartlyRepaired,
     /// The change helps, but some objective is still missed.
     OnlyCloser,
     NothingHelps,
@@ -65,62 +73,41 @@ pub struct Tuning {
     pub comparison: Comparison,
     /// Of what is still missed.
     pub diagnosis: Vec<Diagnosis>,
+    /// Of what is missed today.
+    pub todays_diagnosis: Vec<Diagnosis>,
+    /// The workloads that the change holds back, and the `--set`s that take their default objectives from them.
+    pub culprits: Vec<String>,
+    pub excuses: Vec<String>,
+    /// What is still missed, and no change can touch.
+    pub set_aside: Vec<Miss>,
 }
 
 pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Result<Tuning> {
     let today = document.resolve()?;
     check_room_for(&today, options.budget + 2 * options.runs as usize, 2)?;
     let mut search = Search::new(document, &today, &seeds(today.seed, SEARCH_SEEDS), options, watcher);
-    if let Some(stop) = search.today.stop() {
+    if let Some(stop) = search.brief.today.stop() {
         let warning = Diagnostic::warning(format!("as the scenario is today, {}", stop.message));
         let help =
             format!("until a run ends, each change counts as {COST_WHEN_STOPPED} of --budget; shorten `duration`");
         watcher.warn(&warning.help(help));
     }
-    let mut next_seed = today.seed.wrapping_add(SEARCH_SEEDS.into());
-    let mut on_fresh_seeds = |change: &Change, model: &Model| {
-        let fresh = seeds(next_seed, options.runs);
-        next_seed = next_seed.wrapping_add(options.runs.into());
-        let sides = [(&today, &fresh[..]), (model, &fresh[..])];
-        run_all(&sides[..if change.edits().is_empty() { 1 } else { 2 }], options.recording, watcher)
-    };
-    for _ in 0..MAX_CONFIRMATIONS {
-        let Some(change) = search.find().map(|found| found.change.clone()) else { break };
-        let model = search.model(&change);
-        let sides = on_fresh_seeds(&change, &model);
-        let failed = sides[sides.len() - 1].iter().filter(|run| Score::of(&model, run, &search.today).shortfall > 0.0);
-        let lessons: Vec<_> = failed.map(|run| run.seed).take(LESSONS).collect();
+    let mut fresh =
+        (0..).map(|round| seeds(today.seed.wrapping_add(u64::from(SEARCH_SEEDS + round * options.runs)), options.runs));
+    for seeds in fresh.by_ref().take(MAX_CONFIRMATIONS as usize) {
+        let Some(found) = search.find() else { break };
+        let confirmation = Confirmation::run(found.proposal(), &seeds, &mut search);
+        let lessons = confirmation.failed_seeds(&search.brief);
         if lessons.is_empty() {
-            let finding = if change.edits().is_empty() { Finding::AlreadyMet } else { Finding::Repaired };
-            return Ok(Tuning::new(finding, change, model, &search, sides));
+            return Ok(confirmation.conclude(&search));
         }
-        search.seeds.extend(lessons);
+        search.seeds.extend(lessons.into_iter().take(LESSONS));
     }
-    let change = search.closest().map(|closest| closest.change.clone()).unwrap_or_default();
-    let model = search.model(&change);
-    let mut sides = on_fresh_seeds(&change, &model);
-    let mean = |runs: &[Outcome]| {
-        runs.iter().map(|run| Score::of(&model, run, &search.today).shortfall).sum::<f64>() / runs.len() as f64
-    };
-    // The closest of many may only have been lucky.
-    if matches!(&sides[..], [before, after] if mean(after) < WORTH_SHOWING * mean(before)) {
-        return Ok(Tuning::new(Finding::OnlyCloser, change, model, &search, sides));
-    }
-    sides.truncate(1);
-    Ok(Tuning::new(Finding::NothingHelps, Change::default(), today.clone(), &search, sides))
+    let closest = search.closest().map(Candidate::proposal).unwrap_or_default();
+    Ok(Confirmation::run(closest, &fresh.next().unwrap_or_default(), &mut search).conclude(&search))
 }
 
 impl Tuning {
-    fn new(finding: Finding, change: Change, model: Model, search: &Search, sides: Vec<Vec<Outcome>>) -> Self {
-        let trial = |((name, model), runs): ((&str, _), _)| Trial { name: name.into(), model, runs };
-        let models = [("today", search.todays_model), ("tuned", &model)];
-        let comparison = Comparison::of(&Vec::from_iter(models.into_iter().zip(sides).map(trial)));
-        let last = comparison.variants.last().map_or(&comparison.baseline, |variant| &variant.side);
-        let diagnosis = diagnose(&model, &last.result.mean);
-        let (changes_tried, search_seeds) = (search.candidates.len() - 1, search.seeds.clone());
-        Self { finding, change, model, changes_tried, search_seeds, comparison, diagnosis }
-    }
-
     pub fn meets_objectives(&self) -> bool {
         matches!(self.finding, Finding::AlreadyMet | Finding::Repaired)
     }
@@ -134,9 +121,16 @@ struct Situation<'a> {
     today: &'a Model,
     model: &'a Model,
     run: &'a Outcome,
+    brief: &'a Brief,
 }
 
 impl Situation<'_> {
+    /// Those that a change must mend.
+    fn misses(&self) -> impl Iterator<Item = &Miss> {
+        let is_due = |miss: &&Miss| self.brief.reach.avoidable(self.run.seed, miss).is_some();
+        self.run.misses.iter().filter(is_due).filter(|miss| !self.brief.is_culprit(&miss.subject))
+    }
+
     fn moves(&self, options: &Options) -> Vec<Move> {
         let kinds = [
             options.apf.then(|| self.apf_moves()),

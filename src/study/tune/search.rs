@@ -1,13 +1,17 @@
 //! A best-first search over changes.
 //!
 //! Each candidate is screened on one seed, and only those that pass it meet the others. The candidate that came closest
-//! is taken a step further, smallest steps first, until one passes on every seed. That one is then pared down.
+//! is taken a step further, smallest steps first, until one passes on every seed. That one is then pared down,
+//! and a level that confines a culprit is widened for as long as the others stay protected.
 
 use std::collections::BTreeSet;
 
 use super::change::{Change, UNIT};
-use super::score::Score;
+use super::culprit::Culprits;
+use super::reach::Reach;
+use super::score::{Brief, Score};
 use super::{Options, Situation};
+use crate::engine::Time;
 use crate::measure::{Outcome, Recording};
 use crate::scenario::{Document, Model};
 use crate::study::{Summary, Watcher, run_all};
@@ -20,7 +24,11 @@ const FINALISTS: usize = 4;
 /// While every run stops early, a change counts as this many: such runs are slow, and do not show which came closer.
 pub(super) const COST_WHEN_STOPPED: usize = 50;
 /// Meanwhile, a trial stops at this many operations in progress: the full limit takes seconds to reach.
-const HOPELESS_BACKLOG: u32 = 100_000;
+pub(super) const HOPELESS_BACKLOG: u32 = 100_000;
+/// In its normal times, a culprit must be served this share of what it is today.
+const OF_NORMAL_LOAD: f64 = 0.98;
+/// A level of e times the shares must serve a culprit this much more, since it takes its seats from all others.
+const WORTH_OF_SHARES: f64 = 0.03;
 /// So many candidates run side by side.
 const BATCH: usize = 32;
 
@@ -32,15 +40,37 @@ pub(super) struct Candidate {
     /// The run with the largest shortfall, which suggests the next steps.
     worst: Outcome,
     expanded: bool,
+    /// Whether it leaves the culprits less than their normal load needs.
+    is_too_narrow: bool,
+}
+
+/// A change, and whether it holds a culprit back.
+#[derive(Default)]
+pub(super) struct Proposal {
+    pub change: Change,
+    pub holds_back: bool,
 }
 
 impl Candidate {
+    pub(super) fn proposal(&self) -> Proposal {
+        Proposal { change: self.change.clone(), holds_back: self.holds_back() }
+    }
+
     fn mean(&self, part: impl Fn(&Score) -> f64) -> f64 {
         self.scores.iter().map(part).sum::<f64>() / self.scores.len() as f64
     }
 
     fn shortfall(&self) -> f64 {
-        self.mean(|score| score.shortfall)
+        self.mean(|score| score.shortfall) + f64::from(u8::from(self.is_too_narrow))
+    }
+
+    fn holds_back(&self) -> bool {
+        self.scores.iter().any(|score| score.holds_back)
+    }
+
+    /// Among those that pass, a change that suits the culprits too comes first, and then a small one.
+    fn class(&self) -> (bool, u32) {
+        (self.holds_back(), self.change.size() / UNIT)
     }
 
     /// Among those that fall short, lower is better.
@@ -48,16 +78,21 @@ impl Candidate {
         self.shortfall() + 0.1 * f64::from(self.change.size()) / f64::from(UNIT)
     }
 
-    /// Among those that pass, lower is better: small, then with room to spare, then gentle on everyone.
-    fn rank(&self) -> (u32, bool, u32, i64) {
-        let (size, harm) = (self.change.size(), self.mean(|score| score.harm));
-        (size / UNIT, self.scores.iter().any(|score| score.tight), size, (harm * 1e6) as i64)
+    /// Within a class, lower is better: with room to spare, then small, then generous to culprits and gentle on all.
+    fn rank(&self) -> (usize, u32, i64) {
+        let (served, harm) = (self.mean(|score| score.served.unwrap_or_default()), self.mean(|score| score.harm));
+        let shares = f64::from(self.change.confined_shares().max(1));
+        let cost = match self.scores[0].served {
+            Some(_) => WORTH_OF_SHARES * (shares.ln() + harm / 10.0) - served,
+            None => harm,
+        };
+        (self.scores.iter().map(|score| score.tight).max().unwrap_or(0), self.change.size(), (cost * 1e6) as i64)
     }
 
     /// Brings the scores up to the first `seeds` seeds. A stopped run stands for those that were left out after it.
-    fn record(&mut self, model: &Model, runs: Vec<Outcome>, seeds: usize, today: &Outcome) {
+    fn record(&mut self, model: &Model, runs: Vec<Outcome>, seeds: usize, brief: &Brief) {
         for run in runs {
-            let score = Score::of(model, &run, today);
+            let score = brief.score(model, &run);
             if self.scores.iter().all(|known| known.shortfall < score.shortfall) {
                 self.worst = run;
             }
@@ -69,11 +104,12 @@ impl Candidate {
 
 pub(super) struct Search<'a> {
     document: &'a Document,
-    options: &'a Options,
-    watcher: &'a dyn Watcher,
+    pub options: &'a Options,
+    pub watcher: &'a dyn Watcher,
     pub todays_model: &'a Model,
-    /// The mean of today's first runs.
-    pub today: Outcome,
+    pub brief: Brief,
+    /// The culprits' operations that succeed today before their load surges, on the first seed.
+    served_in_calm: f64,
     /// The hardest first. More may be added.
     pub seeds: Vec<u64>,
     /// The first is today's configuration.
@@ -90,12 +126,19 @@ impl<'a> Search<'a> {
     ) -> Self {
         let mut runs = run_all(&[(model, seeds)], Recording::default(), watcher).remove(0);
         let today = Summary::without_intervals(&runs).mean;
-        let shortfall = |run: &Outcome| Score::of(model, run, &today).shortfall;
+        let culprits = if options.apf { Culprits::find(model, &today) } else { Culprits::default() };
+        let mut brief = Brief { reach: Reach::new(model, &culprits, options), today, culprits };
+        brief.reach.learn(&runs, watcher);
+        let shortfall = |run: &Outcome| brief.score(model, run).shortfall;
         runs.sort_by(|a, b| shortfall(b).total_cmp(&shortfall(a)));
         let seeds: Vec<_> = runs.iter().map(|run| run.seed).chain(seeds[runs.len()..].iter().copied()).collect();
         let mut unchanged = candidate(Change::default());
-        unchanged.record(model, runs, seeds.len(), &today);
-        Self { document, options, watcher, todays_model: model, today, seeds, candidates: vec![unchanged] }
+        unchanged.record(model, runs, seeds.len(), &brief);
+        let candidates = vec![unchanged];
+        let mut search =
+            Self { document, options, watcher, todays_model: model, brief, served_in_calm: 0.0, seeds, candidates };
+        search.served_in_calm = search.serve_in_calm([model]).pop().unwrap_or_default();
+        search
     }
 
     /// The smallest change that it can find to pass on every seed.
@@ -124,16 +167,27 @@ impl<'a> Search<'a> {
     /// The change that comes closest without starving anyone or breaking what works, if it is clearly better than none.
     pub(super) fn closest(&mut self) -> Option<&Candidate> {
         self.complete(&[0]);
-        let known: BTreeSet<_> =
-            self.today.misses.iter().chain(&self.candidates[0].worst.misses).map(|miss| miss.subject.clone()).collect();
+        let known: BTreeSet<_> = self
+            .brief
+            .today
+            .misses
+            .iter()
+            .chain(&self.candidates[0].worst.misses)
+            .map(|miss| miss.subject.clone())
+            .collect();
         let enough = WORTH_SHOWING * self.candidates[0].shortfall();
-        let helps = |candidate: &Candidate| {
-            let harmless = candidate.worst.misses.iter().all(|miss| known.contains(&miss.subject));
-            harmless && candidate.shortfall() < enough && !candidate.scores.iter().any(|score| score.starves)
+        let helps = |brief: &Brief, candidate: &Candidate| {
+            let Candidate { worst, scores, is_too_narrow, .. } = candidate;
+            let harmless = worst.misses.iter().all(|miss| {
+                known.contains(&miss.subject)
+                    || brief.is_culprit(&miss.subject)
+                    || brief.reach.avoidable(worst.seed, miss).is_none()
+            });
+            harmless && candidate.shortfall() < enough && !is_too_narrow && !scores.iter().any(|score| score.starves)
         };
-        let finalists: Vec<_> = self.most_promising(helps).into_iter().take(FINALISTS).collect();
+        let finalists: Vec<_> = self.most_promising(|it| helps(&self.brief, it)).into_iter().take(FINALISTS).collect();
         self.complete(&finalists);
-        let best = self.most_promising(|candidate| helps(candidate) && candidate.scores.len() == self.seeds.len());
+        let best = self.most_promising(|it| helps(&self.brief, it) && it.scores.len() == self.seeds.len());
         best.first().map(|&id| &self.candidates[id])
     }
 
@@ -161,7 +215,8 @@ impl<'a> Search<'a> {
     /// Tries the steps from one candidate, in order of size, until some pass.
     fn expand(&mut self, parent: usize) {
         let Candidate { change, worst, .. } = &self.candidates[parent];
-        let situation = Situation { today: self.todays_model, model: &self.model(change), run: worst };
+        let situation =
+            Situation { today: self.todays_model, model: &self.model(change), run: worst, brief: &self.brief };
         let mut children: Vec<_> = situation.moves(self.options).into_iter().map(|step| change.with(step)).collect();
         children.sort_by_cached_key(Change::size);
         // The largest steps are the likeliest to let a run end.
@@ -172,7 +227,7 @@ impl<'a> Search<'a> {
         }
         for alike in children.chunk_by(|a, b| a.size() / UNIT == b.size() / UNIT) {
             self.screen(alike.iter().take(self.room()).cloned().collect());
-            if self.winner().is_some_and(|id| self.candidates[id].rank().0 <= alike[0].size() / UNIT) {
+            if self.winner().is_some_and(|id| self.candidates[id].class() <= (false, alike[0].size() / UNIT)) {
                 return;
             }
         }
@@ -195,14 +250,35 @@ impl<'a> Search<'a> {
                 }
             }
             self.run(&new, 1);
+            let served = self.serve_in_calm(new.iter().map(|(_, model)| model));
+            for (&(id, _), served) in new.iter().zip(served) {
+                self.candidates[id].is_too_narrow = served < OF_NORMAL_LOAD * self.served_in_calm;
+            }
         }
+    }
+
+    /// For each model, the culprits' operations that succeed before their load surges. Empty if it never is calm.
+    fn serve_in_calm<'m>(&self, models: impl IntoIterator<Item = &'m Model>) -> Vec<f64> {
+        let Some(duration) = self.brief.culprits.calm else { return Vec::new() };
+        let calm = |model: &Model| {
+            // What a long drain would still serve was not served in time.
+            let mut model = Model { duration, drain: model.drain.min(duration / 10), ..model.clone() };
+            model.changes.retain(|change| change.at < Time::ZERO + duration);
+            model
+        };
+        let (models, seed) = (Vec::from_iter(models.into_iter().map(calm)), [self.todays_model.seed]);
+        let jobs = Vec::from_iter(models.iter().map(|model| (model, &seed[..])));
+        run_all(&jobs, Recording::default(), self.watcher)
+            .iter()
+            .map(|runs| self.brief.culprits.served(&runs[0]))
+            .collect()
     }
 
     /// The best of those that pass on every seed. Larger ones are not run on the rest while a smaller one holds.
     fn winner(&mut self) -> Option<usize> {
         loop {
             let passing = self.most_promising(|candidate| candidate.shortfall() == 0.0);
-            let class = |id: &usize| self.candidates[*id].rank().0;
+            let class = |id: &usize| self.candidates[*id].class();
             let least = passing.iter().map(class).min()?;
             let smallest: Vec<_> = passing.into_iter().filter(|id| class(id) == least).collect();
             if smallest.iter().all(|&id| self.candidates[id].scores.len() == self.seeds.len()) {
@@ -225,12 +301,14 @@ impl<'a> Search<'a> {
             if worst.is_stopped() { &[][..] } else { &self.seeds[scores.len()..seeds] }
         };
         let jobs: Vec<_> = models.iter().map(|(id, model)| (model, due(&self.candidates[*id]))).collect();
-        for ((id, model), runs) in models.iter().zip(run_all(&jobs, Recording::default(), self.watcher)) {
-            self.candidates[*id].record(model, runs, seeds, &self.today);
+        let all_runs = run_all(&jobs, Recording::default(), self.watcher);
+        self.brief.reach.learn(all_runs.iter().flatten(), self.watcher);
+        for ((id, model), runs) in models.iter().zip(all_runs) {
+            self.candidates[*id].record(model, runs, seeds, &self.brief);
         }
     }
 }
 
 fn candidate(change: Change) -> Candidate {
-    Candidate { change, scores: Vec::new(), worst: Outcome::default(), expanded: false }
+    Candidate { change, scores: Vec::new(), worst: Outcome::default(), expanded: false, is_too_narrow: false }
 }

@@ -1,6 +1,6 @@
 //! No explanation contradicts the run that it explains.
 
-use throttlesim::measure::{Cause, Outcome, TaskOutcome};
+use throttlesim::measure::{Cause, MissKind, Outcome, TaskOutcome};
 use throttlesim::report::diagnosis::explain;
 use throttlesim::scenario::{Arrival, ChangeAction, Job, Model, Role};
 use throttlesim::sim;
@@ -105,7 +105,11 @@ fn each_claim_agrees_with_the_figures_of_one_run_and_of_a_mean() {
         let runs: Vec<_> = (0..if seed % 5 == 0 { 3 } else { 1 }).map(|run| sim::run(&model, seed + run)).collect();
         let outcome = &Summary::without_intervals(&runs).mean;
         let explained = explain(&diagnose(&model, outcome), None);
-        for miss in outcome.misses.iter().filter(|miss| outcome.tasks.contains_key(&miss.subject)) {
+        for miss in outcome
+            .misses
+            .iter()
+            .filter(|miss| miss.objective != MissKind::Idle && outcome.tasks.contains_key(&miss.subject))
+        {
             let explains = explained.iter().filter(|it| it.diagnosis.subjects.contains(&miss.subject));
             assert_eq!(explains.count(), 1, "{miss}");
         }

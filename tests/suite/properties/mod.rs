@@ -5,6 +5,7 @@
 //! latency, and APF's seats are those of the requests that exist.
 
 mod explanations;
+mod gates;
 mod generate;
 mod pinned;
 

@@ -2,11 +2,14 @@
 
 mod capacity;
 mod compare;
+mod culprits;
 mod diagnosis;
+mod gate;
 mod patches;
 mod stopped;
 mod sweep;
 mod tune;
+mod verdicts;
 
 use std::process::{Command, Output};
 

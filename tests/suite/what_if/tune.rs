@@ -14,6 +14,7 @@ fn repaired(desk: &Desk, flags: &str) -> Value {
     let check = "run s.toml --seed 1000 --runs 2 --check";
     assert_eq!([desk.status(check), desk.status(&format!("{check}{manifests}{set}"))], [1, 0]);
     assert!(!answer["yaml"].as_str().unwrap().contains("exempt"));
+    assert!(manifests.is_empty() || desk.status("lint -f fix.yaml --strict") == 0);
     answer
 }
 
@@ -27,7 +28,11 @@ fn a_flood_is_confined() {
     let answer = repaired(&desk, "");
     assert!(answer["changes"][1].as_str().unwrap().contains("`monitoring/flood`"), "{}", answer["changes"]);
     assert_eq!(answer["set"], json!([]));
-    assert_eq!(desk.status("lint -f fix.yaml"), 0);
+}
+
+#[test]
+fn a_fix_that_lint_would_warn_of_is_passed_over() {
+    repaired(&built_in("lessons/green-sli"), "");
 }
 
 #[test]

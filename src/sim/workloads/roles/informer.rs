@@ -70,15 +70,26 @@ impl<'a> Workloads<'a> {
     /// The informer has had no current cache since this time, unless it had none before.
     pub(super) fn fall_behind(&mut self, id: ReflectorId, since: Time, cx: &mut Context) {
         let reflector = &mut self.roles.reflectors[id];
-        if !std::mem::replace(&mut reflector.is_stale, true) {
+        if reflector.stale_since.is_none() {
+            reflector.stale_since = Some(since);
             cx.meters.informer_fell_behind(reflector.plan.watch.task, since);
         }
     }
 
     fn catch_up(&mut self, id: ReflectorId, cx: &mut Context) {
         let reflector = &mut self.roles.reflectors[id];
-        if std::mem::take(&mut reflector.is_stale) {
+        if let Some(since) = reflector.stale_since.take() {
+            cx.meters.informer_was_behind(reflector.plan.watch.task, since, cx.now());
             cx.meters.informer_caught_up(reflector.plan.watch.task, cx.now());
+        }
+    }
+
+    /// Counts the informers that are still behind when the run ends.
+    pub(in crate::sim::workloads) fn close_informers(&self, cx: &mut Context) {
+        for reflector in self.roles.reflectors.iter() {
+            if let Some(since) = reflector.stale_since {
+                cx.meters.informer_was_behind(reflector.plan.watch.task, since, cx.now());
+            }
         }
     }
 

@@ -22,8 +22,8 @@ pub(super) struct Reflector<'a> {
     pub watch_ends: Alarm,
     /// Its cache holds every write until this time. None before its first list.
     pub current_to: Option<Time>,
-    /// Whether its cache has fallen behind, by more than the usual gap between two watches.
-    pub is_stale: bool,
+    /// Since when its cache has been behind, by more than the usual gap between two watches.
+    pub stale_since: Option<Time>,
     key: StreamKey,
     next: Next,
     backoffs: u8,
@@ -72,7 +72,7 @@ impl<'a> Reflector<'a> {
             watching: None,
             watch_ends: Alarm::OFF,
             current_to: None,
-            is_stale: false,
+            stale_since: None,
             key,
             next: Next::Watch,
             backoffs: 0,
