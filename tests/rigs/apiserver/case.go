@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 type Case struct {
 	Description  string     `json:"description"`
 	Kind         string     `json:"kind"`
+	Fitted       bool       `json:"fitted"`
 	Seed         uint64     `json:"seed"`
 	Server       Server     `json:"server"`
 	Manifests    []Manifest `json:"manifests"`
@@ -29,6 +31,31 @@ type Case struct {
 	BaselineS    float64    `json:"baseline_s"`
 	Resources    []Resource `json:"resources"`
 	Streams      []Stream   `json:"streams"`
+	Etcd         Etcd       `json:"etcd"`
+	TailS        float64    `json:"tail_s"`
+	Rows         []Row      `json:"rows"`
+}
+
+type Etcd struct {
+	Version    string   `json:"version"`
+	Members    int      `json:"members"`
+	Disk       []Disk   `json:"disk"`
+	ExtraFlags []string `json:"extra_flags"`
+}
+
+// Disk is the time of a sync, a lognormal, from AtS on.
+type Disk struct {
+	AtS   float64 `json:"at_s"`
+	P50MS float64 `json:"p50_ms"`
+	P99MS float64 `json:"p99_ms"`
+}
+
+// Row is one measurement of a table. It ends when all its requests have.
+type Row struct {
+	Name    string   `json:"name"`
+	Disk    *Disk    `json:"disk"`
+	After   bool     `json:"after"`
+	Streams []Stream `json:"streams"`
 }
 
 type Server struct {
@@ -39,6 +66,8 @@ type Server struct {
 	CFS                 *CFS     `json:"cfs"`
 	Audit               bool     `json:"audit"`
 	ExtraFlags          []string `json:"extra_flags"`
+	Version             string   `json:"version"`
+	Env                 []string `json:"env"`
 }
 
 type CFS struct {
@@ -57,6 +86,7 @@ type Resource struct {
 	Count     int    `json:"count"`
 	Bytes     int    `json:"bytes"`
 	Watchers  int    `json:"watchers"`
+	Entries   int    `json:"entries"` // above 0: a realistic object with this many list entries, whatever Bytes says
 }
 
 type Stream struct {
@@ -74,13 +104,18 @@ type Stream struct {
 		Rate    float64 `json:"rate"`
 		Workers int     `json:"workers"`
 		ThinkMS float64 `json:"think_ms"`
+		Count   int     `json:"count"`
 	} `json:"arrival"`
-	StartS   float64  `json:"start_s"`
-	StopS    float64  `json:"stop_s"`
-	TimeoutS float64  `json:"timeout_s"`
-	Retry    string   `json:"retry"`
-	Service  *Dist    `json:"service"`
-	Process  *Process `json:"process"`
+	StartS     float64  `json:"start_s"`
+	StopS      float64  `json:"stop_s"`
+	TimeoutS   float64  `json:"timeout_s"`
+	Retry      string   `json:"retry"`
+	Service    *Dist    `json:"service"`
+	Process    *Process `json:"process"`
+	Paged      bool     `json:"paged"`
+	Gzip       bool     `json:"gzip"`
+	Hold       bool     `json:"hold"`
+	ReadMBPerS float64  `json:"read_mb_per_s"`
 }
 
 // Process moves a stream into a Go process of its own, which uses CPU around each request.
@@ -119,12 +154,26 @@ func (c *Case) processStream() *Stream {
 	return nil
 }
 
+// hasDisk says whether the case imposes a time on etcd's syncs.
+func (c *Case) hasDisk() bool {
+	return len(c.Etcd.Disk) > 0 || slices.ContainsFunc(c.Rows, func(row Row) bool { return row.Disk != nil })
+}
+
+// allStreams includes those of a table's rows.
+func (c *Case) allStreams() []Stream {
+	all := slices.Clone(c.Streams)
+	for _, row := range c.Rows {
+		all = append(all, row.Streams...)
+	}
+	return all
+}
+
 func readCase(dir string) *Case {
 	dec := json.NewDecoder(bytes.NewReader(Must(os.ReadFile(filepath.Join(dir, "case.json")))))
 	dec.DisallowUnknownFields()
-	c := new(Case)
+	c := &Case{Etcd: Etcd{Members: 1}}
 	Check(dec.Decode(c))
-	if c.DurationS <= 0 || c.SampleS <= 0 {
+	if c.Rows == nil && (c.DurationS <= 0 || c.SampleS <= 0) {
 		log.Fatal("duration_s and sample_s must be positive")
 	}
 	for _, s := range c.Streams {
@@ -132,7 +181,7 @@ func readCase(dir string) *Case {
 		switch {
 		case s.Replicas < 1 || s.StartS < 0 || s.StopS <= s.StartS || s.StopS > c.DurationS:
 			log.Fatalf("stream %s: needs replicas >= 1 and 0 <= start_s < stop_s <= duration_s", s.Name)
-		case closed && s.Arrival.Workers < 1, !closed && (s.Arrival.Rate <= 0 || s.Arrival.Workers != 0):
+		case closed && s.Arrival.Workers < 1, !closed && s.Arrival.Type != "burst" && (s.Arrival.Rate <= 0 || s.Arrival.Workers != 0):
 			log.Fatalf("stream %s: a closed loop needs workers, an open one a rate and no workers", s.Name)
 		case s.Retry != "none" && s.Retry != "retry-after":
 			log.Fatalf("stream %s: unsupported retry %q", s.Name, s.Retry)

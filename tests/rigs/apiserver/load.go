@@ -2,13 +2,12 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"log"
 	"math/rand/v2"
 	"net/http"
-	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -44,7 +43,10 @@ type runner struct {
 	pad     string
 	mu      sync.Mutex
 	records []record
+	next    *atomic.Int64 // writes go round a collection, so that they do not conflict
 }
+
+var cursors = map[string]*atomic.Int64{}
 
 func (r *rig) newRunner(s Stream, pad string) *runner {
 	run := &runner{Stream: s, objects: 1, pad: pad}
@@ -53,8 +55,21 @@ func (r *rig) newRunner(s Stream, pad string) *runner {
 			run.objects = max(1, res.Count)
 		}
 	}
+	path := collection(s.Resource, s.Namespace)
+	if cursors[path] == nil {
+		cursors[path] = new(atomic.Int64)
+	}
+	run.next = cursors[path]
+	if strings.Contains(s.Query, "{rv}") {
+		list := r.admin.call("GET", path+"?limit=1", "")
+		run.Query = strings.ReplaceAll(s.Query, "{rv}", string(listVersion.FindSubmatch(list)[1]))
+	}
 	for i := range s.Replicas {
 		c := r.newClient(expand(s.User, i))
+		c.gzip = s.Gzip
+		if s.Hold || s.ReadMBPerS > 0 { // Go's usual window would take 4 MiB off the server at once
+			c.Transport.(*http.Transport).HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, MaxReceiveBufferPerConnection: 1 << 30}
+		}
 		c.call("GET", "/livez", "") // opens the connection; probes are exempt
 		run.clients = append(run.clients, c)
 	}
@@ -67,81 +82,6 @@ func (s *runner) do(ctx context.Context, replica int, w work) record {
 		return s.process.do(ctx, w)
 	}
 	return s.request(ctx, s.clients[replica], replica, w)
-}
-
-// compose builds the stream's HTTP request.
-func (s *runner) compose(replica int, imposed time.Duration) (method, path, body string) {
-	path, method = collection(s.Resource, expand(s.Namespace, replica)), "GET"
-	name, stamp := fmt.Sprint("obj-", rand.IntN(s.objects)), fmt.Sprintf("%016x", rand.Uint64())
-	var ask *time.Duration
-	if s.Service != nil {
-		ask = &imposed
-	}
-	switch s.Verb {
-	case "list":
-	case "get":
-		path += "/" + name
-	case "create":
-		method, body = "POST", object(s.Resource, "new-"+stamp, s.pad, ask)
-	case "update":
-		method, body = "PUT", object(s.Resource, name, stamp+s.pad[min(len(stamp), len(s.pad)):], ask)
-		path += "/" + name
-	default:
-		log.Fatalf("unsupported verb %q", s.Verb)
-	}
-	if s.Query != "" {
-		path += "?" + s.Query
-	}
-	return method, path, body
-}
-
-// request sends one logical request.
-func (s *runner) request(ctx context.Context, c *client, replica int, w work) record {
-	method, path, body := s.compose(replica, w.Imposed)
-	accept := "application/json"
-	if s.Protobuf {
-		accept = protobuf
-	}
-	reqCtx := ctx
-	if s.TimeoutS > 0 {
-		var cancel func()
-		reqCtx, cancel = context.WithTimeout(ctx, seconds(s.TimeoutS))
-		defer cancel()
-	}
-
-	rec := record{replica: replica, work: w, start: time.Now()}
-	for rec.Outcome == "" {
-		rec.Attempts++
-		resp, err := c.send(reqCtx, method, path, body, accept)
-		if err == nil {
-			rec.SchemaID, rec.LevelID = resp.Header.Get("X-Kubernetes-Pf-Flowschema-Uid"), resp.Header.Get("X-Kubernetes-Pf-Prioritylevel-Uid")
-			rec.Bytes, err = io.Copy(io.Discard, resp.Body)
-			resp.Body.Close()
-		}
-		if err == nil && resp.StatusCode == http.StatusTooManyRequests {
-			after, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-			rec.RetryAfter = append(rec.RetryAfter, after)
-			if s.Retry == "retry-after" && rec.Attempts <= maxRetries {
-				if err = sleep(reqCtx, seconds(float64(after))); err == nil {
-					continue
-				}
-			}
-		}
-		switch {
-		case err == nil && resp.StatusCode < 300:
-			rec.Outcome = "ok"
-		case err == nil:
-			rec.Outcome = strconv.Itoa(resp.StatusCode)
-		case ctx.Err() != nil:
-			rec.Outcome = "unfinished"
-		case reqCtx.Err() != nil:
-			rec.Outcome = "timeout"
-		default:
-			rec.Outcome = "error"
-		}
-	}
-	rec.end = time.Now()
-	return rec
 }
 
 func (s *runner) draw(rng *rand.Rand) work {
@@ -173,6 +113,13 @@ func (s *runner) start(ctx context.Context, wg *sync.WaitGroup, t0 time.Time, se
 						issue(i, due, s.draw(rng))
 					}
 				})
+			case "burst":
+				for range a.Count {
+					wg.Go(func() {
+						time.Sleep(time.Until(begin))
+						issue(i, begin, work{})
+					})
+				}
 			case "poisson", "constant":
 				gap := func() time.Duration { return seconds(1 / a.Rate) }
 				first := gap() * time.Duration(i) / time.Duration(s.Replicas)

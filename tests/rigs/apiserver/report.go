@@ -1,9 +1,12 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,74 +20,35 @@ const (
 	bucketS = 5.0
 )
 
-// scrape holds the series of one /metrics response that the report uses.
-type scrape []series
-
-type series struct {
-	name, labels string
-	value        float64
+// writeReport writes indented JSON with each array of numbers on one line.
+func (r *rig) writeReport(report obj) {
+	text := regexp.MustCompile(`\[[-\d\s.,nul]+\]`).ReplaceAllStringFunc(string(Must(json.MarshalIndent(report, "", " "))),
+		func(s string) string { return strings.Join(strings.Fields(s), "") })
+	Check(os.WriteFile(filepath.Join(*outDir, "measured.json"), []byte(text+"\n"), 0o644))
 }
 
-func parseMetrics(text []byte) (out scrape) {
-	for line := range strings.Lines(string(text)) {
-		latency := strings.HasPrefix(line, "apiserver_request_") &&
-			(strings.Contains(line, `,resource="pods"`) || strings.Contains(line, `,resource="configmaps"`))
-		if !latency && !strings.HasPrefix(line, apf) && !strings.HasPrefix(line, "apiserver_resource_") && !strings.HasPrefix(line, "go_") {
-			continue
-		}
-		cut := strings.LastIndexByte(line, ' ')
-		name, labels, _ := strings.Cut(line[:cut], "{")
-		if latency || !strings.HasSuffix(name, "_bucket") {
-			out = append(out, series{strings.TrimPrefix(name, apf), "," + labels, Must(strconv.ParseFloat(strings.TrimSpace(line[cut:]), 64))})
-		}
-	}
-	return out
-}
+func round(x float64) float64    { return math.Round(x*1000) / 1000 }
+func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-// sum adds the series of a metric that carry all the given label, value pairs.
-func (m scrape) sum(name string, pairs ...string) (total float64) {
-	for _, s := range m {
-		ok := s.name == name
-		for i := 0; ok && i < len(pairs); i += 2 {
-			ok = strings.Contains(s.labels, ","+pairs[i]+`="`+pairs[i+1]+`"`)
-		}
-		if ok {
-			total += s.value
-		}
-	}
-	return total
-}
-
-func (m scrape) levels() (names []string) {
-	for _, s := range m {
-		if s.name == "nominal_limit_seats" {
-			names = append(names, strings.Split(s.labels, `"`)[1])
-		}
-	}
-	return names
-}
-
-// span is the change between two scrapes.
-type span struct{ from, to scrape }
-
-func (s span) delta(name string, pairs ...string) float64 {
-	return s.to.sum(name, pairs...) - s.from.sum(name, pairs...)
-}
-
-// mean is a histogram's mean over the span, or nil without observations.
-func (s span) mean(name string, scale float64, pairs ...string) any {
-	n := s.delta(name+"_count", pairs...)
-	if n == 0 {
+// stats gives nearest-rank percentiles, or nil without values.
+func stats(v []float64) obj {
+	if len(v) == 0 {
 		return nil
 	}
-	return round(scale * s.delta(name+"_sum", pairs...) / n)
+	slices.Sort(v)
+	var sum float64
+	for _, x := range v {
+		sum += x
+	}
+	at := func(q float64) float64 { return round(v[int(math.Ceil(q*float64(len(v))))-1]) }
+	return obj{"mean": round(sum / float64(len(v))), "p50": at(.5), "p90": at(.9), "p99": at(.99), "max": at(1)}
 }
 
 // serverLatency gives the change of the server's two latency histograms, by verb and resource.
 func serverLatency(load span) obj {
 	out := obj{}
 	for _, resource := range []string{"configmaps", "pods"} {
-		for _, verb := range []string{"GET", "LIST", "POST", "PUT"} {
+		for _, verb := range []string{"GET", "LIST", "POST", "PUT", "PATCH"} {
 			pairs, entry := []string{"verb", verb, "resource", resource}, obj{}
 			for key, name := range map[string]string{"duration": "apiserver_request_duration_seconds", "sli": "apiserver_request_sli_duration_seconds"} {
 				count := load.delta(name+"_count", pairs...)
@@ -106,51 +70,6 @@ func serverLatency(load span) obj {
 				out[verb+" "+resource] = entry
 			}
 		}
-	}
-	return out
-}
-
-// peakRSSMiB reads a process's peak resident memory.
-func peakRSSMiB(pid int) (mib int) {
-	_, rest, _ := strings.Cut(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), "VmHWM:")
-	Must(fmt.Sscan(rest, &mib))
-	return mib / 1024
-}
-
-func round(x float64) float64    { return math.Round(x*1000) / 1000 }
-func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
-
-// stats gives nearest-rank percentiles, or nil without values.
-func stats(v []float64) obj {
-	if len(v) == 0 {
-		return nil
-	}
-	slices.Sort(v)
-	var sum float64
-	for _, x := range v {
-		sum += x
-	}
-	at := func(q float64) float64 { return round(v[int(math.Ceil(q*float64(len(v))))-1]) }
-	return obj{"mean": round(sum / float64(len(v))), "p50": at(.5), "p90": at(.9), "p99": at(.99), "max": at(1)}
-}
-
-// cpuUsage is CPU seconds so far, by consumer.
-type cpuUsage map[string]float64
-
-func (r *rig) cpuNow() cpuUsage {
-	of, host := func(pid int) float64 { return float64(CPUTime(pid)) / 1e9 }, ReadTimes()
-	usage := cpuUsage{"apiserver": of(*apiserverPID), "etcd": of(*etcdPID), "generator": of(0),
-		"host": float64(host.Busy) / 1e6, "host_steal": float64(host.Steal) / 1e6}
-	if r.clientPID != 0 {
-		usage["client"] = of(r.clientPID)
-	}
-	return usage
-}
-
-func (u cpuUsage) since(before cpuUsage, scale float64) cpuUsage {
-	out := cpuUsage{}
-	for k, v := range u {
-		out[k] = round((v - before[k]) * scale)
 	}
 	return out
 }
@@ -201,7 +120,7 @@ func (s *runner) summary(t0 time.Time, totalS float64, names map[string]string) 
 	}
 	out := obj{
 		"sent": len(s.records), "attempts": attempts, "responses_429": responses429, "retry_after_s": retryAfter,
-		"throughput": round(float64(inWindow) / (s.StopS - s.StartS)),
+		"throughput": round(float64(inWindow) / max(1e-3, s.StopS-s.StartS)),
 		"latency_ms": stats(good), "rejected_latency_ms": stats(rejected),
 		"imposed_mean_ms": stats(imposed)["mean"], "send_lag_p99_ms": stats(late)["p99"],
 		"matched": matched, "connections": connections,

@@ -19,6 +19,9 @@ func (cg Cgroup) set(file string, v int64) {
 	Check(os.WriteFile(filepath.Join(string(cg), file), fmt.Append(nil, v), 0))
 }
 
+// Add moves a process into the group.
+func (cg Cgroup) Add(pid int) { cg.set("cgroup.procs", int64(pid)) }
+
 // SetLimit sets the CFS quota, which also starts the period timer.
 func (cg Cgroup) SetLimit(quotaUs, periodUs, burstUs int64) {
 	cg.set("cpu.cfs_period_us", periodUs)
