@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"log"
 	"os"
 	"path/filepath"
@@ -55,9 +54,9 @@ func (r *rig) apfObjects() []byte {
 
 // firstAdjustment reads from the server's log when its 10 s borrowing cycle began.
 func (r *rig) firstAdjustment() time.Time {
-	m := regexp.MustCompile(`I(\d{4} [\d:.]+) .*periodic rebalancing process`).FindSubmatch(Must(os.ReadFile(r.work("apiserver.log"))))
-	if m == nil {
+	times := r.logTimes("apiserver", "periodic rebalancing process")
+	if times == nil {
 		log.Fatal("the server's log does not show the start of the borrowing cycle")
 	}
-	return Must(time.ParseInLocation("2006 0102 15:04:05.000000", fmt.Sprint(time.Now().Year(), " ", string(m[1])), time.Local))
+	return times[0]
 }

@@ -15,7 +15,7 @@ import (
 	. "rigs/host"
 )
 
-// Case is the content of case.json. README.md describes every field.
+// Case is the content of case.json. README.md and capacity.md describe every field.
 type Case struct {
 	Description  string     `json:"description"`
 	Kind         string     `json:"kind"`
@@ -33,6 +33,7 @@ type Case struct {
 	Streams      []Stream   `json:"streams"`
 	Etcd         Etcd       `json:"etcd"`
 	TailS        float64    `json:"tail_s"`
+	Clients      *Clients   `json:"clients"`
 	Rows         []Row      `json:"rows"`
 }
 
@@ -67,6 +68,8 @@ type Server struct {
 	Audit               bool     `json:"audit"`
 	ExtraFlags          []string `json:"extra_flags"`
 	Version             string   `json:"version"`
+	MemoryLimitMB       float64  `json:"memory_limit_mb"`
+	RestartBackOffS     float64  `json:"restart_back_off_s"`
 	Env                 []string `json:"env"`
 }
 
@@ -86,6 +89,7 @@ type Resource struct {
 	Count     int    `json:"count"`
 	Bytes     int    `json:"bytes"`
 	Watchers  int    `json:"watchers"`
+	OnNodes   int    `json:"on_nodes"`
 	Entries   int    `json:"entries"` // above 0: a realistic object with this many list entries, whatever Bytes says
 }
 
@@ -97,6 +101,7 @@ type Stream struct {
 	Verb      string   `json:"verb"`
 	Resource  string   `json:"resource"`
 	Namespace string   `json:"namespace"`
+	Path      string   `json:"path"`
 	Query     string   `json:"query"`
 	Protobuf  bool     `json:"protobuf"`
 	Arrival   struct {
@@ -173,11 +178,14 @@ func readCase(dir string) *Case {
 	dec.DisallowUnknownFields()
 	c := &Case{Etcd: Etcd{Members: 1}}
 	Check(dec.Decode(c))
-	if c.Rows == nil && (c.DurationS <= 0 || c.SampleS <= 0) {
+	switch timeline := c.Rows == nil && c.Clients == nil && c.Server.MemoryLimitMB == 0; {
+	case c.Rows == nil && c.DurationS <= 0, timeline && c.SampleS <= 0:
 		log.Fatal("duration_s and sample_s must be positive")
+	case c.Clients != nil && c.Clients.Programs != nil && !c.Server.Audit:
+		log.Fatal("a case with programs needs server.audit")
 	}
 	for _, s := range c.Streams {
-		closed := s.Arrival.Type == "closed"
+		closed := s.Arrival.Type == "closed" || s.Arrival.Type == "reflector"
 		switch {
 		case s.Replicas < 1 || s.StartS < 0 || s.StopS <= s.StartS || s.StopS > c.DurationS:
 			log.Fatalf("stream %s: needs replicas >= 1 and 0 <= start_s < stop_s <= duration_s", s.Name)

@@ -11,7 +11,6 @@ import (
 	"math/big"
 	"net"
 	"os"
-	"os/exec"
 	"strings"
 	"time"
 
@@ -38,6 +37,14 @@ func (r *rig) writeCredentials() {
 			groups[expand(s.User, i)] = s.Groups
 		}
 	}
+	if c := r.Clients; c != nil {
+		for _, p := range c.Programs {
+			groups[p.user()] = nil
+		}
+		for _, k := range c.Kubectl {
+			groups[k.Name] = k.Groups
+		}
+	}
 	var csv []byte
 	for user, g := range groups {
 		csv = fmt.Appendf(csv, "%s,%s,%s", r.token(user), user, user)
@@ -57,8 +64,4 @@ func (r *rig) kubeconfig(user string) string {
 		"clusters": []obj{{"name": "rig", "cluster": obj{"server": r.url, "certificate-authority": r.work("cert.pem")}}},
 		"users":    []obj{{"name": "rig", "user": obj{"token": r.token(user)}}},
 	})))
-}
-
-func (r *rig) kubectl(user string, args ...string) *exec.Cmd {
-	return exec.Command("kubectl", append([]string{"--kubeconfig", r.kubeconfig(user), "--cache-dir", r.work("kubectl")}, args...)...)
 }

@@ -37,6 +37,7 @@ type record struct {
 // runner drives one stream.
 type runner struct {
 	Stream
+	server  func() *child
 	clients []*client
 	process *process // nil: the rig sends the requests itself
 	objects int
@@ -49,7 +50,7 @@ type runner struct {
 var cursors = map[string]*atomic.Int64{}
 
 func (r *rig) newRunner(s Stream, pad string) *runner {
-	run := &runner{Stream: s, objects: 1, pad: pad}
+	run := &runner{Stream: s, server: r.server, objects: 1, pad: pad}
 	for _, res := range r.Resources {
 		if res.Resource == s.Resource && res.Namespace == s.Namespace {
 			run.objects = max(1, res.Count)
@@ -84,6 +85,18 @@ func (s *runner) do(ctx context.Context, replica int, w work) record {
 	return s.request(ctx, s.clients[replica], replica, w)
 }
 
+// ended counts the requests that have had this outcome so far.
+func (s *runner) ended(outcome string) (n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, rec := range s.records {
+		if rec.Outcome == outcome {
+			n++
+		}
+	}
+	return n
+}
+
 func (s *runner) draw(rng *rand.Rand) work {
 	w := work{Imposed: s.Service.draw(rng)}
 	if p := s.Process; p != nil {
@@ -94,12 +107,13 @@ func (s *runner) draw(rng *rand.Rand) work {
 
 // start launches the stream's generators. They stop by themselves at stop_s.
 func (s *runner) start(ctx context.Context, wg *sync.WaitGroup, t0 time.Time, seed uint64) {
-	issue := func(replica int, due time.Time, w work) {
+	issue := func(replica int, due time.Time, w work) record {
 		rec := s.do(ctx, replica, w)
 		rec.late = rec.start.Sub(due)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.records = append(s.records, rec)
+		return rec
 	}
 	a, begin, stop := s.Arrival, t0.Add(seconds(s.StartS)), t0.Add(seconds(s.StopS))
 	for i := range s.Replicas {
@@ -112,6 +126,13 @@ func (s *runner) start(ctx context.Context, wg *sync.WaitGroup, t0 time.Time, se
 						time.Sleep(time.Until(due))
 						issue(i, due, s.draw(rng))
 					}
+				})
+			case "reflector":
+				wg.Go(func() {
+					ctx, cancel := context.WithDeadline(ctx, stop)
+					defer cancel()
+					time.Sleep(time.Until(begin))
+					s.reflect(ctx, rng, func() record { return issue(i, time.Now(), work{}) })
 				})
 			case "burst":
 				for range a.Count {

@@ -55,6 +55,10 @@ func (r *rig) record() {
 	switch {
 	case r.Rows != nil:
 		r.runTable()
+	case r.Clients != nil:
+		r.runExperiment()
+	case r.Server.MemoryLimitMB > 0:
+		r.runLimited()
 	default:
 		r.runTimeline()
 	}

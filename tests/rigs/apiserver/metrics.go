@@ -55,6 +55,14 @@ func (m scrape) levels() (names []string) {
 	return names
 }
 
+func (m scrape) nominalSeats() obj {
+	seats := obj{}
+	for _, name := range m.levels() {
+		seats[name] = m.sum("nominal_limit_seats", "priority_level", name)
+	}
+	return seats
+}
+
 // span is the change between two scrapes.
 type span struct{ from, to scrape }
 

@@ -26,7 +26,7 @@ func collection(resource, namespace string) string {
 
 func objectName(i int) string { return fmt.Sprint("obj-", i) }
 
-// object builds a ConfigMap, a Lease or a Pod. A non-nil sleep routes it through the webhook.
+// object builds a ConfigMap, a Lease, a Node or a Pod. A non-nil sleep routes it through the webhook.
 func object(resource, name, pad string, sleep *time.Duration) string {
 	notes, labels := obj{"pad": pad}, obj{"app": "load"}
 	if sleep != nil {
@@ -41,6 +41,9 @@ func object(resource, name, pad string, sleep *time.Duration) string {
 		}
 	case "leases":
 		o["apiVersion"], o["kind"], o["spec"] = "coordination.k8s.io/v1", "Lease", obj{"holderIdentity": name, "leaseDurationSeconds": 40}
+	case "nodes":
+		room := obj{"cpu": "64", "memory": "256Gi", "pods": "110"}
+		o["kind"], o["status"] = "Node", obj{"capacity": room, "allocatable": room, "conditions": []obj{{"type": "Ready", "status": "True"}}}
 	case "pods":
 		var env []obj
 		for i := range 10 {
@@ -93,7 +96,7 @@ func (r *rig) populate() map[string]string {
 			wg.Go(func() {
 				for i := w; i < res.Count; i += 4 {
 					if res.Entries > 0 {
-						r.createReal(res, objectName(i))
+						r.createReal(res, i)
 					} else {
 						Must(r.admin.try("POST", path, object(res.Resource, objectName(i), pad, nil), protobuf))
 					}

@@ -35,12 +35,11 @@ func stats(v []float64) obj {
 	if len(v) == 0 {
 		return nil
 	}
-	slices.Sort(v)
 	var sum float64
 	for _, x := range v {
 		sum += x
 	}
-	at := func(q float64) float64 { return round(v[int(math.Ceil(q*float64(len(v))))-1]) }
+	at := func(q float64) float64 { return round(quantile(v, q)) }
 	return obj{"mean": round(sum / float64(len(v))), "p50": at(.5), "p90": at(.9), "p99": at(.99), "max": at(1)}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -43,6 +44,7 @@ func (s *runner) compose(replica int, imposed time.Duration) (method, path, body
 	default:
 		log.Fatalf("unsupported verb %q", s.Verb)
 	}
+	path = cmp.Or(s.Path, path)
 	if s.Query != "" {
 		path += "?" + s.Query
 	}

@@ -28,6 +28,7 @@ type rig struct {
 	caseDir, workDir, url string
 	admin                 *client
 	apiserver             atomic.Pointer[child]
+	firstStart            startTimes
 	etcdPIDs              []int
 	populated             bool // etcd held the case's objects when it started
 	pads                  map[string]string
@@ -103,3 +104,13 @@ func await(f func() error) {
 }
 
 func toJSON(v any) string { return string(Must(json.Marshal(v))) }
+
+// facts are what the owner of this server would know of it before any load.
+func (r *rig) facts() obj {
+	cores := *hostCores
+	if r.Server.OwnCore {
+		cores = 1
+	}
+	return obj{"idle_start_answer_s": round(r.firstStart.answer), "idle_start_ready_s": round(r.firstStart.ready),
+		"server_cores": cores, "objects": r.sizes()}
+}

@@ -12,29 +12,33 @@ import (
 	. "rigs/host"
 )
 
-const auditPolicy = `apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived]
-rules: [{level: Metadata}]
-`
-
 // startServers starts etcd and kube-apiserver, and waits until they are ready.
 func (r *rig) startServers() {
 	r.writeCredentials()
 	r.admin = r.newClient(observer)
 	r.startEtcd()
 	r.startAPIServer()
-	r.awaitReady()
+	r.firstStart = r.awaitReady()
 }
 
-func (r *rig) awaitReady() {
+// startTimes are the seconds from a server's start until it first answered /readyz, and until it said yes.
+type startTimes struct{ answer, ready float64 }
+
+func (r *rig) awaitReady() (t startTimes) {
+	server, probe := r.server(), r.newClient(observer)
+	defer probe.CloseIdleConnections()
 	await(func() error {
-		if !r.server().running() {
+		if !server.running() {
 			log.Fatal("kube-apiserver has ended")
 		}
-		_, err := r.admin.try("GET", "/readyz", "", "*/*")
+		body, err := probe.try("GET", "/readyz", "", "*/*")
+		t.ready = time.Since(server.started).Seconds()
+		if body != nil && t.answer == 0 {
+			t.answer = t.ready
+		}
 		return err
 	})
+	return t
 }
 
 // etcdURL and peerURL are the addresses of member 1, 2 or 3.

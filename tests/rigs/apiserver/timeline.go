@@ -174,10 +174,3 @@ func (r *rig) baseline(s *runner, names map[string]string) obj {
 		"cpu_ms":       cpu,
 	}
 }
-
-func (r *rig) auditSize() int64 {
-	if !r.Server.Audit {
-		return 0
-	}
-	return Must(os.Stat(r.work("audit.log"))).Size()
-}
