@@ -136,9 +136,10 @@ func (s *runner) start(ctx context.Context, wg *sync.WaitGroup, t0 time.Time, se
 				})
 			case "burst":
 				for range a.Count {
+					drawn := s.draw(rng)
 					wg.Go(func() {
 						time.Sleep(time.Until(begin))
-						issue(i, begin, work{})
+						issue(i, begin, drawn)
 					})
 				}
 			case "poisson", "constant":
