@@ -14,6 +14,7 @@ import (
 // startOnSlowDisk starts a member under slowdisk, and returns etcd's own process id.
 func (r *rig) startOnSlowDisk(member int, args []string) (pid int) {
 	pidFile := r.work(fmt.Sprint("pid-", member))
+	Check(os.RemoveAll(pidFile)) // left by the run that filled DATA
 	r.spawn("slowdisk", exec.Command(r.work("slowdisk"), append([]string{r.work("disk"), r.work(fmt.Sprint("syncs-", member)), pidFile}, args...)...))
 	await(func() error {
 		text, _ := os.ReadFile(pidFile)
