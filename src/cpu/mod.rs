@@ -24,7 +24,7 @@ mod tests;
 
 pub use pool::Phases;
 pub use process::{Done, Goroutine, Job, Process, Wake};
-pub use shared::{SharedCpu, SharedDone, Ticket};
+pub use shared::{Luck, Pace, SharedCpu, SharedDone, Ticket};
 pub use spans::CpuSpan;
 pub use spec::{CpuSpec, GcSpec, Gomaxprocs};
 pub use stats::{CpuStats, SoFar};

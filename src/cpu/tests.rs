@@ -34,6 +34,11 @@ fn process(spec: CpuSpec) -> Process {
     Process::new(&spec, Phases::default(), Time::ZERO)
 }
 
+/// A hand-off that waits this many mean polls, and the mean time in the queue.
+fn luck(exponential: f64) -> Luck {
+    Luck { exponential, uniform: 0.5 }
+}
+
 fn server(spec: CpuSpec) -> SharedCpu {
     SharedCpu::new(&spec, Phases::default(), Time::ZERO)
 }
@@ -204,7 +209,7 @@ fn a_goroutine_that_allocates_past_the_goal_finishes_the_marking() {
 fn the_server_shares_its_cores_evenly() {
     let mut server = server(exact(2, 2, None));
     for (owner, work) in [(0, 10), (1, 30), (2, 30), (3, 30)] {
-        server.run(at(0), owner, Nanos::millis(work));
+        server.run(at(0), owner, Nanos::millis(work), Pace::Brief);
     }
     let ends: Vec<_> = serve_until(&mut server, Time::NEVER).iter().map(|&(end, _)| end).collect();
     assert_eq!(ends, [20, 50, 50, 50].map(at));
@@ -224,7 +229,7 @@ fn the_servers_collector_takes_cpu_from_its_requests() {
     let gc = Some(GcSpec { live_heap: 100 << 20, gogc: 100, cycle_cpu: Some(Nanos::millis(20)) });
     let mut server = server(CpuSpec { gc, ..exact(1, 1, None) });
     (0..5).for_each(|_| server.allocate(at(0), 50 << 20));
-    server.run(at(0), 0, Nanos::millis(10));
+    server.run(at(0), 0, Nanos::millis(10), Pace::Brief);
     assert_eq!(serve_until(&mut server, Time::NEVER)[0].0, at(30));
     let stats = server.stats(at(1_000));
     assert_eq!((stats.gc_cycles, millis(stats.used)), (2, 70));
@@ -235,11 +240,25 @@ fn a_hand_off_waits_behind_others_until_a_p_is_free() {
     let mut server = server(exact(1, 1, None));
     assert_eq!(server.hand_off(at(0), 9, || unreachable!()), None);
     server.background(at(0), Nanos::millis(40));
-    server.hand_off(at(0), 1, || 1.0);
-    server.hand_off(at(0), 2, || 2.0);
-    server.hand_off(at(0), 3, || 9.0);
+    server.hand_off(at(0), 1, || luck(1.0));
+    server.hand_off(at(0), 2, || luck(2.0));
+    server.hand_off(at(0), 3, || luck(9.0));
     let ended: Vec<_> = serve_until(&mut server, Time::NEVER).iter().map(|&(end, done)| (done.owner, end)).collect();
-    assert_eq!(ended, [(1, at(10)), (2, at(25)), (3, at(40))]);
+    assert_eq!(ended, [(1, at(8)), (2, at(16) + Nanos::millis(2).scaled(0.15 + 0.85 * 2.0)), (3, at(40))]);
+}
+
+#[test]
+fn a_hand_off_waits_for_each_busy_connection_and_longer_for_work_that_does_not_yield() {
+    let wait_beside = |paces: &[Pace]| {
+        let mut server = server(exact(1, 1, None));
+        paces.iter().for_each(|&pace| _ = server.run(at(0), 0, Nanos::secs(1), pace));
+        server.hand_off(at(0), 1, || luck(1.0));
+        server.next_deadline() - at(8)
+    };
+    let [first, second] = [0, 1].map(|connection| Pace::Streaming { connection });
+    assert_eq!(wait_beside(&[first; 8]), wait_beside(&[first]));
+    assert!(wait_beside(&[first, second]) > wait_beside(&[first]).scaled(1.99));
+    assert!(wait_beside(&[Pace::Unyielding; 2]) > wait_beside(&[first, second]) * 3);
 }
 
 #[derive(Clone, Debug)]
@@ -345,8 +364,8 @@ proptest! {
             |server, end| serve_until(server, end).iter().map(|(now, done)| (*now, done.owner, done.cpu, done.throttled)).collect(),
             |server, now, owner, job| match job {
                 Some((job, cause)) => {
-                    let hand_off = if cause == Wake::Network { server.hand_off(now, owner, || 0.5) } else { None };
-                    handles.insert(owner, hand_off.unwrap_or_else(|| server.run(now, owner, job.work)));
+                    let hand_off = if cause == Wake::Network { server.hand_off(now, owner, || luck(0.5)) } else { None };
+                    handles.insert(owner, hand_off.unwrap_or_else(|| server.run(now, owner, job.work, Pace::Brief)));
                 }
                 None => server.cancel(now, handles[&owner]),
             },

@@ -49,7 +49,7 @@ pub(super) fn version(
     warnings: &mut Vec<String>,
 ) -> Known<Version> {
     let from_log = || Some((log?.version.as_deref()?, "the user agent of the apiserver's own requests"));
-    let seen = metrics.and_then(Metrics::version).map(|text| (text, "kubernetes_build_info")).or_else(from_log);
+    let seen = metrics.and_then(Metrics::version).map(|text| (text, "in the metrics")).or_else(from_log);
     match (inputs.version, seen) {
         (Some(given), _) => {
             if let Some(other) = seen.and_then(|(text, _)| text.parse::<Version>().ok()).filter(|&seen| seen != given) {

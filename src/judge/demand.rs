@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use crate::engine::Time;
 use crate::measure::{CpuOutcome, Outcome, TaskOutcome, TaskTally, share};
-use crate::model::{Action, Arrival, ChangeAction, ContainerRef, Model, Role, TaskId};
+use crate::model::{Action, Arrival, ChangeAction, ContainerRef, Model, Request, Role, Task, TaskId};
 
 /// From this share of a capacity on, a backlog that chance has built may never clear.
 pub(super) const FULL: f64 = 0.99;
@@ -109,9 +109,10 @@ fn own_arrivals(model: &Model, outcome: &Outcome, id: TaskId) -> Option<f64> {
                 | ChangeAction::Scale { workload, .. }
                 | ChangeAction::CpuLimit { of: ContainerRef::Workload(workload), .. } => workload == task.workload,
                 ChangeAction::Ramp { task, .. } => task == id,
-                ChangeAction::Reload(_) | ChangeAction::StopApiserver { .. } | ChangeAction::CpuLimit { .. } => {
-                    figures.attempts.0 > 0.0
-                }
+                ChangeAction::Reload(_)
+                | ChangeAction::CloseApiserver { .. }
+                | ChangeAction::StopApiserver { .. }
+                | ChangeAction::CpuLimit { .. } => figures.attempts.0 > 0.0,
             }
     });
     let varies = starts_late
@@ -136,7 +137,7 @@ fn resources(model: &Model, outcome: &Outcome, served: &[f64]) -> Vec<Resource> 
     #[derive(PartialEq, Eq, Hash)]
     enum Key<'a> {
         Workers(TaskId),
-        Limiter(usize, usize),
+        Limiter(usize, (usize, String)),
         Cpu(ContainerRef),
         Seats(&'a str),
     }
@@ -156,15 +157,10 @@ fn resources(model: &Model, outcome: &Outcome, served: &[f64]) -> Vec<Resource> 
             let name = || "what its `workers` can do".into();
             add(Key::Workers(id), &name, id, working, &|_| share(working, f64::from(workers) * replicas));
         }
-        // A watch takes no token.
-        if let Some(limiter) = workload.clients[task.client].limiter
-            && task.requests().iter().all(|request| !request.info().is_watch())
-        {
+        if let Some((limiter, bucket)) = workload.clients[task.client].limiter.zip(only_bucket(model, task)) {
             let qps = served[id] * share(figures.attempts.0, figures.ok.0 + figures.failed()) / outcome.duration_s;
             let name = || format!("the {} requests a second that its client's limiter allows", limiter.qps);
-            add(Key::Limiter(task.workload, task.client), &name, id, qps, &|busy| {
-                busy + share(qps, limiter.qps * replicas)
-            });
+            add(Key::Limiter(task.workload, bucket), &name, id, qps, &|busy| busy + share(qps, limiter.qps * replicas));
         }
         if let Some(spec) = workload.cpu {
             let busy = |_| busy_share(&outcome.workloads[task.workload].cpu, spec.node_cores, replicas);
@@ -189,6 +185,14 @@ fn resources(model: &Model, outcome: &Outcome, served: &[f64]) -> Vec<Resource> 
         }
     }
     all.into_values().collect()
+}
+
+/// The bucket from which every call of a task takes a token, if there is such a one. A watch takes none.
+fn only_bucket(model: &Model, task: &Task) -> Option<(usize, String)> {
+    let client = &model.workloads[task.workload].clients[task.client];
+    let requests = task.requests().into_iter().map(Request::info);
+    let buckets = requests.map(|request| (!request.is_watch()).then(|| client.bucket_for(task.client, &request)));
+    buckets.reduce(|first, next| first.filter(|first| Some(first) == next.as_ref()))?
 }
 
 fn busy_share(cpu: &CpuOutcome, node_cores: u32, containers: f64) -> f64 {

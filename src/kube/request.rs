@@ -116,6 +116,19 @@ impl RequestInfo {
         self.is_resource && matches!(self.verb.as_str(), "create" | "update" | "patch" | "delete")
     }
 
+    /// Whether it changes what etcd holds. The server answers a review or a request for a token by itself.
+    pub fn is_stored(&self) -> bool {
+        let is_review = self.api_group.ends_with(".k8s.io") && self.resource.ends_with("reviews");
+        let is_token = self.resource == "serviceaccounts" && self.subresource == "token";
+        (self.is_mutation() || self.verb == "deletecollection") && !(self.options.dry_run || is_review || is_token)
+    }
+
+    /// Whether it is a list, or a watch that begins with one.
+    pub fn lists(&self) -> bool {
+        let from_start = matches!(self.options.resource_version.as_str(), "" | "0");
+        self.verb == "list" || self.is_watch() && self.options.send_initial_events.unwrap_or(from_start)
+    }
+
     /// Whether it asks only for the pods of one node. APF does not count such watches.
     pub fn selects_one_node(&self) -> bool {
         self.resource == "pods" && self.options.selected("spec.nodeName").is_some_and(|node| !node.is_empty())

@@ -68,6 +68,41 @@ impl Version {
         self.0 >= 35
     }
 
+    /// A list is encoded as it is sent, and stops when its client has gone. Before, it was first encoded whole.
+    pub fn encodes_lists_as_it_sends(self) -> bool {
+        self.0 >= 33
+    }
+
+    /// A list through a watch is compressed like any other.
+    pub fn gzips_streaming_lists(self) -> bool {
+        self.0 >= 37
+    }
+
+    /// Until a watch cache is full, lists and watches get a 429. Before, they waited for it in their seats.
+    pub fn refuses_until_cache_is_full(self) -> bool {
+        self.0 >= 31
+    }
+
+    /// The `Retry-After` of that 429 grows with the time that the cache has taken. Before, it was 1 s.
+    pub fn cache_retry_after_grows(self) -> bool {
+        self.0 >= 33
+    }
+
+    /// A reflector's back-off starts afresh every two minutes. Before, it did so only after two minutes without one.
+    pub fn reflector_backoff_resets_while_failing(self) -> bool {
+        self.0 >= 36
+    }
+
+    /// controller-runtime limits its calls by default. That ended with its v0.21.
+    pub fn controller_runtime_has_limiter(self) -> bool {
+        self.0 <= 32
+    }
+
+    /// controller-runtime limits the retries of all keys of a work queue together. That ended with its v0.23.
+    pub fn controller_runtime_limits_requeues(self) -> bool {
+        self.0 <= 34
+    }
+
     /// Lists are priced by bytes, up to 100 seats, and named lists and stale statistics go through the formula.
     /// Before, they were priced by object count, up to 10 seats.
     pub fn lists_are_priced_by_size(self) -> bool {

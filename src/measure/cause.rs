@@ -26,10 +26,12 @@ pub enum Cause {
     ServerWebhook,
     /// The round trip of an attempt that is turned away at once: with a 429, or because no server is up.
     Refusal,
+    /// The time in which a client with a `read_rate` reads an answer.
+    Transfer,
 }
 
 impl Cause {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::WorkerQueue,
         Self::Cpu,
         Self::RunQueue,
@@ -44,13 +46,20 @@ impl Cause {
         Self::ServerWait,
         Self::ServerWebhook,
         Self::Refusal,
+        Self::Transfer,
     ];
 
     /// Whether the operation is kept waiting for its turn, so that the time grows with the load.
     pub(crate) fn holds_up(self) -> bool {
         !matches!(
             self,
-            Self::Cpu | Self::Wait | Self::ServerCpu | Self::ServerWait | Self::ServerWebhook | Self::Refusal
+            Self::Cpu
+                | Self::Wait
+                | Self::ServerCpu
+                | Self::ServerWait
+                | Self::ServerWebhook
+                | Self::Refusal
+                | Self::Transfer
         )
     }
 
@@ -64,6 +73,7 @@ impl Cause {
                 | Self::ServerWait
                 | Self::ServerWebhook
                 | Self::Refusal
+                | Self::Transfer
         )
     }
 }

@@ -74,7 +74,7 @@ impl Exchange<'_> {
     pub fn status(&self) -> Option<u16> {
         Some(match self.ending {
             Ending::Lost | Ending::Unfinished => return None,
-            Ending::Rejected(_) => 429,
+            Ending::Rejected(_) | Ending::CacheNotFull => 429,
             Ending::Served if self.answered && self.request.verb == "create" => 201,
             Ending::Served if self.answered => 200,
             Ending::Denied if self.answered => 500,
@@ -93,9 +93,11 @@ impl Exchange<'_> {
 pub enum Ending {
     Served,
     Rejected(Reason),
+    /// With a 429 from a server that has just started.
+    CacheNotFull,
     /// By a webhook that failed.
     Denied,
-    /// The handler of a write reached its own time limit.
+    /// Its deadline passed, or the handler of a write reached its own time limit.
     GaveUp,
     /// By its client, while it ran.
     Cancelled,

@@ -156,6 +156,7 @@ impl TaskOutcome {
             Cause::ServerWait => server.wait,
             Cause::ServerWebhook => server.webhook,
             Cause::Refusal => server.refusal,
+            Cause::Transfer => server.transfer,
         };
         Cause::ALL.into_iter().filter_map(|cause| Some((cause, mean(cause).filter(|&ms| ms > 0.0)?))).collect()
     }
@@ -203,6 +204,7 @@ pub struct ServerBreakdown {
     pub wait: Option<f64>,
     pub webhook: Option<f64>,
     pub refusal: Option<f64>,
+    pub transfer: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -137,6 +137,7 @@ impl TaskTally {
             wait: mean(Cause::ServerWait),
             webhook: mean(Cause::ServerWebhook),
             refusal: mean(Cause::Refusal),
+            transfer: mean(Cause::Transfer),
         };
         TaskOutcome {
             started: self.started.into(),

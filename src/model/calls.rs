@@ -1,6 +1,6 @@
 //! What a task calls, and as whom.
 
-use super::{Action, Arrival, Model, REPLICA, Request, Role, Step, Task, TaskId, Webhook, WriteFilter};
+use super::{Action, Arrival, Client, Model, REPLICA, Request, Role, Step, Task, TaskId, Webhook, WriteFilter};
 use crate::kube::{RequestInfo, User};
 
 impl Task {
@@ -77,13 +77,25 @@ impl WriteFilter {
     pub(crate) fn matches(&self, request: &RequestInfo) -> bool {
         self.verb == request.verb && self.subresource == request.subresource
     }
+
+    /// Admission knows no patch: it sees an update.
+    fn admits(&self, request: &RequestInfo) -> bool {
+        let is_update = |verb: &str| matches!(verb, "update" | "patch");
+        self.matches(request)
+            || is_update(&self.verb) && is_update(&request.verb) && self.subresource == request.subresource
+    }
 }
 
 impl Model {
+    pub(crate) fn client_of(&self, task: TaskId) -> &Client {
+        let task = &self.tasks[task];
+        &self.workloads[task.workload].clients[task.client]
+    }
+
     /// The webhooks that must admit a request, in order, each with its index.
     pub(crate) fn webhooks_for(&self, request: &Request) -> impl Iterator<Item = (usize, &Webhook)> {
         let of_resource = self.webhooks.iter().enumerate().filter(|(_, hook)| Some(hook.resource) == request.resource);
-        of_resource.filter(|(_, hook)| hook.writes.iter().any(|filter| filter.matches(&request.info())))
+        of_resource.filter(|(_, hook)| hook.writes.iter().any(|filter| filter.admits(&request.info())))
     }
 
     /// A task and those that it waits for through `call` steps, each once.

@@ -16,10 +16,14 @@ pub(crate) struct CostTable {
     /// The spread of a request's CPU time, garbage collection included.
     pub cpu_p99_over_p50: f64,
     pub any_request_us: f64,
+    /// For reading and authenticating a request that is then answered 429.
+    refusal_us: f64,
     etcd_read_us: f64,
     etcd_read_wait_us: f64,
     write: Price,
     write_wait_us: f64,
+    /// For an object that a starting server puts in its watch cache.
+    cache_fill: Price,
     cache_scan: Price,
     etcd_scan: Price,
     etcd_scan_wait: Price,
@@ -30,6 +34,8 @@ pub(crate) struct CostTable {
     gzip_us_per_mb: f64,
     /// The size of a pod as JSON, divided by its stored size.
     json_growth: f64,
+    /// The size of an answer, divided by its size after gzip.
+    gzip_ratio: f64,
 }
 
 /// Microseconds for each object, and for each stored megabyte.
@@ -43,6 +49,8 @@ struct Price {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct RequestCost {
     pub cpu: Nanos,
+    /// The share of that which a list spends on reading etcd, or on a selector, before it sends anything.
+    pub scan_share: f64,
     /// The wait for etcd.
     pub wait: Nanos,
     /// The server spends this after it has answered a write, without seats.
@@ -51,6 +59,24 @@ pub(crate) struct RequestCost {
     pub lists: bool,
     /// How many objects that list returns.
     pub listed: u64,
+    /// The size of the answer as it is sent.
+    pub answer_bytes: f64,
+    pub source: Source,
+}
+
+/// Where the answer to a read comes from, which is not always what APF assumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Etcd,
+    Cache,
+    /// The cache, once it has caught up with etcd.
+    CurrentCache,
+}
+
+impl Price {
+    fn of(self, objects: u64, resource: &Resource) -> f64 {
+        objects as f64 * (self.each + self.per_mb * resource.size as f64 / 1e6)
+    }
 }
 
 impl CostTable {
@@ -58,10 +84,12 @@ impl CostTable {
         idle_cores: 0.025,
         cpu_p99_over_p50: 3.0,
         any_request_us: 200.0,
+        refusal_us: 100.0,
         etcd_read_us: 150.0,
         etcd_read_wait_us: 700.0,
         write: Price { each: 650.0, per_mb: 4_300.0 },
         write_wait_us: 1_600.0,
+        cache_fill: Price { each: 0.0, per_mb: 17_700.0 },
         cache_scan: Price { each: 1.0, per_mb: 0.0 },
         etcd_scan: Price { each: 13.0, per_mb: 2_300.0 },
         etcd_scan_wait: Price { each: 1.7, per_mb: 700.0 },
@@ -69,8 +97,18 @@ impl CostTable {
         protobuf: Price { each: 17.0, per_mb: 1_700.0 },
         watcher_us: 20.0,
         gzip_us_per_mb: 2_100.0,
-        json_growth: 1.6,
+        json_growth: 1.3,
+        gzip_ratio: 13.0,
     };
+
+    pub(crate) fn refusal(&self, server: &Apiserver) -> Nanos {
+        on_hardware_of(server, self.refusal_us)
+    }
+
+    /// The CPU time in which a starting server fills its cache of a resource.
+    pub(crate) fn cache_fill(&self, server: &Apiserver, resource: &Resource) -> Nanos {
+        on_hardware_of(server, self.cache_fill.of(if resource.has_cache() { resource.count } else { 0 }, resource))
+    }
 
     /// `returns` is the number of objects that a list selects, if the scenario says.
     pub(crate) fn cost(
@@ -81,57 +119,70 @@ impl CostTable {
         resource: Option<&Resource>,
         returns: Option<u64>,
     ) -> RequestCost {
-        let (mut cpu, mut wait) = (self.any_request_us, 0.0);
-        let options = &request.options;
-        let from_start = matches!(options.resource_version.as_str(), "" | "0");
-        let lists = request.verb == "list" || request.is_watch() && options.send_initial_events.unwrap_or(from_start);
-        let mut listed = 0;
+        let (mut cpu, mut scan, mut wait, mut listed, mut answer_bytes) = (self.any_request_us, 0.0, 0.0, 0, 0.0);
+        let (lists, source) = (request.lists(), source(server, request, resource));
         if let Some(resource) = resource {
-            let price =
-                |price: Price, objects: u64| objects as f64 * (price.each + price.per_mb * resource.size as f64 / 1e6);
-            let cached = is_served_from_cache(server, request, resource);
+            let cached = source != Source::Etcd;
             let (scanned, selected) = extent(request, resource, returns, cached);
             let returned = match request.verb.as_str() {
                 _ if lists => {
                     listed = selected;
-                    cpu += price(if cached { self.cache_scan } else { self.etcd_scan }, scanned);
-                    wait += if cached { 0.0 } else { price(self.etcd_scan_wait, scanned) };
+                    let scan_us = if cached { self.cache_scan } else { self.etcd_scan }.of(scanned, resource);
+                    cpu += scan_us;
+                    scan = if !cached || scanned > selected { scan_us } else { 0.0 };
+                    wait += if cached { 0.0 } else { self.etcd_scan_wait.of(scanned, resource) };
                     selected
                 }
                 "get" => 1,
                 "watch" => 0,
                 verb => {
                     let written = if verb == "deletecollection" { selected } else { 1 };
-                    cpu += price(self.write, written);
-                    wait += self.write_wait_us * written as f64;
+                    cpu += self.write.of(written, resource);
+                    wait += if request.is_stored() { self.write_wait_us * written as f64 } else { 0.0 };
                     written
                 }
             };
-            if !cached && (lists || request.verb == "get") {
+            if source != Source::Cache && (lists || request.verb == "get") {
                 cpu += self.etcd_read_us;
                 wait += self.etcd_read_wait_us;
             }
             let json = resource.custom || !client.protobuf;
-            cpu += price(if json { self.json } else { self.protobuf }, returned);
-            let answer = returned as f64 * resource.size as f64 * if json { self.json_growth } else { 1.0 };
-            if client.gzip && !request.is_watch() && answer > GZIP_ABOVE_BYTES {
-                cpu += self.gzip_us_per_mb * answer / 1e6;
+            cpu += if json { self.json } else { self.protobuf }.of(returned, resource);
+            answer_bytes = returned as f64 * resource.size as f64 * if json { self.json_growth } else { 1.0 };
+            let may_gzip = client.gzip && (!request.is_watch() || server.version.gzips_streaming_lists());
+            if may_gzip && answer_bytes > GZIP_ABOVE_BYTES {
+                cpu += self.gzip_us_per_mb * answer_bytes / 1e6;
+                answer_bytes /= self.gzip_ratio;
             }
         }
-        let time = |micros: f64| Nanos::from_f64(1e3 * micros / server.speed);
-        RequestCost { cpu: time(cpu), wait: time(wait), cpu_per_watcher: time(self.watcher_us), lists, listed }
+        let scan_share = scan / cpu;
+        let [cpu, wait, cpu_per_watcher] = [cpu, wait, self.watcher_us].map(|micros| on_hardware_of(server, micros));
+        RequestCost { cpu, scan_share, wait, cpu_per_watcher, lists, listed, answer_bytes, source }
     }
 }
 
-/// Where the answer really comes from, which is not always what APF assumes.
-fn is_served_from_cache(server: &Apiserver, request: &RequestInfo, resource: &Resource) -> bool {
-    let has_cache = resource.name != "events";
-    let from_snapshot = server.consistent_list_from_cache && server.version.lists_pages_from_cache();
-    has_cache
-        && match request.verb.as_str() {
-            "get" => !request.options.resource_version.is_empty(),
-            _ => from_snapshot || Estimator::new(server.version, server.consistent_list_from_cache).from_cache(request),
+fn on_hardware_of(server: &Apiserver, micros: f64) -> Nanos {
+    Nanos::from_f64(1e3 * micros / server.speed)
+}
+
+fn source(server: &Apiserver, request: &RequestInfo, resource: Option<&Resource>) -> Source {
+    let (options, is_consistent) = (&request.options, server.consistent_list_from_cache);
+    let wants_latest = options.resource_version.is_empty() && !options.has_continue;
+    let is_cached = match request.verb.as_str() {
+        "get" => !wants_latest,
+        "list" | "watch" | "deletecollection" => {
+            is_consistent && server.version.lists_pages_from_cache()
+                || Estimator::new(server.version, is_consistent).from_cache(request)
         }
+        _ => false,
+    };
+    if !is_cached || !resource.is_some_and(Resource::has_cache) {
+        Source::Etcd
+    } else if wants_latest && is_consistent && request.lists() {
+        Source::CurrentCache
+    } else {
+        Source::Cache
+    }
 }
 
 /// How many objects a list looks at, and how many it returns.

@@ -1,12 +1,15 @@
 //! The validated scenario, with defaults filled in and names turned into indexes. This is what a run takes.
 
 mod calls;
+mod client;
 pub(crate) mod cost;
 mod derived;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub(crate) use self::client::BucketScope;
+pub use self::client::{Bucket, Client};
 use crate::cpu::CpuSpec;
 use crate::engine::{Dist, Nanos, Time};
 use crate::kube::{Objects, User, Version};
@@ -108,6 +111,13 @@ pub struct Resource {
     pub custom: bool,
 }
 
+impl Resource {
+    /// Events are the one resource that the server keeps no copy of.
+    pub(crate) fn has_cache(&self) -> bool {
+        self.name != "events"
+    }
+}
+
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Workload {
@@ -120,27 +130,8 @@ pub struct Workload {
     pub spread: Nanos,
     /// From a process's exit to the start of the next.
     pub restart_delay: Nanos,
-    /// Each is one token bucket in every replica.
+    /// The first is the one that its tasks share.
     pub clients: Vec<Client>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Client {
-    pub limiter: Option<Bucket>,
-    pub retries: u32,
-    pub timeout: Option<Nanos>,
-    pub protobuf: bool,
-    /// Whether it asks for compressed answers.
-    pub gzip: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Bucket {
-    /// Positive.
-    pub qps: f64,
-    /// At least 1.
-    pub burst: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -182,6 +173,8 @@ pub struct Job {
     pub queue: Option<WorkQueue>,
     pub batch: Option<Batch>,
     pub shed: Option<Shed>,
+    /// Whether an operation goes on when its caller has given up. Such a task has no `timeout`.
+    pub ignores_cancel: bool,
     pub steps: Vec<Step>,
     /// A low estimate of how long an operation takes when nothing holds it up.
     pub(crate) unloaded: Nanos,
@@ -368,11 +361,8 @@ pub struct Informer {
     pub paged: bool,
     /// The client's CPU for each object of a list.
     pub per_item: Nanos,
-}
-
-impl Informer {
-    /// An informer asks the server to end its watch after one to two times this.
-    pub(crate) const SHORTEST_WATCH: Nanos = Nanos::secs(300);
+    /// It asks the server to end its watch after one to two times this.
+    pub min_watch_timeout: Nanos,
 }
 
 /// The two calls on a Lease.
@@ -420,6 +410,8 @@ pub struct Webhook {
     pub timeout: Nanos,
     /// `failurePolicy: Ignore`.
     pub fail_open: bool,
+    /// Validating webhooks are called side by side, after the mutating ones.
+    pub validates: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -465,6 +457,8 @@ pub struct Change {
 pub enum ChangeAction {
     /// All APF objects after an apply or a delete.
     Reload(Arc<Objects>),
+    /// An instance begins to shut down: it finishes what it has, and its clients send new requests elsewhere.
+    CloseApiserver { instance: usize },
     /// Stops an instance, and starts it afresh after `down`; without that it is lost.
     StopApiserver { instance: usize, down: Option<Nanos> },
     /// Restarts the replicas, evenly over this time: zero is all at once.

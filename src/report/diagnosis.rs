@@ -94,6 +94,7 @@ fn activity(cause: Cause) -> &'static str {
         Cause::ServerWait => "in the apiserver, waiting for etcd",
         Cause::ServerWebhook => "waiting for admission webhooks",
         Cause::Refusal => "being turned away",
+        Cause::Transfer => "waiting for the client to read the answer",
     }
 }
 
@@ -144,7 +145,7 @@ fn describe(bottleneck: &Bottleneck) -> Vec<String> {
         Bottleneck::Shedding { task } => {
             format!("The `shed` setting of `{task}` refused or delayed the work.")
         }
-        Bottleneck::Outage { .. } => "An apiserver went down, and calls to it failed.".into(),
+        Bottleneck::Outage { .. } => "An apiserver went down, and calls failed until it was ready again.".into(),
         Bottleneck::Restarts { workload, restarts } => {
             let times = if *restarts <= 1.0 { String::new() } else { format!(" {}", counted(*restarts, "time")) };
             format!("`{workload}` restarted{times}, and work that needed it was lost or had to wait.")

@@ -39,6 +39,7 @@ pub fn cause_name(cause: Cause) -> &'static str {
         Cause::ServerWait => "server wait",
         Cause::ServerWebhook => "webhook",
         Cause::Refusal => "refusal",
+        Cause::Transfer => "slow reading",
     }
 }
 

@@ -9,7 +9,7 @@ use super::tree::{Node, Value};
 use crate::cpu::CpuSpec;
 use crate::engine::Time;
 use crate::kube::{ListOptions, Resource};
-use crate::model::{Action, ChangeAction, ContainerRef, Model, Request, Role};
+use crate::model::{Action, ChangeAction, ContainerRef, Model, Request, Role, Task};
 use crate::source::{did_you_mean, listed};
 
 /// One sentence for each kind of input that has no effect. `written` is the scenario as the user wrote it.
@@ -64,6 +64,8 @@ struct Use {
     allocates: bool,
     collects: bool,
     is_limited: bool,
+    has_limiter: bool,
+    reads_slowly: bool,
     restarts: bool,
 }
 
@@ -96,6 +98,9 @@ impl<'a> Uses<'a> {
         for task in &model.tasks {
             let workload = &mut uses.workloads[task.workload];
             workload.restarts |= matches!(task.role, Role::LeaderElection(_));
+            let clients = &model.workloads[task.workload].clients;
+            workload.has_limiter = clients[0].limiter.is_some();
+            workload.reads_slowly |= clients[task.client].read_rate.is_some();
             workload.allocates |=
                 task.actions().into_iter().any(|action| matches!(action, Action::Cpu { alloc: 1.., .. }));
             for request in task.requests() {
@@ -131,6 +136,7 @@ impl<'a> Uses<'a> {
     /// Why nothing reads the key at this path, if nothing does.
     fn why_unread(&self, path: &[&str], node: &Node) -> Option<&'static str> {
         const ALL_GIVEN: &str = "it bears only on the built-in costs, and every request has a `cost` of its own";
+        const ONLY_REFUSALS: &str = "every request has a `cost` without CPU, so that only a 429 would use any";
         const NO_COLLECTOR: &str = "the container has no `gc` table";
         if matches!(&node.value, Value::Text(text) if text == "none") {
             return None;
@@ -141,7 +147,7 @@ impl<'a> Uses<'a> {
                 Some("no task calls the apiserver")
             }
             ["apiserver", "speed"] if !server.has_built_in_costs => Some(ALL_GIVEN),
-            ["apiserver", "cpu"] if !server.computes && !server.allocates => Some("no request has a CPU cost"),
+            ["apiserver", "cpu"] if !server.computes && !server.allocates => Some(ONLY_REFUSALS),
             ["apiserver", "cpu", key] => server.why_unread_in_cpu_table(key),
             ["apiserver", "weights" | "goaway_chance"] if is_alone => Some("there is only one apiserver"),
             ["apiserver", "max_list_bytes"] if !self.verbs.iter().any(|verbs| verbs.contains("list")) => {
@@ -156,9 +162,15 @@ impl<'a> Uses<'a> {
                         Some("the workload never calls the apiserver")
                     }
                     ["client", key] | ["task", _, "client", key] if matches!(key, "encoding" | "compression") => {
-                        (!workload.has_built_in_costs).then_some(ALL_GIVEN)
+                        (!workload.has_built_in_costs && !workload.reads_slowly).then_some(ALL_GIVEN)
+                    }
+                    ["leader_election", "shares_limiter"] if !workload.has_limiter => {
+                        Some("the workload's client has no rate limiter")
                     }
                     ["cpu", key] => workload.why_unread_in_cpu_table(key),
+                    ["task", task, "ignores_cancel"] if !self.is_awaited(&format!("{name}.{task}")) => {
+                        Some("no step or webhook calls the task")
+                    }
                     ["restart_delay"] if !workload.restarts => Some("nothing restarts the workload"),
                     ["task" | "informer", _, "objective", "max_lost"] => Some("only a lease can be lost"),
                     [_, _, .., "cost", "alloc"] => (!server.collects).then_some(NO_COLLECTOR),
@@ -168,6 +180,14 @@ impl<'a> Uses<'a> {
             }
             _ => None,
         }
+    }
+
+    fn is_awaited(&self, name: &str) -> bool {
+        let called = self.model.tasks.iter().flat_map(Task::actions).filter_map(|action| match *action {
+            Action::Call { task, .. } | Action::Send { task, .. } => Some(task),
+            _ => None,
+        });
+        called.chain(self.model.webhooks.iter().map(|hook| hook.task)).any(|task| self.model.tasks[task].name == name)
     }
 
     fn why_unread_in_resource(&self, word: &str, key: &[&str]) -> Option<&'static str> {

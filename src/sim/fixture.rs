@@ -70,7 +70,7 @@ pub(super) fn model(roles: impl IntoIterator<Item = Role>) -> Model {
             start: None,
             spread: Nanos::ZERO,
             restart_delay: Nanos::secs(10),
-            clients: vec![Client { limiter: None, retries: 0, timeout: None, protobuf: true, gzip: false }],
+            clients: vec![Client { retries: 0, protobuf: true, gzip: false, ..Client::plain(Version::NEWEST) }],
         }],
         tasks: roles.into_iter().enumerate().map(task).collect(),
         webhooks: Vec::new(),
@@ -108,6 +108,7 @@ pub(super) fn job(arrival: Option<Arrival>, actions: impl IntoIterator<Item = Ac
         queue: None,
         batch: None,
         shed: None,
+        ignores_cancel: false,
         steps,
         unloaded: Nanos::ZERO,
     }

@@ -18,6 +18,9 @@ use crate::model::ResourceId;
 /// The round trip of an attempt that is turned away at once.
 pub(super) const REFUSAL: Nanos = Nanos::micros(200);
 
+/// How far back a watch cache is sure to reach.
+pub(super) const HISTORY: Nanos = Nanos::secs(75);
+
 /// One HTTP request, as its client sends it.
 #[derive(Clone, Copy)]
 pub(super) struct Attempt<'a> {
@@ -68,8 +71,8 @@ pub(super) enum Fetch {
 
 /// What the clients ask of the apiserver. Each method also runs any queued requests that it has made room for.
 pub(super) trait Server<'a> {
-    /// The instance at `position`, from 0 to 1, among those that are up, by their weights.
-    fn connect(&self, position: f64) -> Option<InstanceId>;
+    /// The instance at `position`, from 0 to 1, among those that take connections, by their weights.
+    fn connect(&self, position: f64, now: Time) -> Option<InstanceId>;
 
     /// The server first tells `clients` that it has accepted the attempt, and later, or at once, answers it.
     fn receive(&mut self, caller: FiberId, attempt: Attempt<'a>, clients: &mut impl Clients<'a>, cx: &mut Context);
@@ -80,7 +83,7 @@ pub(super) trait Server<'a> {
     /// What the request has spent its time on since the server last reported any.
     fn time_so_far(&self, request: RequestId, cx: &mut Context) -> Stretch;
 
-    fn webhook_answered(&mut self, request: RequestId, result: Result<(), Failure>, cx: &mut Context);
+    fn webhook_answered(&mut self, request: RequestId, callee: FiberId, result: Result<(), Failure>, cx: &mut Context);
 
     /// Where a watch is counted while it is open. None if writes are not charged for it.
     fn watch_slot(&mut self, watch: &RequestInfo) -> Option<WatchSlot>;
@@ -118,7 +121,7 @@ pub(super) trait Clients<'a> {
         cx: &mut Context,
     ) -> Result<FiberId, Failure>;
 
-    /// The server has hung up on a webhook, which stops its work.
+    /// The server has hung up on a webhook.
     fn cancel_webhook(&mut self, callee: FiberId, server: &mut impl Server<'a>, cx: &mut Context);
 
     /// The server has stopped without a word. The webhook goes on, and its answer is lost.
@@ -126,6 +129,9 @@ pub(super) trait Clients<'a> {
 
     /// A write has been stored, and its watchers hear of it.
     fn written(&mut self, write: &Write, key: StreamKey, cx: &mut Context);
+
+    /// The instance wants no new requests. Watches that are open stay so.
+    fn go_away(&mut self, instance: InstanceId);
 
     /// Every connection to the instance has broken.
     fn instance_lost(&mut self, instance: InstanceId, server: &mut impl Server<'a>, cx: &mut Context);

@@ -157,6 +157,7 @@ impl<'a> World<'a> {
         let Self { plan, cx, apiserver, workloads } = self;
         match plan.model.changes[id.index()].action {
             ChangeAction::Reload(_) => apiserver.reload(workloads, cx),
+            ChangeAction::CloseApiserver { instance } => apiserver.close_instance(InstanceId::new(instance), workloads),
             ChangeAction::StopApiserver { instance, down } => {
                 apiserver.stop_instance(InstanceId::new(instance), down, workloads, cx);
             }

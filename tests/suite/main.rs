@@ -15,6 +15,7 @@ mod exports;
 mod files;
 mod fuzz_input;
 mod import;
+mod kubernetes;
 mod layers;
 mod lessons;
 #[cfg(target_os = "linux")]

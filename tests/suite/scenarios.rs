@@ -127,12 +127,12 @@ fn a_pod_start_passes_through_every_component_in_its_own_level() {
 
 /// A node's lease, its status, and the tokens of its 30 pods.
 const NODE_REQUESTS_PER_SECOND: f64 = 1.0 / 10.2 + 1.0 / 300.0 + 30.0 / 2_886.0;
-/// Those of the kubelet, with one for each pod's ConfigMap, and those of kube-proxy.
-const NODE_WATCHES: f64 = 5.0 + 30.0 + 3.0;
-/// A watch is renewed after 5 to 10 minutes.
-const MEAN_WATCH_SECONDS: f64 = 450.0;
+/// Those of the kubelet and of kube-proxy, and one for each pod's ConfigMap.
+const NODE_WATCHES: f64 = 5.0 + 3.0 + 30.0;
+/// A watch is renewed after 5 to 10 minutes, and that of a ConfigMap after 30 to 60.
+const NODE_RENEWALS_PER_SECOND: f64 = 8.0 / 450.0 + 30.0 / 2_700.0;
 /// An idle node's requests and renewed watches.
-const NODE_ATTEMPTS_PER_SECOND: f64 = NODE_REQUESTS_PER_SECOND + NODE_WATCHES / MEAN_WATCH_SECONDS;
+const NODE_ATTEMPTS_PER_SECOND: f64 = NODE_REQUESTS_PER_SECOND + NODE_RENEWALS_PER_SECOND;
 
 #[test]
 fn five_thousand_nodes_send_what_their_nodes_and_pod_starts_add_up_to() {
@@ -177,6 +177,8 @@ fn a_restart_recovers_unless_there_are_too_many_seats() {
     assert!(recovered.all_synced_after_s.unwrap() > 20.0 && recovered.unsynced.0 == 0.0);
     assert!(never.all_synced_after_s.is_none() && never.unsynced.0 > 500.0);
     assert!(stuck.apiserver.cpu.cpu_cores_used > 3.5);
+    let newer = run("apiserver-restart-stuck", &["apiserver.version=1.33"]);
+    assert_eq!(newer.tasks["agent.pods"].informer.unwrap().unsynced.0, 0.0);
 }
 
 #[test]

@@ -3,24 +3,20 @@
 //! A busy server is slow to notice network input, since its Ps never run dry. So each return from the network is a
 //! *hand-off*, which ends when a P falls free or after a random time.
 
+mod global_queue;
 mod quota;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
+use self::global_queue::GlobalQueue;
+pub use self::global_queue::{Luck, Pace};
 use super::collector::Collector;
 use super::overhead::Overhead;
 use super::pool::{Metronome, Pool};
 use super::spans::SpanRecorder;
 use super::{CpuSpan, CpuSpec, CpuStats, Gomaxprocs, Phases, SoFar};
 use crate::engine::{Nanos, Slab, Time};
-
-/// While no P is free, a hand-off waits for sysmon's poll, and then behind those already in the global run queue,
-/// which each P serves on one pick in 61. These make up its mean.
-const HAND_OFF_POLL: Nanos = Nanos::millis(10);
-const HAND_OFF_TURN: Nanos = Nanos::micros(2_500);
-/// The mean stops here, presumably since requests that share a connection share a place in that queue.
-const HAND_OFF_MOST: Nanos = Nanos::millis(100);
 
 /// Work or a hand-off in progress. The handle is void after its [`SharedDone`], `cancel` or `restart`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +32,7 @@ pub struct SharedDone {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
-    Work,
+    Work(Pace),
     Background,
     HandOff,
     /// Still in some queue, to be dropped when it comes up.
@@ -70,6 +66,7 @@ pub struct SharedCpu {
     working: Agenda,
     /// Those in `working` that are not cancelled.
     sharers: u32,
+    global_queue: GlobalQueue,
     /// By `awake`.
     handing_off: Agenda,
     /// Hand-offs that a free P has ended.
@@ -102,6 +99,7 @@ impl SharedCpu {
             records: Slab::default(),
             working: Agenda::new(),
             sharers: 0,
+            global_queue: GlobalQueue::default(),
             handing_off: Agenda::new(),
             noticed: VecDeque::new(),
             now,
@@ -130,8 +128,10 @@ impl SharedCpu {
     }
 
     /// Starts a request's CPU work. `owner` comes back in its [`SharedDone`].
-    pub fn run(&mut self, now: Time, owner: u32, work: Nanos) -> Ticket {
-        self.share(now, owner, Kind::Work, self.overhead.inflate(work, true))
+    pub fn run(&mut self, now: Time, owner: u32, work: Nanos, pace: Pace) -> Ticket {
+        let cpu = self.overhead.inflate(work, true);
+        self.global_queue.add(pace, cpu);
+        self.share(now, owner, Kind::Work(pace), cpu)
     }
 
     /// Starts CPU work that nobody waits for.
@@ -157,9 +157,9 @@ impl SharedCpu {
         SoFar { cpu: cpu.min(self.service - service_before), throttled: self.stalled - stalled_before }
     }
 
-    /// Starts a hand-off, unless it is over at once. Only then is a draw of mean 1 asked for.
+    /// Starts a hand-off, unless it is over at once. Only then are its draws asked for.
     #[inline]
-    pub fn hand_off(&mut self, now: Time, owner: u32, unit_exponential: impl FnOnce() -> f64) -> Option<Ticket> {
+    pub fn hand_off(&mut self, now: Time, owner: u32, luck: impl FnOnce() -> Luck) -> Option<Ticket> {
         if self.pool.is_limited() {
             self.catch_up(now);
         }
@@ -168,16 +168,16 @@ impl SharedCpu {
         }
         self.catch_up(now);
         let ticket = self.issue(owner, Kind::HandOff, Nanos::ZERO);
-        let ahead = HAND_OFF_TURN * self.handing_off.len() as i64 / self.procs.into();
-        let mean = (HAND_OFF_POLL + ahead).min(HAND_OFF_MOST);
-        self.handing_off.push(Reverse((self.awake + mean.scaled(unit_exponential()), ticket)));
+        let delay = self.global_queue.delay(self.handing_off.len(), self.procs, luck());
+        self.handing_off.push(Reverse((self.awake + delay, ticket)));
         Some(Ticket(ticket))
     }
 
     /// Abandons work or a hand-off.
     pub fn cancel(&mut self, now: Time, Ticket(ticket): Ticket) {
         self.catch_up(now);
-        if std::mem::replace(&mut self.records[ticket].kind, Kind::Cancelled) == Kind::Work {
+        if let Kind::Work(pace) = std::mem::replace(&mut self.records[ticket].kind, Kind::Cancelled) {
+            self.global_queue.remove(pace, self.records[ticket].cpu);
             self.drop_sharer();
         }
     }
@@ -205,10 +205,13 @@ impl SharedCpu {
             let ticket = self.next_ended()?;
             let Record { owner, kind, cpu, stalled_before, .. } = self.records[ticket];
             self.records.free(ticket);
-            if matches!(kind, Kind::Work | Kind::Background) {
+            if let Kind::Work(pace) = kind {
+                self.global_queue.remove(pace, cpu);
+            }
+            if matches!(kind, Kind::Work(_) | Kind::Background) {
                 self.drop_sharer();
             }
-            if matches!(kind, Kind::Work | Kind::HandOff) {
+            if matches!(kind, Kind::Work(_) | Kind::HandOff) {
                 return Some(SharedDone { owner, cpu, throttled: self.stalled - stalled_before });
             }
         }
@@ -224,7 +227,7 @@ impl SharedCpu {
     /// Drops all work and hand-offs and starts afresh. The counters go on.
     pub fn restart(&mut self, now: Time) {
         self.catch_up(now);
-        (self.records, self.working, self.handing_off, self.noticed) = Default::default();
+        (self.records, self.working, self.global_queue, self.handing_off, self.noticed) = Default::default();
         (self.sharers, self.unpaid_spell, self.collector) = (0, None, self.spec.gc.map(Collector::new));
         self.reset_quota(true);
     }

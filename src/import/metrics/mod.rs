@@ -204,8 +204,13 @@ impl Metrics {
         self.calls.get(&CallKey { verb, group, resource, subresource, scope })?.mean()
     }
 
+    /// A server that emulates an older release behaves as that one.
     pub(super) fn version(&self) -> Option<&str> {
-        self.after.series("kubernetes_build_info").next().map(|(labels, _)| labels.get("git_version"))
+        let mut components = self.after.series("version_info").map(|(labels, _)| labels);
+        let emulated =
+            components.find(|labels| labels.get("component") == "kube").map(|labels| labels.get("emulation"));
+        emulated
+            .or_else(|| self.after.series("kubernetes_build_info").next().map(|(labels, _)| labels.get("git_version")))
     }
 
     /// By level, the highest value of `apiserver_flowcontrol_KIND_limit_seats`.

@@ -75,6 +75,7 @@ fn ending_name(ending: Ending) -> &'static str {
     match ending {
         Ending::Served => "served",
         Ending::Rejected(reason) => reason.name(),
+        Ending::CacheNotFull => "cache-not-full",
         Ending::Denied => "denied",
         Ending::GaveUp => "gave-up",
         Ending::Cancelled => "cancelled",

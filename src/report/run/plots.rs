@@ -81,6 +81,7 @@ fn cause_colour(cause: Cause) -> Colour {
         Cause::RetryBackoff => colour::PINK,
         Cause::ServerWebhook => colour::SKY,
         Cause::Refusal => pale(colour::ORANGE),
+        Cause::Transfer => pale(colour::INDIGO),
     }
 }
 

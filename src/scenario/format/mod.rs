@@ -268,7 +268,10 @@ impl Default for Resource {
 pub(super) struct Webhook {
     /// The task that serves it: "WORKLOAD.TASK".
     pub call: At<String>,
-    /// The writes that it admits, such as "create pods".
+    /// Mutating webhooks are called one after another, and then the validating ones side by side.
+    #[serde(default)]
+    pub kind: WebhookKind,
+    /// The writes that it admits, such as "create pods". An update and a patch are the same to a webhook.
     pub writes: At<Vec<At<String>>>,
     /// `timeoutSeconds`.
     #[serde(default = "seconds::<10, MS, { 30 * SECOND }>")]
@@ -276,6 +279,14 @@ pub(super) struct Webhook {
     /// What happens to the write when the call fails.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum WebhookKind {
+    #[default]
+    Mutating,
+    Validating,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -299,6 +310,8 @@ pub(super) struct Change {
     pub restart_apiserver: Option<At<Count>>,
     /// With `restart_apiserver`: how long the instance is away. The default is 30s.
     pub down: Option<At<Duration>>,
+    /// With `restart_apiserver`: how long the instance first goes on with what it has. By default it is killed.
+    pub grace: Option<At<Duration>>,
     /// Stops this instance for good.
     pub lose_apiserver: Option<At<Count>>,
     /// Restarts all replicas of this workload at once.

@@ -61,9 +61,10 @@ scalars! {
     Duration<MIN: i64, MAX: i64>;
     Count<MIN: u32, MAX: u32>;
     Number<ZERO: bool>;
+    Qps;
     Share;
     Seed;
-    Size;
+    Size<MIN: u64>;
     Limit;
     Procs;
     Release;
@@ -177,6 +178,26 @@ impl<const ZERO: bool> Scalar for Number<ZERO> {
     }
 }
 
+/// A client's rate limit. As in client-go, a negative one is none.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Qps(pub Option<f64>);
+
+impl Scalar for Qps {
+    const EXPECTED: &str = Positive::EXPECTED;
+
+    fn parse(text: &str) -> Result<Self> {
+        Ok(Self(if number(text)? < 0.0 { None } else { Some(Positive::parse(text)?.0) }))
+    }
+
+    fn print(&self) -> toml::Value {
+        self.0.unwrap_or(-1.0).into()
+    }
+
+    fn schema() -> Schema {
+        json_schema!({ "type": "number", "maximum": MAX_RATE, "not": { "const": 0 } })
+    }
+}
+
 /// From 0 to 1, or a percentage.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Share(pub f64);
@@ -220,14 +241,14 @@ impl Scalar for Seed {
 
 /// Bytes.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Size(pub u64);
+pub(crate) struct Size<const MIN: u64 = 0>(pub u64);
 
-impl Scalar for Size {
+impl<const MIN: u64> Scalar for Size<MIN> {
     const EXPECTED: &str = "a size such as \"8kB\"";
 
     fn parse(text: &str) -> Result<Self> {
-        let bytes = Some(parse_bytes(text)?).filter(|&bytes| bytes <= MAX_BYTES);
-        bytes.map(Self).ok_or_else(|| out_of_range(text, format!("at most {}Gi", MAX_BYTES >> 30)))
+        let bytes = Some(parse_bytes(text)?).filter(|bytes| (MIN..=MAX_BYTES).contains(bytes));
+        bytes.map(Self).ok_or_else(|| out_of_range(text, format!("from {MIN} bytes to {}Gi", MAX_BYTES >> 30)))
     }
 
     fn print(&self) -> toml::Value {

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Count, Cpu, Dist, Duration, Interval, MS, Named, PerItem, Positive, Rate, Share, Size};
+use super::{
+    Count, Cpu, Dist, Duration, Interval, MS, Named, PerItem, Positive, Qps, Rate, Release, SECOND, Share, Size,
+};
 use crate::engine::Nanos;
 use crate::scenario::limits::MAX_REPLICAS;
 use crate::scenario::tree::{At, OrNone};
@@ -67,8 +69,10 @@ impl Default for Workload {
 pub(crate) struct Client {
     /// The settings of a well-known client, which the other keys override.
     pub preset: Option<Preset>,
-    /// The token bucket's rate. There is no bucket by default.
-    pub qps: Option<OrNone<Positive>>,
+    /// The Kubernetes release whose client libraries it is built with. The default is the apiserver's.
+    pub version: Option<Release>,
+    /// The token bucket's rate. There is no bucket by default, or with a negative rate.
+    pub qps: Option<OrNone<Qps>>,
     /// The token bucket's size. The default is 10.
     pub burst: Option<Count<1>>,
     /// How often a call is sent again when the server asks for that. The default is 10.
@@ -79,14 +83,18 @@ pub(crate) struct Client {
     pub encoding: Option<Encoding>,
     /// Whether it asks for large answers to be gzipped. It does by default.
     pub compression: Option<bool>,
+    /// How much of an answer it reads in a second. Unlimited by default.
+    pub read_rate: Option<OrNone<Size<1>>>,
+    /// How much of an answer it takes before the program has read any. The default is Go's 4Mi.
+    pub read_buffer: Option<Size<1>>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Preset {
-    /// 5 qps, burst 10, JSON.
+    /// 5 qps and a burst of 10 for each API group, JSON.
     ClientGo,
-    /// No limiter, protobuf.
+    /// Protobuf. No limiter, or up to 1.32, 20 qps and a burst of 30 for each kind.
     ControllerRuntime,
     /// 50 qps, burst 100, protobuf.
     Kubelet,
@@ -126,6 +134,8 @@ pub(crate) struct Task {
     pub batch: OrNone<At<Batch>>,
     /// Refuses arrivals under load.
     pub shed: OrNone<At<Shed>>,
+    /// Whether an operation goes on when its caller has given up, as a handler does that ignores its context.
+    pub ignores_cancel: At<bool>,
     /// What each operation does, in order. A failed call fails the operation.
     pub steps: Option<Vec<At<Step>>>,
     /// What the task must achieve, or "none" for traffic that is meant to be throttled.
@@ -306,6 +316,8 @@ pub(crate) struct Informer {
     pub paged: Option<bool>,
     /// The client's CPU for each listed object.
     pub per_item: PerItem,
+    /// Its watch is renewed after one to two times this.
+    pub min_watch_timeout: Duration<SECOND>,
     /// What the server does for its list, in place of the built-in costs.
     pub cost: Option<At<Cost>>,
     /// What its syncs must achieve, or "none".
@@ -324,6 +336,7 @@ impl Default for Informer {
             watch_list: None,
             paged: None,
             per_item: PerItem::default(),
+            min_watch_timeout: Duration(Nanos::secs(300)),
             cost: None,
             objective: At::default(),
         }
@@ -343,6 +356,8 @@ pub(crate) struct LeaderElection {
     pub renew_deadline: Duration<MS>,
     /// The time between tries.
     pub retry_period: Duration<MS>,
+    /// Whether its calls take tokens from the workload's bucket, as when the config carries a `RateLimiter`.
+    pub shares_limiter: bool,
     /// What the server does for each call, in place of the built-in costs.
     pub cost: Option<At<Cost>>,
     /// What its renewals must achieve, or "none".
@@ -352,8 +367,16 @@ pub(crate) struct LeaderElection {
 impl Default for LeaderElection {
     fn default() -> Self {
         let [lease_duration, renew_deadline, retry_period] = [15, 10, 2].map(|seconds| Duration(Nanos::secs(seconds)));
-        let objective = At::default();
-        Self { namespace: None, name: None, lease_duration, renew_deadline, retry_period, cost: None, objective }
+        Self {
+            namespace: None,
+            name: None,
+            lease_duration,
+            renew_deadline,
+            retry_period,
+            shares_limiter: false,
+            cost: None,
+            objective: At::default(),
+        }
     }
 }
 

@@ -25,22 +25,28 @@ impl Resolver<'_> {
         changes.sort_by_key(|change| change.at.0);
         let mut state =
             State { objects: Objects::clone(&server.objects), up_from: vec![Time::ZERO; server.weights.len()] };
-        let resolve = |keys: &At<format::Change>| {
-            Ok(Change { at: keys.at.instant(), action: self.action(keys, server, &mut state)? })
-        };
-        changes.into_iter().map(resolve).collect()
+        let mut resolved = Vec::new();
+        for keys in changes {
+            let (at, action) = (keys.at.instant(), self.action(keys, server, &mut state)?);
+            if let (ChangeAction::StopApiserver { instance, .. }, Some(_)) = (&action, keys.grace) {
+                resolved.push(Change { at, action: ChangeAction::CloseApiserver { instance: *instance } });
+            }
+            resolved.push(Change { at: at + grace(keys), action });
+        }
+        resolved.sort_by_key(|change| change.at);
+        Ok(resolved)
     }
 
     fn action(&self, keys: &At<format::Change>, server: &Apiserver, state: &mut State) -> Result<ChangeAction> {
         one_kind!(keys, "change":
-            apply[], delete[], restart_apiserver[down], lose_apiserver[], restart[], roll[over], scale[replicas, over],
+            apply[], delete[], restart_apiserver[down, grace], lose_apiserver[], restart[], roll[over], scale[replicas, over],
             cpu_limit[limit], ramp[to, over]
         )?;
         let over = keys.over.map_or(Nanos::ZERO, |time| time.0);
         if let Some(instance) = keys.restart_apiserver {
-            state.stop(instance, keys.at.instant(), Some(keys.down.map_or(DEFAULT_DOWN, |time| time.0)))
+            state.stop(instance, keys, Some(keys.down.map_or(DEFAULT_DOWN, |time| time.0)))
         } else if let Some(instance) = keys.lose_apiserver {
-            state.stop(instance, keys.at.instant(), None)
+            state.stop(instance, keys, None)
         } else if let Some(name) = &keys.restart {
             Ok(ChangeAction::Restart { workload: self.find_workload(name)?, over })
         } else if let Some(name) = &keys.roll {
@@ -94,9 +100,13 @@ impl Resolver<'_> {
     }
 }
 
+fn grace(keys: &format::Change) -> Nanos {
+    keys.grace.map_or(Nanos::ZERO, |time| time.0)
+}
+
 impl State {
-    fn stop(&mut self, index: At<Count>, at: Time, down: Option<Nanos>) -> Result<ChangeAction> {
-        let (instance, replicas) = (index.0 as usize, self.up_from.len());
+    fn stop(&mut self, index: At<Count>, keys: &format::Change, down: Option<Nanos>) -> Result<ChangeAction> {
+        let (at, instance, replicas) = (keys.at.instant(), index.0 as usize, self.up_from.len());
         let up_from = self.up_from.get_mut(instance).ok_or_else(|| {
             index
                 .error(format!("there is no instance {instance}"))
@@ -107,7 +117,7 @@ impl State {
                 .error(format!("instance {instance} is already down"))
                 .help("stop it later, or stop another"));
         }
-        *up_from = down.map_or(Time::NEVER, |down| at + down);
+        *up_from = down.map_or(Time::NEVER, |down| at + grace(keys) + down);
         if self.up_from.iter().all(|&time| time == Time::NEVER) {
             return Err(index.error("no apiserver would be left").help("raise `replicas`, or use `restart_apiserver`"));
         }

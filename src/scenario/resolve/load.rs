@@ -7,7 +7,7 @@ use crate::model::cost::CostTable;
 use crate::scenario::limits::{MAX_DEPTH, MAX_MEMORY_BYTES, MAX_STEPS, MAX_STEPS_PER_OPERATION};
 use crate::scenario::memory::{BACKLOG_BYTES, MemoryBudget, bytes};
 use crate::scenario::tree::{Result, Span};
-use crate::scenario::{Action, Arrival, Cache, ChangeAction, Informer, Job, Model, Request, Role, Step, Task, TaskId};
+use crate::scenario::{Action, Arrival, Cache, ChangeAction, Job, Model, Request, Role, Step, Task, TaskId};
 use crate::units::gigabytes;
 
 /// No request is cheaper under the built-in costs, in seconds.
@@ -252,7 +252,7 @@ impl Walk<'_> {
         let job = match &self.model.tasks[id].role {
             Role::Steps(job) => job,
             Role::Informer(informer) => {
-                return Ok(f64::from(informer.copies) * repeating(1.5 * Informer::SHORTEST_WATCH.as_secs()));
+                return Ok(f64::from(informer.copies) * repeating(1.5 * informer.min_watch_timeout.as_secs()));
             }
             Role::LeaderElection(election) => return Ok(repeating(election.retry_period.as_secs())),
             Role::NodeLease(lease) => return Ok(repeating(lease.interval.as_secs())),

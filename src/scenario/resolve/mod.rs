@@ -13,6 +13,7 @@ macro_rules! one_kind {
 
 mod apiserver;
 mod changes;
+mod client;
 mod levels;
 mod load;
 mod objective;
@@ -67,7 +68,8 @@ pub(super) fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) 
     let apiserver = apiserver::resolve(scenario, objects, given)?;
     let (tasks, resources) = (workload::declare(scenario)?, Resources::new(&scenario.resource)?);
     let mut resolver = Resolver { scenario, inputs, tasks, resources };
-    let mut workloads = scenario.workload.iter().map(workload::resolve).collect::<Result<Vec<_>>>()?;
+    let workloads = scenario.workload.iter().map(|(name, table)| workload::resolve(name, table, apiserver.version));
+    let mut workloads = workloads.collect::<Result<Vec<_>>>()?;
     let tasks = (0..resolver.tasks.len()).map(|id| resolver.task(id, &mut workloads)).collect::<Result<_>>()?;
     let webhooks: Vec<_> =
         scenario.webhook.iter().map(|(name, webhook)| resolver.webhooks(name, webhook)).collect::<Result<_>>()?;
@@ -149,9 +151,18 @@ impl<'a> Resolver<'a> {
             writes.entry(resource).or_default().push(filter);
         }
         let (timeout, fail_open) = (webhook.timeout.0, webhook.failure_policy == format::FailurePolicy::Ignore);
+        let validates = webhook.kind == format::WebhookKind::Validating;
         Ok(writes
             .into_iter()
-            .map(|(resource, writes)| Webhook { name: name.into(), task, resource, writes, timeout, fail_open })
+            .map(|(resource, writes)| Webhook {
+                name: name.into(),
+                task,
+                resource,
+                writes,
+                timeout,
+                fail_open,
+                validates,
+            })
             .collect())
     }
 

@@ -39,9 +39,14 @@ impl Resolver<'_> {
             queue: keys.queue.0.as_ref().map(|queue| WorkQueue { keys: queue.keys.0, requeue: queue.requeue }),
             batch: keys.batch.0.as_ref().map(batch).transpose()?,
             shed: keys.shed.0.as_ref().map(shed).transpose()?,
+            ignores_cancel: *keys.ignores_cancel,
             steps: Steps::new(self, declared, columns).list(steps)?,
             unloaded: Nanos::ZERO,
         };
+        if job.ignores_cancel && job.timeout.is_some() {
+            let message = "a task that ignores its cancellation cannot have a `timeout`";
+            return Err(keys.ignores_cancel.error(message).help("give the `timeout` to its caller"));
+        }
         if job.queue.is_some() && job.batch.is_some() {
             return Err(keys
                 .error("a task cannot have both `queue` and `batch`")

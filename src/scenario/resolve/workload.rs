@@ -4,18 +4,13 @@ use indexmap::IndexMap;
 
 use super::requests::{Words, text};
 use super::steps::Columns;
-use super::{Declared, Resolver, Written, apiserver};
+use super::{Declared, Resolver, Written, apiserver, client};
 use crate::cpu::CpuSpec;
 use crate::engine::Nanos;
-use crate::kube::User;
-use crate::scenario::format::{self, Encoding, Preset, Scenario};
+use crate::kube::{User, Version};
+use crate::scenario::format::{self, Scenario};
 use crate::scenario::tree::{At, Result, Span};
-use crate::scenario::{Bucket, Client, Informer, LeaderElection, LeaseCalls, NodeLease, Role, Task, TaskId, Workload};
-
-/// client-go with no limiter.
-const PLAIN_CLIENT: Client = Client { limiter: None, retries: 10, timeout: None, protobuf: false, gzip: true };
-/// What client-go fills in for a rate or a burst that is not set.
-const DEFAULT_BUCKET: Bucket = Bucket { qps: 5.0, burst: 10 };
+use crate::scenario::{Client, Informer, LeaderElection, LeaseCalls, NodeLease, Role, Task, TaskId, Workload};
 
 /// Numbers the tasks of all workloads, so that they can name each other.
 pub(super) fn declare(scenario: &Scenario) -> Result<IndexMap<String, Declared<'_>>> {
@@ -60,7 +55,7 @@ fn check_name(name: &str, span: Span) -> Result<()> {
         .help(format!("use up to {LONGEST} letters, digits, `-`, `_` and `.`")))
 }
 
-pub(super) fn resolve((name, table): (&String, &At<format::Workload>)) -> Result<Workload> {
+pub(super) fn resolve(name: &str, table: &format::Workload, server: Version) -> Result<Workload> {
     if table.start.0.is_none() && table.spread.0 > Nanos::ZERO {
         return Err(table
             .spread
@@ -68,37 +63,14 @@ pub(super) fn resolve((name, table): (&String, &At<format::Workload>)) -> Result
             .help("add start = \"0s\""));
     }
     Ok(Workload {
-        name: name.clone(),
+        name: name.into(),
         replicas: table.replicas.0,
         cpu: table.cpu.0.as_ref().map(|cpu| apiserver::cpu(cpu, CpuSpec::default().gomaxprocs)).transpose()?,
         start: table.start.0.map(format::Duration::instant),
         spread: table.spread.0,
         restart_delay: table.restart_delay.0,
-        clients: vec![client(&table.client, PLAIN_CLIENT)],
+        clients: vec![client::resolve(&table.client, server)],
     })
-}
-
-fn client(keys: &format::Client, inherited: Client) -> Client {
-    let base = match keys.preset {
-        None => inherited,
-        Some(Preset::ClientGo) => Client { limiter: Some(DEFAULT_BUCKET), ..PLAIN_CLIENT },
-        Some(Preset::ControllerRuntime) => Client { protobuf: true, ..PLAIN_CLIENT },
-        Some(Preset::Kubelet) => {
-            Client { limiter: Some(Bucket { qps: 50.0, burst: 100 }), protobuf: true, ..PLAIN_CLIENT }
-        }
-    };
-    let bucket = base.limiter.unwrap_or(DEFAULT_BUCKET);
-    let qps = match keys.qps {
-        Some(qps) => qps.0.map(|qps| qps.0),
-        None => (base.limiter.is_some() || keys.burst.is_some()).then_some(bucket.qps),
-    };
-    Client {
-        limiter: qps.map(|qps| Bucket { qps, burst: keys.burst.map_or(bucket.burst, |burst| burst.0) }),
-        retries: keys.retries.map_or(base.retries, |retries| retries.0),
-        timeout: keys.timeout.map_or(base.timeout, |timeout| timeout.0.map(|timeout| timeout.0)),
-        protobuf: keys.encoding.map_or(base.protobuf, |encoding| encoding == Encoding::Protobuf),
-        gzip: keys.compression.unwrap_or(base.gzip),
-    }
 }
 
 /// The name that `service_account` or `user` gives, if either does.
@@ -136,19 +108,28 @@ impl Resolver<'_> {
         let user = identity(owner, table, declared.role)?;
         let clients = &mut workloads[declared.workload].clients;
         let shared = clients[0];
-        let for_leases = |timeout| Some(Client { protobuf: shared.protobuf, timeout: Some(timeout), ..PLAIN_CLIENT });
+        let for_leases =
+            |timeout| Client { protobuf: shared.protobuf, timeout: Some(timeout), ..Client::plain(shared.version) };
         let (role, own_client, goal) = match declared.role {
             Written::Task(keys) => {
-                (Role::Steps(self.job(declared, keys)?), keys.client.map(|own| client(&own, shared)), keys.objective)
+                let own = keys.client.map(|own| client::resolve(&client::inherit(own, &table.client), shared.version));
+                (Role::Steps(self.job(declared, keys)?), own, keys.objective)
             }
-            Written::Informer(keys) => (Role::Informer(self.informer(declared, keys)?), None, keys.objective),
+            Written::Informer(keys) => {
+                (Role::Informer(self.informer(declared, keys, shared.version)?), None, keys.objective)
+            }
             Written::LeaderElection(keys) => {
-                let timeout = (keys.renew_deadline.0 / 2).max(Nanos::secs(1));
-                (Role::LeaderElection(self.leader_election(owner, &user, keys)?), for_leases(timeout), keys.objective)
+                let mut own = for_leases((keys.renew_deadline.0 / 2).max(Nanos::secs(1)));
+                if keys.shares_limiter {
+                    own = Client { limiter: shared.limiter, scope: shared.scope, shares_buckets: true, ..own };
+                }
+                (Role::LeaderElection(self.leader_election(owner, &user, keys)?), Some(own), keys.objective)
             }
-            Written::NodeLease(keys) => {
-                (Role::NodeLease(self.node_lease(declared.span, keys)?), for_leases(Nanos::secs(10)), keys.objective)
-            }
+            Written::NodeLease(keys) => (
+                Role::NodeLease(self.node_lease(declared.span, keys)?),
+                Some(for_leases(Nanos::secs(10))),
+                keys.objective,
+            ),
         };
         let client = if own_client.is_some() { clients.len() } else { 0 };
         clients.extend(own_client);
@@ -157,7 +138,7 @@ impl Resolver<'_> {
         Ok(Task { name, workload: declared.workload, user, client, objective, role })
     }
 
-    fn informer(&mut self, declared: Declared, keys: &format::Informer) -> Result<Informer> {
+    fn informer(&mut self, declared: Declared, keys: &format::Informer, client: Version) -> Result<Informer> {
         let (resource, span) = keys.resource.as_ref().map_or((declared.name, declared.span), |at| (at, at.span));
         let api = &format!("list {resource}");
         let words = Words { api, namespace: text(&keys.namespace), name: text(&keys.name), query: text(&keys.query) };
@@ -171,9 +152,10 @@ impl Resolver<'_> {
         Ok(Informer {
             list,
             copies: keys.copies.0,
-            watch_list: keys.watch_list.unwrap_or(self.scenario.apiserver.version.0.client_watch_list()),
+            watch_list: keys.watch_list.unwrap_or(client.client_watch_list()),
             paged: keys.paged.unwrap_or(info.resource == "events"),
             per_item: keys.per_item.0,
+            min_watch_timeout: keys.min_watch_timeout.0,
         })
     }
 

@@ -9,7 +9,7 @@ use crate::sim::event::Event;
 use crate::sim::ids::RequestId;
 use crate::sim::meters::Stretch;
 use crate::sim::plan::WRITE_LIMIT;
-use crate::sim::protocol::{Answer, Clients};
+use crate::sim::protocol::{Answer, Attempt, Clients, Server};
 
 impl<'a> Apiserver<'a> {
     /// A request gets its wait limit when it first has to wait after the server has read it. So a request that ends at
@@ -57,25 +57,25 @@ impl<'a> Apiserver<'a> {
         }
     }
 
-    /// At its deadline the caller gets a 504, while the handler goes on and keeps its seats.
+    /// At its deadline the caller gets a 504. A handler that cannot be stopped goes on, and keeps its seats.
     fn check_deadlines(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
-        let (now, request) = (cx.now(), &mut self.requests[id]);
+        let request = &self.requests[id];
         let Some(dispatched) = request.dispatched() else { return };
-        let site = request.attempt.site;
+        let Attempt { site, in_window, .. } = request.attempt;
         let gives_up = if site.info.is_mutation() { dispatched + WRITE_LIMIT } else { Time::NEVER };
-        if gives_up <= now {
-            request.report(Stretch::of(request.cause()), clients, cx);
-            return self.abort(id, Ending::GaveUp, clients, cx);
+        let ends = gives_up.min(request.arrived + site.deadline);
+        if ends > cx.now() {
+            if ends < Time::NEVER {
+                self.requests[id].limit = cx.agenda.schedule(ends, Event::Overdue(id));
+            }
+            return;
         }
-        let times_out = request.arrived + site.deadline;
-        if times_out <= now && request.caller.is_some() {
-            request.report(Stretch::of(request.cause()), clients, cx);
-            request.answer(Answer::TimedOut, clients, cx);
-            cx.meters.request_outlives_client(request.attempt.in_window);
-        }
-        let next = if request.caller.is_some() { gives_up.min(times_out) } else { gives_up };
-        if next < Time::NEVER {
-            request.limit = cx.agenda.schedule(next, Event::Overdue(id));
+        request.report(self.time_so_far(id, cx), clients, cx);
+        if request.can_be_stopped() {
+            self.abort(id, Ending::GaveUp, clients, cx);
+        } else if request.caller.is_some() {
+            self.requests[id].answer(Answer::TimedOut, clients, cx);
+            cx.meters.request_outlives_client(in_window);
         }
     }
 }

@@ -4,7 +4,8 @@ use super::Apiserver;
 use super::request::{Handler, Request, State};
 use super::routes::Routes;
 use crate::apf::Reason;
-use crate::engine::Alarm;
+use crate::cpu::Pace;
+use crate::engine::{Alarm, Id, Nanos};
 use crate::measure::Ending;
 use crate::sim::context::Context;
 use crate::sim::ids::{InstanceId, RequestId};
@@ -60,7 +61,14 @@ impl<'a> Apiserver<'a> {
         let caller = request.caller.take();
         let instance = &mut self.instances[request.attempt.instance];
         instance.list_bytes = instance.list_bytes.wrapping_sub(site.list_bytes);
-        if let Some((extra, _)) = request.seats().and_then(|seats| instance.apf.finish(cx.now(), seats)) {
+        if site.streams_for > Nanos::ZERO
+            && ending == Ending::Served
+            && let Some(seats) = request.seats()
+        {
+            request.limit = Alarm::OFF;
+            let rest = (seats.since() + site.streams_for - cx.now()).max(Nanos::ZERO);
+            request.pause(id, State::Streaming, rest, &mut cx.agenda);
+        } else if let Some((extra, _)) = request.seats().and_then(|seats| instance.apf.finish(cx.now(), seats)) {
             request.limit = Alarm::OFF;
             request.pause(id, State::Lingering, extra, &mut cx.agenda);
         } else {
@@ -85,6 +93,45 @@ impl<'a> Apiserver<'a> {
         let request = &self.requests[id];
         if let Some(seats) = request.seats() {
             self.instances[request.attempt.instance].apf.release(cx.now(), seats);
+        }
+        self.free(id, cx);
+    }
+
+    #[cold]
+    pub(super) fn stop_streaming(&mut self, id: RequestId, cx: &mut Context) {
+        let request = &self.requests[id];
+        if let Some(seats) = request.seats() {
+            self.instances[request.attempt.instance].apf.finish(cx.now(), seats);
+        }
+        self.free(id, cx);
+    }
+
+    /// A request that APF rejects on arrival has been read and authenticated by then, which takes CPU.
+    #[cold]
+    pub(super) fn begin_refusal(&mut self, id: RequestId, reason: Reason, cx: &mut Context) {
+        let (request, work) = (&mut self.requests[id], self.plan.costs.refusal(&self.plan.model.apiserver));
+        let container = self.instances[request.attempt.instance].container;
+        request.state =
+            State::Refusing(cx.server_cpu(container, |cpu, now| cpu.run(now, id.number(), work, Pace::Brief)), reason);
+    }
+
+    /// The handler answers 429, because the watch cache that it needs is still being filled.
+    #[cold]
+    pub(super) fn refuse_until_full(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
+        let request = &self.requests[id];
+        let Attempt { site, instance, in_window, .. } = request.attempt;
+        let (server, instance) = (&self.plan.model.apiserver, &mut self.instances[instance]);
+        request.record(Ending::CacheNotFull, &self.routes, cx);
+        instance.list_bytes = instance.list_bytes.wrapping_sub(site.list_bytes);
+        request.seats().map(|seats| instance.apf.finish(cx.now(), seats));
+        cx.server_cpu(instance.container, |cpu, now| cpu.background(now, self.plan.costs.refusal(server)));
+        if let Some(caller) = request.caller {
+            cx.meters.throttled(site.task, in_window);
+            clients.refused(
+                caller,
+                Answer::TooManyRequests { retry_after_s: instance.caches.retry_after_s(cx.now()) },
+                cx,
+            );
         }
         self.free(id, cx);
     }
@@ -120,13 +167,21 @@ impl<'a> Apiserver<'a> {
         match state {
             State::Queued(waiter) => {
                 self.instances[instance].apf.cancel(cx.now(), waiter);
+                let work = self.plan.costs.refusal(&self.plan.model.apiserver);
+                cx.server_cpu(self.instances[instance].container, |cpu, now| cpu.background(now, work));
                 self.reject(id, Reason::TimeOut, clients, cx);
                 return self.dispatch(instance, clients, cx);
             }
             State::Cpu(ticket) => cx.server_cpu(self.instances[instance].container, |cpu, now| cpu.cancel(now, ticket)),
-            State::Webhook { callee, .. } => clients.cancel_webhook(callee, self, cx),
+            State::Refusing(ticket, reason) => {
+                cx.server_cpu(self.instances[instance].container, |cpu, now| cpu.cancel(now, ticket));
+                return self.reject(id, reason, clients, cx);
+            }
+            State::Webhooks => self.take_callees(id).for_each(|callee| clients.cancel_webhook(callee, self, cx)),
             State::Running | State::Waiting(_) | State::Denied => {}
-            State::Free | State::Lingering => unreachable!("a request that has ended has no caller and no limit"),
+            State::Free | State::Lingering | State::Streaming => {
+                unreachable!("a request that has ended has no caller and no limit")
+            }
         }
         if let Handler::NotStarted = handler {
             self.free(id, cx);
@@ -143,9 +198,7 @@ impl<'a> Apiserver<'a> {
             if request.attempt.instance != instance || matches!(request.state, State::Free) {
                 continue;
             }
-            if let State::Webhook { callee, .. } = request.state {
-                clients.orphan_webhook(callee);
-            }
+            self.take_callees(id).for_each(|callee| clients.orphan_webhook(callee));
             if request.is_open() {
                 request.record(Ending::Lost, &self.routes, cx);
                 if request.caller.is_none() {

@@ -1,6 +1,7 @@
 //! Apiserver instances: starting, stopping, reloading, and which one a client talks to.
 
 use super::Apiserver;
+use super::watch_caches::WatchCaches;
 use crate::apf::{ADJUSTMENT_PERIOD, Controller, WatchCounts};
 use crate::engine::{Alarm, Nanos, Time};
 use crate::model::ContainerRef;
@@ -10,12 +11,18 @@ use crate::sim::ids::{ContainerId, InstanceId};
 use crate::sim::meters::Meters;
 use crate::sim::protocol::Clients;
 
+/// From the moment its caches are full until a starting server reports that it is ready.
+const FULL_TO_READY: Nanos = Nanos::millis(1_200);
+
 pub(super) struct Instance {
     pub container: ContainerId,
     pub apf: Controller,
     pub watches: WatchCounts,
+    pub caches: WatchCaches,
     /// None while the instance is down.
     pub up_since: Option<Time>,
+    /// When a load balancer begins to send it clients. None while it is down, or shutting down.
+    ready_at: Option<Time>,
     /// The stored bytes of the lists that it is answering. The sum wraps, since a scenario may give absurd sizes.
     pub list_bytes: u64,
     /// The attempts that it has read from the window's operations. The meters get the count when the run ends.
@@ -34,17 +41,19 @@ impl Instance {
 
 impl<'a> Apiserver<'a> {
     pub(super) fn add_instances(&mut self, cx: &mut Context) {
-        let (now, key) = (cx.now(), cx.containers.key(ContainerRef::Apiserver));
+        let (model, now, key) = (self.plan.model, cx.now(), cx.containers.key(ContainerRef::Apiserver));
         for (container, number) in cx.containers.members(ContainerRef::Apiserver).iter().zip(0..) {
             let drawn = || key.child(number).between(Nanos::ZERO, ADJUSTMENT_PERIOD);
-            let in_window = Time::ZERO + self.plan.model.apiserver.first_adjustment.unwrap_or_else(drawn);
+            let in_window = Time::ZERO + model.apiserver.first_adjustment.unwrap_or_else(drawn);
             // Adjustments keep the same rhythm through the warm-up, and the first follows one whole period of rest.
             let first = in_window - ADJUSTMENT_PERIOD * ((in_window - now).0 / ADJUSTMENT_PERIOD.0);
             let mut instance = Instance {
                 container,
                 apf: self.new_controller(first - ADJUSTMENT_PERIOD),
                 watches: WatchCounts::default(),
+                caches: WatchCaches::new(model.apiserver.version, now, model.resources.iter().map(|_| now)),
                 up_since: Some(now),
+                ready_at: Some(now),
                 list_bytes: 0,
                 attempts: 0,
                 adjustment: Alarm::OFF,
@@ -96,6 +105,12 @@ impl<'a> Apiserver<'a> {
         self.instances.iter().for_each(|instance| instance.report_limits(&mut cx.meters));
     }
 
+    /// The instance begins to shut down.
+    pub(crate) fn close_instance(&mut self, id: InstanceId, clients: &mut impl Clients<'a>) {
+        self.instances[id].ready_at = None;
+        clients.go_away(id);
+    }
+
     /// Stops an instance, and plans its start for when it has been `down` this long. Without that it is lost.
     ///
     /// Call this only between events: it frees requests that a caller further up might be moving.
@@ -112,6 +127,7 @@ impl<'a> Apiserver<'a> {
         let instance = &mut self.instances[id];
         instance.apf = idle;
         instance.up_since = None;
+        instance.ready_at = None;
         instance.adjustment = Alarm::OFF;
         cx.containers.stop(instance.container, now);
         if let Some(down) = down {
@@ -120,15 +136,27 @@ impl<'a> Apiserver<'a> {
         clients.instance_lost(id, self, cx);
     }
 
-    /// The instance's container has started.
+    /// The instance's container has started. It fills each cache on one thread, all side by side.
     pub(crate) fn on_start(&mut self, id: InstanceId, clients: &mut impl Clients<'a>, cx: &mut Context) {
-        self.instances[id].up_since = Some(cx.now());
+        let (now, model, instance) = (cx.now(), self.plan.model, &mut self.instances[id]);
+        let limit = cx.containers.limit(ContainerRef::Apiserver);
+        let cores = limit.map_or(1.0, |millicores| (f64::from(millicores) / 1e3).min(1.0));
+        let full_at = model.resources.iter().map(|resource| {
+            let work = self.plan.costs.cache_fill(&model.apiserver, resource);
+            cx.server_cpu(instance.container, |cpu, now| cpu.background(now, work));
+            now + work.scaled(1.0 / cores)
+        });
+        instance.caches = WatchCaches::new(model.apiserver.version, now, full_at);
+        instance.up_since = Some(now);
+        instance.ready_at = Some(instance.caches.all_full_at() + FULL_TO_READY);
         self.adjust(id, clients, cx);
     }
 
-    pub(super) fn pick_instance(&self, position: f64) -> Option<InstanceId> {
+    /// An instance that is not ready yet gets clients only if no other is.
+    pub(super) fn pick_instance(&self, position: f64, now: Time) -> Option<InstanceId> {
+        let any_is_ready = self.instances.iter().any(|instance| instance.ready_at.is_some_and(|at| at <= now));
         let weights = self.plan.model.apiserver.weights.iter().zip(self.instances.ids());
-        let up = weights.filter(|&(_, id)| self.instances[id].up_since.is_some());
+        let up = weights.filter(|&(_, id)| self.instances[id].ready_at.is_some_and(|at| at <= now || !any_is_ready));
         let mut rest = position * up.clone().map(|(weight, _)| weight).sum::<f64>();
         let mut picked = None;
         for (weight, id) in up {

@@ -10,12 +10,16 @@ mod observed;
 mod request;
 mod routes;
 mod stages;
+mod watch_caches;
 mod watches;
 mod webhooks;
+
+use foldhash::HashMap;
 
 use self::instances::Instance;
 use self::request::{Request, State};
 use self::routes::Routes;
+use self::webhooks::WebhookCalls;
 use super::context::Context;
 use super::event::Event;
 use super::ids::{FiberId, InstanceId, ReplicaIndex, RequestId};
@@ -34,8 +38,8 @@ pub(super) struct Apiserver<'a> {
     routes: Routes<'a>,
     requests: Slab<Request<'a>, RequestId>,
     wait_limits: Timeouts<RequestId, Event>,
-    /// By resource.
-    last_writes: Vec<Time>,
+    /// Of the requests that wait for webhooks.
+    webhook_calls: HashMap<RequestId, WebhookCalls>,
 }
 
 impl<'a> Apiserver<'a> {
@@ -47,7 +51,7 @@ impl<'a> Apiserver<'a> {
             routes: Routes::new(plan),
             requests: Slab::default(),
             wait_limits: Timeouts::new(plan.timeouts.iter().copied(), Event::WaitLimits),
-            last_writes: vec![cx.now(); plan.model.resources.len()],
+            webhook_calls: HashMap::default(),
         };
         server.add_instances(cx);
         server.open_given_watches();
@@ -56,8 +60,8 @@ impl<'a> Apiserver<'a> {
 }
 
 impl<'a> Server<'a> for Apiserver<'a> {
-    fn connect(&self, position: f64) -> Option<InstanceId> {
-        self.pick_instance(position)
+    fn connect(&self, position: f64, now: Time) -> Option<InstanceId> {
+        self.pick_instance(position, now)
     }
 
     #[inline(always)]
@@ -71,21 +75,24 @@ impl<'a> Server<'a> for Apiserver<'a> {
 
     fn cancel(&mut self, request: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
         self.requests[request].caller = None;
-        self.abort(request, Ending::Cancelled, clients, cx);
+        if self.requests[request].can_be_stopped() {
+            self.abort(request, Ending::Cancelled, clients, cx);
+        } else {
+            cx.meters.request_outlives_client(self.requests[request].attempt.in_window);
+        }
     }
 
     fn time_so_far(&self, request: RequestId, cx: &mut Context) -> Stretch {
         let request = &self.requests[request];
-        let State::Cpu(ticket) = request.state else { return Stretch::of(request.cause()) };
+        let (State::Cpu(ticket) | State::Refusing(ticket, _)) = request.state else {
+            return Stretch::of(request.cause());
+        };
         let container = self.instances[request.attempt.instance].container;
         Stretch::on_server_cpu(cx.containers.request_so_far(container, ticket, cx.agenda.now()))
     }
 
-    fn webhook_answered(&mut self, request: RequestId, result: Result<(), Failure>, cx: &mut Context) {
-        let State::Webhook { fails_open, .. } = self.requests[request].state else {
-            unreachable!("only a request that waits for a webhook is answered by one")
-        };
-        self.after_webhook(request, result, fails_open, cx);
+    fn webhook_answered(&mut self, request: RequestId, callee: FiberId, result: Result<(), Failure>, cx: &mut Context) {
+        self.after_webhook(request, callee, result, cx);
     }
 
     fn watch_slot(&mut self, watch: &RequestInfo) -> Option<WatchSlot> {
@@ -101,7 +108,9 @@ impl<'a> Server<'a> for Apiserver<'a> {
     }
 
     fn can_resume(&self, instance: InstanceId, resource: Option<ResourceId>, since: Time, now: Time) -> bool {
-        self.has_history(instance, resource, since, now)
+        let instance = &self.instances[instance];
+        instance.up_since.is_some_and(|up| up <= since)
+            && resource.is_none_or(|id| instance.caches.has_history(id, since, now))
     }
 
     #[inline(always)]

@@ -43,10 +43,10 @@ impl Apiserver<'_> {
         let queues = |level| &self.instances[request.attempt.instance].apf.level(level).queues;
         let holder = || request.seats().map(|seats| queues(seats.level()).find_holder(seats));
         let (phase, (queue, work)) = match request.state {
-            State::Free => return None,
+            State::Free | State::Refusing(..) => return None,
             State::Queued(waiter) => (Phase::Waiting, queues(waiter.level()).find_waiter(waiter)),
-            State::Lingering => (Phase::Lingering, holder()?),
-            State::Running | State::Waiting(_) | State::Cpu(_) | State::Webhook { .. } | State::Denied => {
+            State::Lingering | State::Streaming => (Phase::Lingering, holder()?),
+            State::Running | State::Waiting(_) | State::Cpu(_) | State::Webhooks | State::Denied => {
                 (Phase::Running, holder()?)
             }
         };

@@ -1,11 +1,12 @@
 //! An attempt, for as long as a server has it.
 
-use crate::apf::{Seats, Waiter};
+use crate::apf::{Reason, Seats, Waiter};
 use crate::cpu::Ticket;
 use crate::engine::{Alarm, Nanos, Time};
 use crate::measure::{Cause, Ending};
 use crate::sim::event::{Agenda, Event};
 use crate::sim::ids::{FiberId, RequestId};
+use crate::sim::plan::{Stage, Work};
 use crate::sim::protocol::Attempt;
 
 use super::routes::RouteId;
@@ -13,7 +14,7 @@ use super::routes::RouteId;
 #[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
     pub attempt: Attempt<'a>,
-    /// None once the caller has been answered, or has given up. After a 504 the handler goes on regardless.
+    /// None once the caller has been answered, or has given up. A handler that cannot be stopped goes on regardless.
     pub caller: Option<FiberId>,
     /// How many of its site's stages the request has begun.
     pub stages_begun: usize,
@@ -42,14 +43,15 @@ pub(super) enum State {
     Queued(Waiter),
     Waiting(Cause),
     Cpu(Ticket),
-    Webhook {
-        callee: FiberId,
-        fails_open: bool,
-    },
+    /// APF has rejected the request, which still costs the CPU for reading it.
+    Refusing(Ticket, Reason),
+    Webhooks,
     /// A webhook has failed, and the request is about to fail with it.
     Denied,
-    /// The request has been answered, and still holds its seats.
+    /// A write has been answered, and holds seats for telling its watchers.
     Lingering,
+    /// A streaming list has been answered, and holds its seats until its client has read it.
+    Streaming,
 }
 
 #[derive(Clone, Copy)]
@@ -79,7 +81,17 @@ impl<'a> Request<'a> {
 
     /// Whether the request has yet to get its answer.
     pub(super) fn is_open(&self) -> bool {
-        !matches!(self.state, State::Free | State::Lingering)
+        !matches!(self.state, State::Free | State::Lingering | State::Streaming)
+    }
+
+    /// Whether its handler notices a deadline, or that its client has gone.
+    pub(super) fn can_be_stopped(&self) -> bool {
+        !matches!(self.stage(), Stage::Cpu { work: Work::EncodeWhole, .. })
+    }
+
+    /// The stage that it has begun last.
+    pub(super) fn stage(&self) -> &'a Stage {
+        &self.attempt.site.stages[self.stages_begun - 1]
     }
 
     /// What the caller is waiting for.
@@ -87,8 +99,13 @@ impl<'a> Request<'a> {
         match self.state {
             State::Queued(_) => Cause::ApfQueue,
             State::Waiting(cause) => cause,
-            State::Webhook { .. } | State::Denied => Cause::ServerWebhook,
-            State::Cpu(_) | State::Running | State::Lingering | State::Free => Cause::ServerRunQueue,
+            State::Webhooks | State::Denied => Cause::ServerWebhook,
+            State::Cpu(_)
+            | State::Refusing(..)
+            | State::Running
+            | State::Lingering
+            | State::Streaming
+            | State::Free => Cause::ServerRunQueue,
         }
     }
 
@@ -118,7 +135,9 @@ impl<'a> Request<'a> {
     pub(super) fn sli_time(&self, ending: Ending, now: Time) -> Option<Nanos> {
         let (site, handling) = (self.attempt.site, now - self.handled_from.min(now));
         let counts = match ending {
-            Ending::Served | Ending::Denied | Ending::GaveUp | Ending::Cancelled => site.sli.is_some(),
+            Ending::Served | Ending::CacheNotFull | Ending::Denied | Ending::GaveUp | Ending::Cancelled => {
+                site.sli.is_some()
+            }
             // A request that is already past its threshold counts against the SLO, whenever it would have ended.
             Ending::Unfinished => handling > site.threshold,
             Ending::Rejected(_) | Ending::Lost => false,

@@ -7,14 +7,14 @@ use super::instances::Instance;
 use super::request::{Handler, Request, State};
 use super::routes::Routes;
 use crate::apf::{Admission, Reason, Seats};
-use crate::cpu::{SoFar, Ticket};
-use crate::engine::{Dist, Id, IdVec, Time, prefetch};
+use crate::cpu::{Luck, Pace, SoFar, Ticket};
+use crate::engine::{Dist, Id, IdVec, Nanos, Time, prefetch};
 use crate::measure::{Cause, Ending};
 use crate::sim::context::Context;
 use crate::sim::draw::Draw;
 use crate::sim::ids::{ContainerId, InstanceId, RequestId};
 use crate::sim::meters::Stretch;
-use crate::sim::plan::Stage;
+use crate::sim::plan::{Stage, Work};
 use crate::sim::protocol::{Attempt, Clients, Fetch};
 
 /// With fewer requests waiting in a level, their records stay in the processor's cache without prefetching.
@@ -25,9 +25,9 @@ pub(super) enum Progress {
     Waits,
     /// It waits, and will be answered before any limit applies.
     WaitsSafely,
-    /// It must call the model's webhook of this index.
-    NeedsWebhook(usize),
+    NeedsWebhooks,
     Rejected(Reason),
+    CacheNotFull,
     Served,
 }
 
@@ -44,11 +44,12 @@ impl<'a> Apiserver<'a> {
         match progress {
             Progress::Waits => self.limit_wait(id, cx),
             Progress::WaitsSafely => {}
-            Progress::NeedsWebhook(webhook) => {
-                self.call_webhook(id, webhook, clients, cx);
+            Progress::NeedsWebhooks => {
+                self.call_webhooks(id, clients, cx);
                 self.limit_wait(id, cx);
             }
-            Progress::Rejected(reason) => self.reject(id, reason, clients, cx),
+            Progress::Rejected(reason) => self.begin_refusal(id, reason, cx),
+            Progress::CacheNotFull => self.refuse_until_full(id, clients, cx),
             Progress::Served => self.respond(id, Ending::Served, clients, cx),
         }
     }
@@ -103,7 +104,8 @@ impl<'a> Apiserver<'a> {
             }
             State::Denied => self.deny(id, clients, cx),
             State::Lingering => self.stop_lingering(id, cx),
-            State::Free | State::Running | State::Queued(_) | State::Cpu(_) | State::Webhook { .. } => {
+            State::Streaming => self.stop_streaming(id, cx),
+            State::Free | State::Running | State::Queued(_) | State::Cpu(_) | State::Refusing(..) | State::Webhooks => {
                 unreachable!("these states set no timer")
             }
         }
@@ -118,6 +120,10 @@ impl<'a> Apiserver<'a> {
             let id = RequestId::from_number(done.owner);
             let request = &mut self.requests[id];
             request.report(Stretch::on_server_cpu(SoFar { cpu: done.cpu, throttled: done.throttled }), clients, cx);
+            if let State::Refusing(_, reason) = request.state {
+                self.reject(id, reason, clients, cx);
+                continue;
+            }
             let progress = request.advance(id, &mut self.instances, &mut self.routes, cx);
             self.act_on(id, progress, clients, cx);
             self.dispatch(instance, clients, cx);
@@ -161,10 +167,18 @@ impl<'a> Request<'a> {
                     Some(if time < site.safe_wait { Progress::WaitsSafely } else { Progress::Waits })
                 }
                 Stage::HandOff => self.hand_off(id, instances[instance].container, cx),
-                Stage::Cpu(work) => self.compute(id, work, instances[instance].container, cx),
+                &Stage::Cpu { ref all, share, work } => {
+                    let time = all.draw(Draw::Cpu.of(self.attempt.key), self.attempt.row).scaled(share);
+                    self.compute(id, time, work, instances[instance].container, cx)
+                }
                 &Stage::Allocate(bytes) => self.allocate(bytes, instances[instance].container, cx),
                 Stage::WebhookDelay(delay) => self.wait_for_webhook(id, delay, cx),
-                &Stage::Webhook(webhook) => Some(Progress::NeedsWebhook(webhook)),
+                Stage::Webhooks(_) => Some(Progress::NeedsWebhooks),
+                &Stage::FullCache(resource) => self.await_full_cache(id, resource, &instances[instance].caches, cx),
+                &Stage::CurrentCache(resource) => {
+                    self.await_current_cache(id, resource, &mut instances[instance].caches, cx)
+                }
+                &Stage::Send { time, began_with_handler } => self.send(id, time, began_with_handler, cx),
             };
             if let Some(progress) = progress {
                 return progress;
@@ -223,21 +237,54 @@ impl<'a> Request<'a> {
 
     #[inline(never)]
     fn hand_off(&mut self, id: RequestId, container: ContainerId, cx: &mut Context) -> Option<Progress> {
-        let draw = || Draw::HandOff.of(self.attempt.key).child(self.stages_begun as u64).exponential();
+        let key = || Draw::HandOff.of(self.attempt.key).child(self.stages_begun as u64);
+        let draw = || Luck { exponential: key().exponential(), uniform: key().child(0).unit() };
         let ticket = cx.server_cpu(container, |cpu, now| cpu.hand_off(now, id.number(), draw));
         self.wait_for_cpu(ticket)
     }
 
     #[inline(never)]
-    fn compute(&mut self, id: RequestId, work: &Dist, container: ContainerId, cx: &mut Context) -> Option<Progress> {
-        let work = work.draw(Draw::Cpu.of(self.attempt.key), self.attempt.row);
-        self.wait_for_cpu(Some(cx.server_cpu(container, |cpu, now| cpu.run(now, id.number(), work))))
+    fn compute(
+        &mut self,
+        id: RequestId,
+        time: Nanos,
+        work: Work,
+        container: ContainerId,
+        cx: &mut Context,
+    ) -> Option<Progress> {
+        let pace = match work {
+            Work::OneObject => Pace::Brief,
+            Work::Stream => Pace::Streaming { connection: self.attempt.site.callers.at(self.attempt.replica).number() },
+            Work::Scan | Work::EncodeWhole => Pace::Unyielding,
+        };
+        self.wait_for_cpu(Some(cx.server_cpu(container, |cpu, now| cpu.run(now, id.number(), time, pace))))
     }
 
     #[inline(never)]
     fn allocate(&mut self, bytes: u64, container: ContainerId, cx: &mut Context) -> Option<Progress> {
         cx.server_cpu(container, |cpu, now| cpu.allocate(now, bytes));
         self.wait_for_cpu(None)
+    }
+
+    #[inline(never)]
+    fn send(&mut self, id: RequestId, time: Nanos, began_with_handler: bool, cx: &mut Context) -> Option<Progress> {
+        self.caller?;
+        let began = self.dispatched().filter(|_| began_with_handler).unwrap_or(cx.now());
+        self.wait_until(id, began + time, Cause::Transfer, cx)
+    }
+
+    /// Waits, unless that time has come.
+    pub(super) fn wait_until(
+        &mut self,
+        id: RequestId,
+        until: Time,
+        cause: Cause,
+        cx: &mut Context,
+    ) -> Option<Progress> {
+        (until > cx.now()).then(|| {
+            self.pause(id, State::Waiting(cause), until - cx.now(), &mut cx.agenda);
+            Progress::Waits
+        })
     }
 
     fn wait_for_cpu(&mut self, ticket: Option<Ticket>) -> Option<Progress> {

@@ -56,6 +56,8 @@ impl<'a> Clients<'a> for Notes {
         self.writes += 1;
     }
 
+    fn go_away(&mut self, _: InstanceId) {}
+
     fn instance_lost(&mut self, instance: InstanceId, _: &mut impl Server<'a>, _: &mut Context) {
         self.lost.push(instance);
     }
@@ -90,6 +92,12 @@ impl<'a> Bench<'a> {
             Event::WaitLimits(length) => server.on_wait_limits(length, clients, cx),
             Event::Overdue(request) => server.on_overdue(request, clients, cx),
             Event::Adjust(instance) => server.on_adjust(instance, clients, cx),
+            Event::Cpu(container) => {
+                if cx.containers.begin_poll(container, &cx.agenda).is_some() {
+                    server.on_cpu(first(), clients, cx);
+                    cx.containers.end_poll(container, &mut cx.agenda);
+                }
+            }
             Event::Start(container) => {
                 assert_eq!(cx.containers.on_start(container, &cx.agenda), Some(Owner::Instance(first())));
                 server.on_start(first(), clients, cx);
@@ -115,8 +123,15 @@ fn model(method: &'static str, secs: f64) -> Model {
 
 fn model_with_webhook(fail_open: bool) -> Model {
     let writes = vec![WriteFilter { verb: "update".into(), subresource: String::new() }];
-    let webhooks =
-        vec![Webhook { name: "hook".into(), task: 0, resource: 0, writes, timeout: Nanos::secs(10), fail_open }];
+    let webhooks = vec![Webhook {
+        name: "hook".into(),
+        task: 0,
+        resource: 0,
+        writes,
+        timeout: Nanos::secs(10),
+        fail_open,
+        validates: false,
+    }];
     Model { webhooks, ..model("PUT", 1.0) }
 }
 
@@ -134,14 +149,18 @@ fn requests_take_turns_on_one_seat_and_are_told_where_their_time_went() {
 }
 
 #[test]
-fn a_level_that_rejects_refuses_at_once_what_finds_no_seat() {
+fn a_level_that_rejects_refuses_what_finds_no_seat_as_soon_as_it_is_read() {
     let mut model = model("GET", 2.0);
     model.apiserver.objects = fixture::objects(LevelKind::Reject);
+    model.apiserver.cpu.overhead = false;
     let plan = Plan::new(&model);
     let mut bench = Bench::new(&plan);
     bench.send();
     bench.send();
-    assert_eq!(bench.run_until(9.0), [(1, RETRY, 0.0), (0, Answer::Ok, 2.0)]);
+    assert_eq!(
+        bench.run_until(9.0),
+        [(1, RETRY, plan.costs.refusal(&model.apiserver).as_secs()), (0, Answer::Ok, 2.0)]
+    );
 }
 
 #[test]
@@ -155,14 +174,12 @@ fn a_request_waits_in_its_queue_for_a_quarter_of_its_deadline() {
 }
 
 #[test]
-fn an_overdue_read_is_answered_504_and_keeps_its_seat() {
+fn an_overdue_read_is_answered_504_and_frees_its_seat() {
     let model = model("GET", 80.0);
     let plan = Plan::new(&model);
     let mut bench = Bench::new(&plan);
     bench.send();
     assert_eq!(bench.run_until(79.0), [(0, Answer::TimedOut, 60.0)]);
-    assert_eq!(bench.seats_in_use(), 1);
-    assert_eq!(bench.run_until(81.0).len(), 1);
     assert_eq!(bench.seats_in_use(), 0);
 }
 
@@ -198,9 +215,9 @@ fn a_stopped_instance_resets_its_requests_and_comes_back_without_history() {
     bench.run_until(1.0);
     bench.server.stop_instance(first(), Some(Nanos::secs(3)), &mut bench.clients, &mut bench.cx);
     assert_eq!(bench.run_until(3.9), [(0, Answer::Reset, 1.0), (1, Answer::Reset, 1.0)]);
-    assert_eq!((bench.server.connect(0.5), &bench.clients.lost[..]), (None, &[first()][..]));
+    assert_eq!((bench.server.connect(0.5, bench.cx.now()), &bench.clients.lost[..]), (None, &[first()][..]));
     assert_eq!(bench.run_until(9.0).len(), 2);
-    assert_eq!(bench.server.connect(0.5), Some(first()));
+    assert_eq!(bench.server.connect(0.5, bench.cx.now()), Some(first()));
     assert_eq!([1.0, 4.0].map(|since| bench.server.can_resume(first(), Some(0), at(since), at(9.0))), [false, true]);
 }
 
@@ -223,7 +240,7 @@ fn a_failed_webhook_denies_a_write_unless_it_fails_open() {
         let mut bench = Bench::new(&plan);
         let request = bench.send();
         bench.run_until(2.0);
-        bench.server.webhook_answered(request, Err(Failure::TimedOut), &mut bench.cx);
+        bench.server.webhook_answered(request, FiberId::new(99), Err(Failure::TimedOut), &mut bench.cx);
         assert_eq!(bench.run_until(9.0), [answer]);
         assert_eq!(bench.clients.writes, writes);
     }
@@ -246,5 +263,8 @@ fn clients_are_spread_over_the_instances_by_their_weights() {
     model.apiserver.weights = vec![1.0, 3.0];
     let plan = Plan::new(&model);
     let bench = Bench::new(&plan);
-    assert_eq!([0.0, 0.24, 0.26, 0.99].map(|position| bench.server.connect(position).unwrap().number()), [0, 0, 1, 1]);
+    assert_eq!(
+        [0.0, 0.24, 0.26, 0.99].map(|position| bench.server.connect(position, Time::ZERO).unwrap().number()),
+        [0, 0, 1, 1]
+    );
 }

@@ -1,17 +1,13 @@
 //! Watches, and what follows a write: its watchers are told, which costs CPU and may trigger other workloads' tasks.
 
 use super::Apiserver;
+use super::request::State;
 use super::routes::RouteId;
-use crate::engine::{Nanos, StreamKey, Time};
+use crate::engine::{Nanos, StreamKey};
 use crate::kube::RequestInfo;
-use crate::model::ResourceId;
 use crate::sim::context::Context;
-use crate::sim::ids::InstanceId;
 use crate::sim::plan::Write;
 use crate::sim::protocol::Clients;
-
-/// How far back the watch cache is sure to reach.
-const HISTORY: Nanos = Nanos::secs(75);
 
 impl<'a> Apiserver<'a> {
     /// The watchers of the `[resource]` tables stay on their instances throughout.
@@ -49,19 +45,18 @@ impl<'a> Apiserver<'a> {
         clients: &mut impl Clients<'a>,
         cx: &mut Context,
     ) {
-        self.last_writes[write.resource] = cx.now();
-        for instance in self.instances.iter().filter(|instance| instance.up_since.is_some()) {
+        for instance in self.instances.iter_mut().filter(|instance| instance.up_since.is_some()) {
             let work = write.cpu_per_watcher * instance.watches.count(self.routes[route].interest).into();
             if work > Nanos::ZERO {
                 cx.server_cpu(instance.container, |cpu, now| cpu.background(now, work));
             }
+            for (id, timer) in instance.caches.note_write(write.resource, cx.now()) {
+                let list = &mut self.requests[id];
+                if list.timer == timer && matches!(list.state, State::Waiting(_)) {
+                    list.pause(id, list.state, Nanos::ZERO, &mut cx.agenda);
+                }
+            }
         }
         clients.written(write, key, cx);
-    }
-
-    /// An instance lacks the writes since a time if it has restarted since then, or if they are too old.
-    pub(super) fn has_history(&self, id: InstanceId, resource: Option<ResourceId>, since: Time, now: Time) -> bool {
-        let was_written = resource.is_some_and(|resource| self.last_writes[resource] > since);
-        self.instances[id].up_since.is_some_and(|up| up <= since) && !(was_written && now - since > HISTORY)
     }
 }

@@ -56,7 +56,7 @@ impl Meters {
         self.tallies.tasks[task].throttled += u64::from(in_window);
     }
 
-    /// A client has been answered 504, and its request goes on. The run waits until it is [settled](Self::settle).
+    /// A client has gone or has been answered 504, and its request goes on. The run waits until it is [settled](Self::settle).
     pub(crate) fn request_outlives_client(&mut self, in_window: bool) {
         self.unsettled += u64::from(in_window);
     }

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::Plan;
+use super::{Plan, Stage};
 use crate::apf::{self, Demand, Estimator, ResourceStats};
-use crate::engine::{Dist, Id, Nanos, TimeoutId};
+use crate::engine::{Id, IdRange, Nanos, TimeoutId};
 use crate::kube::RequestInfo;
 use crate::measure::sli::SliKey;
-use crate::model::cost::RequestCost;
-use crate::model::{Arrival, Client, GivenCost, Informer, REPLICA, Request, ResourceId, Role, TaskId};
-use crate::sim::ids::{ReplicaIndex, SiteId};
+use crate::model::{Arrival, Client, Informer, REPLICA, Request, ResourceId, Role, TaskId};
+use crate::sim::ids::{ReplicaId, ReplicaIndex, SiteId};
 
 /// The handler of a write gives up after this long, whatever the request's deadline.
 pub(in crate::sim) const WRITE_LIMIT: Nanos = Nanos::secs(34);
@@ -35,16 +34,26 @@ pub(in crate::sim) struct CallSite {
 
     // For the client.
     pub client: Client,
+    /// An index into the `buckets` of the workload's plan.
+    pub bucket: usize,
     pub client_timeout: Option<TimeoutId>,
+    /// Whether that time-out covers all attempts, or each by itself.
+    pub timeout_covers_retries: bool,
+    /// How long the client goes on reading once the server has sent all of the answer.
+    pub rest_of_reading: Nanos,
     /// Whether a call goes out as it begins, with no limiter, time-out or GOAWAY to think of.
     pub sends_at_once: bool,
     pub is_watch: bool,
 
     // For the server.
     pub stages: Vec<Stage>,
+    /// The replicas that may call from here. Each has one connection.
+    pub callers: IdRange<ReplicaId>,
     pub demand: Demand,
     /// The stored bytes of a list's answer.
     pub list_bytes: u64,
+    /// How long after its dispatch a streaming list gives back its seats, at the earliest.
+    pub streams_for: Nanos,
     /// After this long the server answers 504.
     pub deadline: Nanos,
     /// How long the request may wait in a queue, cut at [`WRITE_LIMIT`], and what that cut leaves over.
@@ -60,6 +69,8 @@ pub(in crate::sim) struct Write {
     pub resource: ResourceId,
     pub cpu_per_watcher: Nanos,
     pub triggered_tasks: Vec<(TaskId, Audience)>,
+    /// The informers that read slowly, each with the time that it needs for the event.
+    pub slow_watchers: Vec<(TaskId, Nanos)>,
 }
 
 /// Which replicas of a workload hear of a write.
@@ -68,23 +79,6 @@ pub(in crate::sim) enum Audience {
     All,
     /// Each replica watches only its own objects, such as the pods of its node.
     One,
-}
-
-/// One stretch of a request's way through the server. The request is answered after its last stage.
-#[derive(Clone, Debug)]
-#[repr(u8)]
-pub(in crate::sim) enum Stage {
-    /// The server's goroutine must be noticed and scheduled after input from the network.
-    HandOff,
-    /// The request asks APF for seats.
-    Admit,
-    WebhookDelay(Dist),
-    /// An index into the model's webhooks.
-    Webhook(usize),
-    Wait(Dist),
-    /// Bytes for the server's collector.
-    Allocate(u64),
-    Cpu(Dist),
 }
 
 impl CallSite {
@@ -108,8 +102,14 @@ impl Plan<'_> {
         // An informer's `cost` is that of its lists. Renewing its watch stays cheap.
         let renews_watch = matches!(caller.role, Role::Informer(_)) && !built_in.lists;
         let given = request.cost.given.as_ref().filter(|_| !renews_watch);
-        let cost = given.cloned().unwrap_or_else(|| self.spread_out(built_in));
-        let asked = info.options.timeout.into_iter().chain(client.timeout).filter(|_| !info.is_watch());
+        let stages = self.stages(&request, &info, &client, given, &built_in);
+        let only_waits = stages
+            .iter()
+            .all(|stage| matches!(stage, Stage::Admit | Stage::WebhookDelay(_) | Stage::Webhooks(_) | Stage::Wait(_)));
+        let (reading, awaited) =
+            (client.time_to_read(built_in.answer_bytes), client.share_awaited(built_in.answer_bytes));
+        let sent_timeout = client.timeout.filter(|_| client.sends_timeout(&info));
+        let asked = info.options.timeout.into_iter().chain(sent_timeout).filter(|_| !info.is_watch());
         let deadline = asked.fold(server.request_timeout, Nanos::min);
         let wait_limit = apf::wait_limit(deadline);
         let sli = SliKey::of(&info);
@@ -123,20 +123,30 @@ impl Plan<'_> {
             threshold: sli.as_ref().map_or(Nanos::MAX, |key| key.threshold(&model.slo)),
             sli: sli.map(|key| self.sli_keys.insert_full(key).0),
             client,
+            bucket: self.workloads[caller.workload].buckets.insert_full(client.bucket_for(caller.client, &info)).0,
+            timeout_covers_retries: sent_timeout.is_some(),
+            rest_of_reading: reading.scaled(1.0 - awaited),
             client_timeout: client.timeout.map(|length| self.timeout(length)),
             sends_at_once: client.limiter.is_none() && client.timeout.is_none() && server.goaway_chance == 0.0,
             is_watch: info.is_watch(),
-            safe_wait: if cost.cpu.is_zero() { deadline.min(WRITE_LIMIT) } else { Nanos::ZERO },
-            stages: self.stages(&request, cost),
+            safe_wait: if only_waits { deadline.min(WRITE_LIMIT) } else { Nanos::ZERO },
+            stages,
+            callers: self.workloads[caller.workload].replicas,
             demand: Estimator::new(server.version, server.consistent_list_from_cache).demand(&info, stats),
             list_bytes: if info.is_watch() { 0 } else { stored_bytes },
+            streams_for: if info.is_watch() {
+                reading.scaled(awaited) + self.streaming_time(task, built_in.listed, awaited)
+            } else {
+                Nanos::ZERO
+            },
             deadline: if info.is_watch() || info.bypasses_apf() { Nanos::MAX } else { deadline },
             wait_limit: self.timeout(wait_limit.min(WRITE_LIMIT)),
             rest_of_wait: (wait_limit > WRITE_LIMIT).then(|| self.timeout(wait_limit - WRITE_LIMIT)),
-            write: request.resource.filter(|_| info.is_mutation() && !info.options.dry_run).map(|resource| Write {
+            write: request.resource.filter(|_| info.is_mutation() && info.is_stored()).map(|resource| Write {
                 resource,
                 cpu_per_watcher: if given.is_some() { Nanos::ZERO } else { built_in.cpu_per_watcher },
                 triggered_tasks: self.triggered_by(task, resource, &info),
+                slow_watchers: self.slow_watchers(task, resource, &info),
             }),
             url,
             info: info.into(),
@@ -146,53 +156,42 @@ impl Plan<'_> {
         site
     }
 
-    /// The distributions that have these means.
-    fn spread_out(&self, mean: RequestCost) -> GivenCost {
-        let cpu = Dist::lognormal_with_mean(mean.cpu, self.costs.cpu_p99_over_p50);
-        GivenCost { cpu, wait: Dist::Constant(mean.wait) }
+    /// A streaming list keeps its seats until its informer has decoded all but the last of it.
+    fn streaming_time(&self, task: TaskId, listed: u64, awaited: f64) -> Nanos {
+        let task = &self.model.tasks[task];
+        let Role::Informer(informer) = &task.role else { return Nanos::ZERO };
+        let limit = self.model.workloads[task.workload].cpu.and_then(|cpu| cpu.limit_millicores);
+        let cores = limit.map_or(1.0, |millicores| (f64::from(millicores) / 1e3).min(1.0));
+        informer.per_item.scaled(listed as f64 * awaited / cores)
     }
 
-    /// A request with no CPU cost never enters the server's scheduler, so it has no hand-offs either.
-    fn stages(&self, request: &Request, GivenCost { cpu, wait }: GivenCost) -> Vec<Stage> {
-        let mut stages = vec![Stage::HandOff, Stage::Admit];
-        let admission = stages.len();
-        if !request.cost.webhook.is_zero() {
-            stages.push(Stage::WebhookDelay(request.cost.webhook.clone()));
-        }
-        stages.extend(self.model.webhooks_for(request).map(|(hook, _)| Stage::Webhook(hook)));
-        if stages.len() > admission {
-            stages.push(Stage::HandOff);
-        }
-        if !wait.is_zero() {
-            stages.extend([Stage::Wait(wait), Stage::HandOff, Stage::HandOff]);
-        }
-        if request.cost.alloc > 0 {
-            stages.push(Stage::Allocate(request.cost.alloc));
-        }
-        if cpu.is_zero() {
-            stages.retain(|stage| !matches!(stage, Stage::HandOff));
-        } else {
-            stages.push(Stage::Cpu(cpu));
-        }
-        stages
-    }
-
-    /// The tasks of other workloads whose informers see this write.
-    fn triggered_by(&self, writer: TaskId, resource: ResourceId, write: &RequestInfo) -> Vec<(TaskId, Audience)> {
+    /// Which replicas of another workload's informer see this write, if any do.
+    fn audience(&self, informer: TaskId, writer: TaskId, write: &RequestInfo) -> Option<Audience> {
         let tasks = &self.model.tasks;
+        let Role::Informer(Informer { list, .. }) = &tasks[informer].role else { return None };
+        let watched = list.info();
+        let own_namespace = watched.namespace.contains(REPLICA);
+        let in_view = own_namespace || watched.namespace.is_empty() || watched.namespace == write.namespace;
+        let narrow = own_namespace || watched.selects_one_node() || !watched.name.is_empty();
+        // In an election only the leader listens, and that may be any replica.
+        let elects = self.workloads[tasks[informer].workload].elects_leader;
+        let audience = if narrow && !elects { Audience::One } else { Audience::All };
+        (in_view && tasks[informer].workload != tasks[writer].workload).then_some(audience)
+    }
+
+    fn triggered_by(&self, writer: TaskId, resource: ResourceId, write: &RequestInfo) -> Vec<(TaskId, Audience)> {
         let triggered = |&task: &TaskId| {
-            let Some(Arrival::Watch { informer, writes }) = tasks[task].arrival() else { return None };
-            let Role::Informer(Informer { list, .. }) = &tasks[*informer].role else { return None };
-            let watched = list.info();
-            let own_namespace = watched.namespace.contains(REPLICA);
-            let in_view = own_namespace || watched.namespace.is_empty() || watched.namespace == write.namespace;
-            let narrow = own_namespace || watched.selects_one_node() || !watched.name.is_empty();
-            // In an election only the leader listens, and that may be any replica.
-            let elects = self.workloads[tasks[task].workload].elects_leader;
-            let audience = if narrow && !elects { Audience::One } else { Audience::All };
+            let Some(Arrival::Watch { informer, writes }) = self.model.tasks[task].arrival() else { return None };
             let wanted = writes.is_empty() || writes.iter().any(|filter| filter.matches(write));
-            (in_view && wanted && tasks[task].workload != tasks[writer].workload).then_some((task, audience))
+            Some((task, self.audience(*informer, writer, write).filter(|_| wanted)?))
         };
         self.triggered_by_resource[resource].iter().filter_map(triggered).collect()
+    }
+
+    fn slow_watchers(&self, writer: TaskId, resource: ResourceId, write: &RequestInfo) -> Vec<(TaskId, Nanos)> {
+        let informers = self.slow_by_resource[resource].iter().copied();
+        let sees_all = informers.filter(|&informer| self.audience(informer, writer, write) == Some(Audience::All));
+        let bytes = self.model.resources[resource].size as f64;
+        sees_all.map(|informer| (informer, self.model.client_of(informer).time_to_read(bytes))).collect()
     }
 }

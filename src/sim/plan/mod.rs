@@ -4,15 +4,17 @@ mod call_site;
 mod program;
 mod rate;
 mod roles;
+mod stages;
 mod task;
 
 use std::rc::Rc;
 
 use indexmap::IndexSet;
 
-pub(super) use self::call_site::{Audience, CallSite, Stage, WRITE_LIMIT, Write};
+pub(super) use self::call_site::{Audience, CallSite, WRITE_LIMIT, Write};
 pub(super) use self::program::{Callee, Fork, Instruction};
 pub(super) use self::roles::{ElectionPlan, InformerPlan, NodeLeasePlan, RolePlan};
+pub(super) use self::stages::{Stage, Work};
 pub(super) use self::task::TaskPlan;
 use super::ids::{ReplicaId, SiteId};
 use crate::apf::Config;
@@ -23,7 +25,7 @@ use crate::model::{Arrival, ChangeAction, Job, Model, Role, TaskId};
 
 pub(super) struct Plan<'a> {
     pub model: &'a Model,
-    costs: CostTable,
+    pub costs: CostTable,
     pub workloads: Vec<WorkloadPlan>,
     pub tasks: Vec<TaskPlan<'a>>,
     pub sites: IdVec<SiteId, Rc<CallSite>>,
@@ -38,6 +40,10 @@ pub(super) struct Plan<'a> {
     pub idle_cores: f64,
     /// By resource: the tasks that its writes may trigger.
     triggered_by_resource: Vec<Vec<TaskId>>,
+    /// By resource: the informers whose clients have a `read_rate`.
+    slow_by_resource: Vec<Vec<TaskId>>,
+    /// Whether an apiserver may start during the run.
+    server_may_restart: bool,
 }
 
 #[derive(Clone, Default)]
@@ -45,6 +51,8 @@ pub(super) struct WorkloadPlan {
     /// As many as the workload will ever have.
     pub replicas: IdRange<ReplicaId>,
     pub tasks: Vec<TaskId>,
+    /// The token buckets of each replica.
+    pub buckets: IndexSet<(usize, String)>,
     elects_leader: bool,
     has_informer: bool,
     /// Whether one of its replicas may stop during the run.
@@ -65,6 +73,8 @@ impl<'a> Plan<'a> {
             webhook_timeouts: Vec::new(),
             idle_cores: 0.0,
             triggered_by_resource: vec![Vec::new(); model.resources.len()],
+            slow_by_resource: slow_informers(model),
+            server_may_restart: model.changes.iter().any(|it| matches!(it.action, ChangeAction::StopApiserver { .. })),
         };
         let mut triggered_by_informer = vec![Vec::new(); model.tasks.len()];
         for task in 0..model.tasks.len() {
@@ -114,6 +124,18 @@ impl<'a> Plan<'a> {
     fn timeout(&mut self, length: Nanos) -> TimeoutId {
         TimeoutId::new(self.timeouts.insert_full(length).0)
     }
+}
+
+fn slow_informers(model: &Model) -> Vec<Vec<TaskId>> {
+    let mut by_resource = vec![Vec::new(); model.resources.len()];
+    for (id, task) in model.tasks.iter().enumerate() {
+        if let Role::Informer(informer) = &task.role
+            && let Some(resource) = informer.list.resource.filter(|_| model.client_of(id).read_rate.is_some())
+        {
+            by_resource[resource].push(id);
+        }
+    }
+    by_resource
 }
 
 fn plan_workloads(model: &Model) -> Vec<WorkloadPlan> {

@@ -16,6 +16,8 @@ pub(in crate::sim) enum Instruction<'a> {
         alloc: u64,
     },
     Wait(&'a Dist),
+    /// Reads what is left of an answer.
+    Read(Nanos),
     /// Starts an operation of another workload, and waits for it.
     Call(Callee),
     /// Starts one, and goes on.
@@ -51,6 +53,12 @@ pub(in crate::sim) enum Instruction<'a> {
     /// Ends a branch.
     Join,
     End,
+}
+
+impl Instruction<'_> {
+    pub(super) fn read_rest(site: &CallSite) -> Option<Self> {
+        (site.rest_of_reading > Nanos::ZERO).then_some(Self::Read(site.rest_of_reading))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,7 +115,11 @@ impl<'a> Plan<'a> {
                 program.push(Instruction::Cpu { work, per_item: *per_item, alloc: *alloc });
             }
             Action::Wait(delay) => program.push(Instruction::Wait(delay)),
-            Action::Api(request) => program.push(Instruction::Api(self.add_site(task, request.clone()))),
+            Action::Api(request) => {
+                let site = self.add_site(task, request.clone());
+                let rest = Instruction::read_rest(&site);
+                program.extend([Instruction::Api(site)].into_iter().chain(rest));
+            }
             &Action::Call { task, timeout, balance } => {
                 program.push(Instruction::Call(Callee {
                     task,

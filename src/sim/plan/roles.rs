@@ -73,6 +73,7 @@ impl<'a> Plan<'a> {
             Role::Steps(job) => return (RolePlan::Steps(job), self.compile(task, &job.steps)),
             Role::Informer(informer) => {
                 let plan = self.plan_informer(task, informer, program.len(), triggered);
+                program.extend(Instruction::read_rest(plan.stream.as_ref().unwrap_or(&plan.first_list)));
                 program.push(Instruction::Cpu { work: &Dist::ZERO, per_item: informer.per_item, alloc: 0 });
                 program.push(Instruction::Jump(0));
                 RolePlan::Informer(plan.into())
@@ -81,7 +82,7 @@ impl<'a> Plan<'a> {
                 spec,
                 sites: self.lease_sites(task, &spec.calls),
                 renew_deadline: self.timeout(spec.renew_deadline),
-                renews_without_reading: self.model.apiserver.version.leader_renews_without_reading(),
+                renews_without_reading: self.model.client_of(task).version.leader_renews_without_reading(),
             })),
             Role::NodeLease(spec) => {
                 RolePlan::NodeLease(Box::new(NodeLeasePlan { spec, sites: self.lease_sites(task, &spec.calls) }))

@@ -45,6 +45,10 @@ impl<'a> TaskPlan<'a> {
         if let RolePlan::Steps(job) = self.role { Some(job) } else { None }
     }
 
+    pub(crate) fn ignores_cancel(&self) -> bool {
+        self.job().is_some_and(|job| job.ignores_cancel)
+    }
+
     /// Whether arrivals may be merged, delayed or shed before they start.
     pub(crate) fn has_inbox(&self) -> bool {
         self.job().is_some_and(has_inbox)

@@ -136,7 +136,7 @@ impl<'a> Workloads<'a> {
         };
         if let Some(limiter) = site.client.limiter.filter(|_| needs_token) {
             let (now, fiber) = (cx.now(), &self.fibers[id]);
-            let bucket = &mut self.replicas[fiber.replica].buckets[self.plan.model.tasks[site.task].client];
+            let bucket = &mut self.replicas[fiber.replica].buckets[site.bucket];
             match bucket.take_by(limiter, now, fiber.deadline.at.min(fiber.call.deadline.at)) {
                 Some(turn) if turn > now => return Break(self.sleep(id, turn - now, Cause::ClientLimiter, cx)),
                 Some(_) => {}
@@ -145,12 +145,14 @@ impl<'a> Workloads<'a> {
             }
         }
         // The client's time-out does not cover the wait for the first token.
-        if let Some(length) = site.client_timeout.filter(|_| self.fibers[id].call.retries == 0) {
+        if let Some(length) =
+            site.client_timeout.filter(|_| self.fibers[id].call.retries == 0 || !site.timeout_covers_retries)
+        {
             self.fibers[id].call.deadline =
                 self.call_timeouts.set(length, id, &mut cx.agenda, |id| self.fibers[id].call.deadline.alarm);
         }
         if self.plan.model.apiserver.goaway_chance > 0.0 {
-            self.reconnect(id, server);
+            self.reconnect(id, server, cx.now());
         }
         Continue(Ok(()))
     }
@@ -160,7 +162,7 @@ impl<'a> Workloads<'a> {
         let fiber = &self.fibers[id];
         let (replica, in_window) = (&self.replicas[fiber.replica], fiber.account.in_window);
         let (key, row, index) = (fiber.step_key(), fiber.row, replica.index);
-        if let Some(instance) = replica.instance.or_else(|| self.reconnect(id, server)) {
+        if let Some(instance) = replica.instance.or_else(|| self.reconnect(id, server, cx.now())) {
             server.receive(id, Attempt { site, instance, replica: index, in_window, key, row }, self, cx);
         } else {
             cx.meters.attempt_unread(site.task, in_window);
@@ -171,12 +173,12 @@ impl<'a> Workloads<'a> {
 
     /// A replica keeps its connection until that breaks, or until the server tells it to go away.
     #[cold]
-    fn reconnect(&mut self, id: FiberId, server: &impl Server<'a>) -> Option<InstanceId> {
+    fn reconnect(&mut self, id: FiberId, server: &impl Server<'a>, now: Time) -> Option<InstanceId> {
         let fiber = &self.fibers[id];
         let key = Draw::Connection.of(fiber.step_key()).child(fiber.call.retries.into());
         let instance = &mut self.replicas[fiber.replica].instance;
         if instance.is_none() || key.unit() < self.plan.model.apiserver.goaway_chance {
-            *instance = server.connect(key.child(0).unit());
+            *instance = server.connect(key.child(0).unit(), now);
         }
         *instance
     }
@@ -192,6 +194,9 @@ impl<'a> Workloads<'a> {
         if let Some(seconds) = seconds.filter(|_| call.retries < site.client.retries) {
             call.phase = Phase::NeedsToken;
             call.retries += 1;
+            if !site.timeout_covers_retries {
+                call.deadline = Deadline::NONE;
+            }
             return Break(self.sleep(id, Nanos::secs(seconds.into()), Cause::RetryBackoff, cx));
         }
         self.end_call(id, cx);

@@ -64,9 +64,11 @@ impl<'a> Workloads<'a> {
         self.finish(id, Err(why), server, cx);
     }
 
-    /// Abandons an operation for its origin, which wants no answer.
+    /// An operation's origin wants no answer any more.
     pub(super) fn hang_up_on(&mut self, id: FiberId, why: Failure, server: &mut impl Server<'a>, cx: &mut Context) {
         self.fibers[id].origin = Origin::Nobody;
-        self.abandon(id, why, server, cx);
+        if !self.fibers[id].task.ignores_cancel() {
+            self.abandon(id, why, server, cx);
+        }
     }
 }

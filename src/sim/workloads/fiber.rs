@@ -49,7 +49,7 @@ pub(super) struct Fiber<'a> {
     pub account: Account,
 }
 
-const _: () = assert!(size_of::<Fiber>() <= 296, "`scenario::memory` counts on this size");
+const _: () = assert!(size_of::<Fiber>() <= 304, "`scenario::memory` counts on this size");
 
 /// Who started a fiber, and is told when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -166,7 +166,8 @@ impl Workloads<'_> {
         let (newer, earlier_failures) = (state.pending.replace(id), state.failures);
         state.in_progress = false;
         state.failures += 1;
-        let turn = self.inbox(id).retries.take(RETRY_BUCKET, now);
+        let is_limited = self.plan.model.client_of(self.fibers[id].task.id).limits_requeues();
+        let turn = if is_limited { self.inbox(id).retries.take(RETRY_BUCKET, now) } else { now };
         let fiber = &mut self.fibers[id];
         fiber.pc = 0;
         // The tries count as an outermost loop, so that each draws afresh.

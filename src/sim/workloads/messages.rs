@@ -60,12 +60,17 @@ impl<'a> Clients<'a> for Workloads<'a> {
 
     fn written(&mut self, write: &Write, key: StreamKey, cx: &mut Context) {
         self.trigger(write, key, cx);
+        write.slow_watchers.iter().for_each(|&(informer, time)| self.read_event_slowly(informer, time, cx));
     }
 
-    fn instance_lost(&mut self, instance: InstanceId, server: &mut impl Server<'a>, cx: &mut Context) {
+    fn go_away(&mut self, instance: InstanceId) {
         for replica in self.replicas.iter_mut() {
             replica.instance.take_if(|connected| *connected == instance);
         }
+    }
+
+    fn instance_lost(&mut self, instance: InstanceId, server: &mut impl Server<'a>, cx: &mut Context) {
+        self.go_away(instance);
         self.break_watches(instance, server, cx);
     }
 

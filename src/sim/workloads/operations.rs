@@ -3,8 +3,8 @@
 use super::replicas::Life;
 use super::{Blocked, Fiber, Origin, Workloads};
 use crate::cpu::Wake;
-use crate::engine::{Deadline, Id, StreamKey, TimeoutId};
-use crate::measure::{Cause, Failure, Stop};
+use crate::engine::{Deadline, Id, StreamKey, Time, TimeoutId};
+use crate::measure::{Cause, Failure, Spent, Stop};
 use crate::model::TaskId;
 use crate::sim::context::Context;
 use crate::sim::event::Event;
@@ -79,12 +79,30 @@ impl<'a> Workloads<'a> {
     fn set_deadline(&mut self, id: FiberId, length: TimeoutId, cx: &mut Context) {
         self.fibers[id].deadline =
             self.operation_timeouts.set(length, id, &mut cx.agenda, |id| self.fibers[id].deadline.alarm);
+        if self.fibers[id].task.ignores_cancel() {
+            // Only its caller knows of the deadline.
+            self.fibers[id].deadline.at = Time::NEVER;
+        }
     }
 
     #[inline(never)]
     pub(crate) fn on_operation_timeouts(&mut self, length: TimeoutId, server: &mut impl Server<'a>, cx: &mut Context) {
         while let Some(id) = self.operation_timeouts.poll(length, &mut cx.agenda, |id| self.fibers[id].deadline.alarm) {
-            self.abandon(id, Failure::TimedOut, server, cx);
+            if self.fibers[id].task.ignores_cancel() {
+                self.go_on_alone(id, server, cx);
+            } else {
+                self.abandon(id, Failure::TimedOut, server, cx);
+            }
+        }
+    }
+
+    /// An operation's caller times out, and the operation goes on regardless.
+    fn go_on_alone(&mut self, id: FiberId, server: &mut impl Server<'a>, cx: &mut Context) {
+        let (spent, result) = (self.account_so_far(id, server, cx).spent, Err(Failure::TimedOut));
+        match std::mem::replace(&mut self.fibers[id].origin, Origin::Nobody) {
+            Origin::Caller(caller) => self.return_to(caller, spent, result, cx),
+            Origin::Webhook(request) => server.webhook_answered(request, id, result, cx),
+            _ => {}
         }
     }
 
@@ -187,8 +205,8 @@ impl<'a> Workloads<'a> {
             self.untrack(id);
         }
         match origin {
-            Origin::Caller(caller) => self.return_to(caller, id, result, cx),
-            Origin::Webhook(request) => server.webhook_answered(request, result, cx),
+            Origin::Caller(caller) => self.return_to(caller, self.fibers[id].account.spent, result, cx),
+            Origin::Webhook(request) => server.webhook_answered(request, id, result, cx),
             Origin::Candidate(candidate) => self.end_election_round(candidate, result, cx),
             Origin::Heartbeat(heartbeat) => self.end_heartbeat(heartbeat, cx),
             Origin::Nobody | Origin::LoopClient(_) | Origin::Parent(_) | Origin::Reflector(_) => {}
@@ -204,8 +222,7 @@ impl<'a> Workloads<'a> {
     }
 
     /// The callee's time becomes its caller's.
-    fn return_to(&mut self, caller: FiberId, callee: FiberId, result: Result<(), Failure>, cx: &mut Context) {
-        let spent = self.fibers[callee].account.spent;
+    fn return_to(&mut self, caller: FiberId, spent: Spent, result: Result<(), Failure>, cx: &mut Context) {
         let fiber = &mut self.fibers[caller];
         fiber.account.spent += &spent;
         fiber.account.booked_to = cx.now();

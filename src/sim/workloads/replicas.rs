@@ -19,7 +19,6 @@ pub(super) struct Replica {
     pub life: Life,
     /// The apiserver that the replica is connected to.
     pub instance: Option<InstanceId>,
-    /// One for each of the workload's clients.
     pub buckets: Box<[TokenBucket]>,
     /// How many of its informers have not synced since it started.
     pub syncing: u32,
@@ -59,8 +58,8 @@ impl<'a> Workloads<'a> {
                 index: ReplicaIndex::from_number(number),
                 container,
                 life: Life::Down,
-                instance: server.connect(position.fract()),
-                buckets: vec![TokenBucket::default(); workload.clients.len()].into(),
+                instance: server.connect(position.fract(), cx.now()),
+                buckets: vec![TokenBucket::default(); self.plan.workloads[id].buckets.len()].into(),
                 syncing: 0,
             }
         }));

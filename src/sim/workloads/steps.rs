@@ -60,6 +60,10 @@ impl<'a> Workloads<'a> {
             }
             Instruction::Cpu { .. } => return Break(Pause::Compute),
             Instruction::Wait(delay) => self.wait(id, delay, cx)?,
+            Instruction::Read(time) => {
+                self.fibers[id].pc += 1;
+                return Break(self.sleep(id, time, Cause::Transfer, cx));
+            }
             Instruction::Call(ref callee) => self.call_task(id, callee, server, cx)?,
             Instruction::Send(ref callee) => drop(self.submit_to(callee, id, Origin::Nobody, cx)),
             Instruction::Enqueue { task, keys } => self.enqueue(id, task, keys, cx),
@@ -82,7 +86,7 @@ impl<'a> Workloads<'a> {
                 }
                 *iteration = *iteration / u64::from(times) - 1;
             }
-            Instruction::Role => self.run_role(id, server, cx)?,
+            Instruction::Role => return self.run_role(id, server, cx),
         }
         Continue(None)
     }

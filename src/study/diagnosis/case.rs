@@ -77,7 +77,7 @@ impl<'a> Case<'a> {
         let callers: Vec<_> = (0..self.model.tasks.len()).filter(makes_call).collect();
         let total = |cause| callers.iter().map(|&id| tail_ms(&self.outcome.tasks[id], cause)).sum::<f64>();
         let delayed = total(Cause::ServerRunQueue) + total(Cause::ServerCfsThrottled);
-        let working = total(Cause::ServerCpu) + total(Cause::ServerWait);
+        let working = total(Cause::ServerCpu) + total(Cause::ServerWait) + total(Cause::Transfer);
         if delayed > NOTABLE * (delayed + working) || self.busiest_instance().is_some_and(Usage::is_saturated) {
             self.server_cpu(&callers)
         } else if working > 0.0 {
@@ -109,7 +109,7 @@ impl<'a> Case<'a> {
                 .or_else(|| self.shedder(id, |shed| matches!(shed, Shed::Rate { max_wait, .. } if max_wait.0 > 0)))
                 .or_else(|| self.restarts(id)),
             Cause::Wait if self.job(id).is_none() => self.loss(id),
-            Cause::Cpu | Cause::Wait | Cause::ServerCpu | Cause::ServerWait => None,
+            Cause::Cpu | Cause::Wait | Cause::ServerCpu | Cause::ServerWait | Cause::Transfer => None,
         }
     }
 
@@ -159,6 +159,10 @@ impl<'a> Case<'a> {
         let used = self.model.call_tree(id).into_iter().flat_map(|task| &self.outcome.tasks[task].levels);
         let limited = used.filter(|&name| self.outcome.levels[name].limit_seats.is_some());
         let level = limited.max_by(|a, b| pressure(a).partial_cmp(&pressure(b)).expect("figures are numbers"))?;
+        if was_refused && self.outcome.levels[level].rejected.total() == 0.0 {
+            // The 429s came from a server that was still filling its caches.
+            return self.outage(id);
+        }
         let holders =
             Holdings::of_level(self.outcome, level).among(|task| self.could_delay(task, id)).largest(|_| true);
         let main_holder = holders.first().and_then(|holder| self.outcome.tasks.get_index_of(&holder.task));
@@ -178,7 +182,7 @@ impl<'a> Case<'a> {
     fn stall(&self, id: TaskId) -> Option<Stall> {
         let (cause, share) = main_cause(&server_time(&self.outcome.tasks[id]))?;
         let container = self.starved_webhook(id).filter(|_| cause == Cause::ServerWebhook).map(Box::new);
-        (!is_work(cause) && share > 0.5).then_some(Stall { cause, share, container })
+        ((!is_work(cause) || cause == Cause::Transfer) && share > 0.5).then_some(Stall { cause, share, container })
     }
 
     fn server_cpu(&self, victims: &[TaskId]) -> Bottleneck {
@@ -237,7 +241,8 @@ impl<'a> Case<'a> {
     fn limiter(&self, id: TaskId) -> Option<Bottleneck> {
         let task = &self.model.tasks[id];
         let workload = &self.model.workloads[task.workload];
-        let owner = if task.client == 0 { dotted_key(["workload", &workload.name]) } else { self.task_key(id)? };
+        let is_shared = task.client == 0 || workload.clients[task.client].shares_buckets;
+        let owner = if is_shared { dotted_key(["workload", &workload.name]) } else { self.task_key(id)? };
         let qps = workload.clients[task.client].limiter?.qps;
         Some(Bottleneck::Limiter { key: format!("{owner}.client.qps"), qps })
     }

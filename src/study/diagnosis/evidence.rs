@@ -66,15 +66,17 @@ impl Evidence {
 
 /// Whether an operation would spend this time even if it had every queue and CPU to itself.
 pub(super) fn is_work(cause: Cause) -> bool {
-    matches!(cause, Cause::Cpu | Cause::Wait | Cause::ServerCpu | Cause::ServerWait)
+    matches!(cause, Cause::Cpu | Cause::Wait | Cause::ServerCpu | Cause::ServerWait | Cause::Transfer)
 }
 
 /// The time of all of a task's operations that went to the apiserver's handlers, by cause.
 pub(super) fn server_time(task: &TaskOutcome) -> Causes {
-    use Cause::{ServerCfsThrottled, ServerCpu, ServerRunQueue, ServerWait, ServerWebhook};
+    use Cause::{ServerCfsThrottled, ServerCpu, ServerRunQueue, ServerWait, ServerWebhook, Transfer};
     let succeeded = task.causes();
     let total = |cause| task.ok.0 * ms(&succeeded, cause) + task.failed() * ms(&task.failed_ms, cause);
-    [ServerCpu, ServerRunQueue, ServerCfsThrottled, ServerWait, ServerWebhook].map(|cause| (cause, total(cause))).into()
+    [ServerCpu, ServerRunQueue, ServerCfsThrottled, ServerWait, ServerWebhook, Transfer]
+        .map(|cause| (cause, total(cause)))
+        .into()
 }
 
 pub(super) fn ms(causes: &Causes, cause: Cause) -> f64 {

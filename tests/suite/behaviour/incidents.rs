@@ -8,11 +8,11 @@ use super::{assert_exact, assert_near, get, level_of, outcome, task};
 use crate::support::simulate;
 
 #[test]
-fn after_a_504_the_handler_keeps_its_seat_and_counts_against_the_slo() {
+fn a_504_frees_the_seat_and_counts_against_the_slo() {
     let run = outcome(&format!("arrival = {{ once = 1 }}\nsteps = [{}]\n{}", get("'80s'"), level_of(1, "")));
     assert_eq!((run.tasks["app.main"].timed_out.0, run.sli[0].met), (1.0, false));
     assert_exact(run.tasks["app.main"].failed_ms.values().sum::<f64>(), 60_000.0);
-    assert_exact(run.levels["workload-low"].seats_in_use, 0.8);
+    assert_exact(run.levels["workload-low"].seats_in_use, 0.6);
 }
 
 #[test]
@@ -41,7 +41,9 @@ fn a_long_request_timeout_lets_a_request_wait_for_a_minute() {
 #[test]
 fn an_instance_that_is_down_uses_no_cpu() {
     let used = |change: &str| {
-        let run = outcome(&format!("steps = [{{ api = 'get pods' }}]\narrival = {{ once = 1 }}\n{change}"));
+        let run = outcome(&format!(
+            "steps = [{{ api = 'get pods' }}]\narrival = {{ once = 1 }}\n[resource.pods]\ncount = 0\n{change}"
+        ));
         run.apiserver.cpu.cpu_cores_used
     };
     assert_near(used("[[change]]\nat = '10s'\nrestart_apiserver = 0\ndown = '50s'"), used("") / 2.0, 0.01);

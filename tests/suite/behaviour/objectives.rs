@@ -1,6 +1,6 @@
 //! What makes a run miss its objectives.
 
-use throttlesim::measure::{MissKind, Outcome, Verdict};
+use throttlesim::measure::{Cause, MissKind, Outcome, Verdict};
 
 use super::{get, level_of, outcome, outcome_over};
 
@@ -89,5 +89,5 @@ fn a_miss_gives_the_figure_of_the_tables_and_never_reads_as_its_limit() {
 fn the_time_of_a_429_is_a_refusal_and_not_a_wait_for_etcd() {
     let outcome = throttlesim::sim::run(&crate::support::load("lessons/green-sli", &[]), 1);
     let rejected = outcome.tasks.values().find(|task| task.rejected.0 > 0.0).unwrap();
-    assert_eq!(rejected.failed_ms.keys().collect::<Vec<_>>(), [&throttlesim::measure::Cause::Refusal]);
+    assert_eq!(rejected.failed_ms.keys().collect::<Vec<_>>(), [&Cause::ServerCpu, &Cause::Refusal]);
 }

@@ -8,7 +8,7 @@ use throttlesim::study::{Bottleneck, Diagnosis, Holder, Operations, Summary, dia
 
 use super::{for_scenarios, model};
 
-const WORK: [Cause; 4] = [Cause::Cpu, Cause::Wait, Cause::ServerCpu, Cause::ServerWait];
+const WORK: [Cause; 5] = [Cause::Cpu, Cause::Wait, Cause::ServerCpu, Cause::ServerWait, Cause::Transfer];
 
 struct Run<'a> {
     model: &'a Model,
@@ -51,7 +51,9 @@ impl Run<'_> {
                 assert!(*rejected > 0.0 || level.wait_ms.mean > Some(0.0) || still_waiting, "nothing waited");
                 assert!(holders.iter().all(|holder| self.outcome.tasks[&holder.task].levels.contains(name)));
                 self.check_holders(subject, holders);
-                assert!(stall.as_ref().is_none_or(|stall| !WORK.contains(&stall.cause) && !holders.is_empty()));
+                assert!(stall.as_ref().is_none_or(|stall| (!WORK.contains(&stall.cause)
+                    || stall.cause == Cause::Transfer)
+                    && !holders.is_empty()));
             }
             Bottleneck::ServerCpu { holders, .. } => self.check_holders(subject, holders),
             Bottleneck::Container { throttled, cpu, .. } => assert!(!throttled || cpu.nr_throttled.0 > 0.0),

@@ -112,6 +112,7 @@ impl Dice {
         for resource in RESOURCES {
             self.line(format!("[resource.{resource}]"));
             self.key("count", 1, &["0", "30", "1200"]);
+            self.key("size", 4, &["\"20kB\""]);
             self.key("watchers", 3, &["40", "600"]);
         }
     }
@@ -121,7 +122,16 @@ impl Dice {
         let replicas = self.pick(&[0, 1, 1, 1, 1, 2, 3, 3]);
         self.line(format!("replicas = {replicas}"));
         self.key("service_account", 1, &["\"a/one\"", "\"a/each-{i}\"", "\"b/other\""]);
-        self.key("client", 2, &["{ qps = 8, burst = 2 }", "{ retries = 0 }", "{ timeout = \"2s\", qps = 30 }"]);
+        self.key(
+            "client",
+            2,
+            &[
+                "{ qps = 8, burst = 2 }",
+                "{ retries = 0 }",
+                "{ timeout = \"2s\", qps = 30 }",
+                "{ preset = \"client-go\", read_rate = \"300kB\" }",
+            ],
+        );
         let cpu = self.cpu();
         if self.key("cpu", 2, &[&cpu]) {
             self.limited.push(format!("w{id}"));
@@ -144,6 +154,7 @@ impl Dice {
         }
         self.line(format!("[workload.w{id}.task.serve]"));
         self.key("workers", 2, &["1", "4"]);
+        self.key("ignores_cancel", 3, &["true"]);
         self.key("shed", 3, &["{ latency = \"100ms\", always_admit = 2 }", "{ qps = 5, max_wait = \"300ms\" }"]);
         self.steps(id, false);
         self.line(format!("[workload.w{id}.task.keyed]\nqueue = {{ keys = 4 }}"));
@@ -239,6 +250,11 @@ impl Dice {
             self.line("[webhook.admit]\ncall = \"hook.admit\"\nwrites = [\"create pods\", \"update configmaps\"]");
             self.key("timeout", 2, &["\"1s\""]);
             self.key("failure_policy", 2, &["\"Ignore\""]);
+            for name in ["first", "second"].into_iter().take(self.below(3) as usize) {
+                self.line(format!(
+                    "[webhook.{name}]\nkind = \"validating\"\ncall = \"hook.admit\"\nwrites = [\"create pods\"]"
+                ));
+            }
             self.line("[[change]]\nat = \"3s\"\nrestart = \"hook\"");
         }
     }
@@ -249,7 +265,11 @@ impl Dice {
             let workload = format!("w{}", self.pick(&Vec::from_iter(0..self.workloads)));
             let action = match self.below(9) {
                 0 if std::mem::take(&mut has_level) => "delete = [\"prioritylevelconfiguration/own\"]".into(),
-                1 => format!("restart_apiserver = {}\ndown = \"{}\"", second % 2, self.pick(&["0s", "1.5s"])),
+                1 => format!(
+                    "restart_apiserver = {}\n{}",
+                    second % 2,
+                    self.pick(&["down = '0s'", "down = '1.5s'", "down = '1s'\ngrace = '500ms'"])
+                ),
                 2 | 8 if second == 4 => "lose_apiserver = 0".into(),
                 3 => format!("restart = \"{workload}\""),
                 4 => format!("roll = \"{workload}\"\nover = \"2s\""),

@@ -91,7 +91,8 @@ impl Observer for Exchanges {
         *self.read.entry(exchange.instance).or_default() += 1.0;
         *self.dispatched.entry(flow.level.clone()).or_default() += f64::from(exchange.dispatched.is_some());
         *self.rejected.entry(flow.level.clone()).or_default() += f64::from(is_rejected);
-        *self.throttled.entry(exchange.task.name.clone()).or_default() += f64::from(is_rejected && exchange.answered);
+        *self.throttled.entry(exchange.task.name.clone()).or_default() +=
+            f64::from(exchange.status() == Some(429) && exchange.answered);
     }
 }
 

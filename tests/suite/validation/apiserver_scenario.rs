@@ -24,7 +24,7 @@ pub enum Costs {
 pub fn scenario(recording: &Recording, costs: Costs) -> Value {
     let Recording { case, measured, .. } = recording;
     let cpu_bound = case["kind"] == "cpu-bound";
-    let calibration = (case["server"]["own_core"] == true)
+    let calibration = (case["server"]["own_core"] == true && !recording.is_mix())
         .then(|| Recording::read(&recording.folder.with_file_name("cpu-calibration")));
     let unloaded = &calibration.as_ref().unwrap_or(recording).measured;
     let rows = recording.rows("requests.csv.gz");
@@ -66,7 +66,7 @@ pub fn apiserver(recording: &Recording) -> Value {
         "max_requests_inflight": server["max_requests_inflight"],
         "max_mutating_requests_inflight": server["max_mutating_requests_inflight"],
         "request_timeout": seconds(&server["request_timeout_s"]),
-        "first_adjustment": seconds(&case["first_adjust_s"]),
+        "first_adjustment": case.get("first_adjust_s").map(seconds),
         "manifests": initial.map(|manifest| recording.text(&manifest["file"])).collect::<Value>(),
         "cpu": cpu_table(&measured["environment"]["gomaxprocs"], &json!("node"), &server["cfs"]),
     })
@@ -94,12 +94,13 @@ pub fn resources(case: &Value) -> Value {
     all.iter().map(|item| (item["resource"].text(), table(&item["resource"]))).collect()
 }
 
+/// The rig asks for an exact version only to make a list read etcd, as any does without `consistent_list_from_cache`.
 pub fn call(stream: &Value, case: &Value) -> Value {
     let given = |key: &str| Some(stream[key].text()).filter(|text| !text.is_empty());
     json!({
         "api": format!("{} {}", stream["verb"].text(), stream["resource"].text()),
         "namespace": given("namespace"),
-        "query": given("query"),
+        "query": given("query").filter(|query| !query.contains("Exact")),
         "returns": returned(stream, case),
     })
 }
@@ -119,6 +120,8 @@ pub fn client(stream: &Value) -> Value {
         "retries": if stream["retry"] == "retry-after" { 10 } else { 0 },
         "encoding": if stream["protobuf"] == true { "protobuf" } else { "json" },
         "compression": false,
+        "read_rate": stream["read_mb_per_s"].as_f64().map(|rate| (1e6 * rate) as u64),
+        "read_buffer": stream.get("read_mb_per_s").map(|_| "256Ki"),
     })
 }
 
@@ -205,9 +208,9 @@ fn pooled_cost(stream: &Value, case: &Value, unloaded: &Value) -> Value {
 /// Only a call to etcd waits, for etcd's CPU time.
 fn calibrated_cost(stream: &Value, case: &Value, unloaded: &Value) -> Value {
     let cpu_of = |process| baseline_cpu_ms(stream, unloaded, process);
-    // A closed loop fills every core. If the rig shares them, reading an answer takes the server's time.
+    // A closed loop fills every core. If the rig and etcd share them, their work takes the server's time.
     let competes = case["server"]["own_core"] == false && stream["arrival"]["type"] == "closed";
-    let mean_ms = cpu_of("apiserver") + if competes { cpu_of("generator") } else { 0.0 };
+    let mean_ms = cpu_of("apiserver") + if competes { cpu_of("generator") + cpu_of("etcd") } else { 0.0 };
     let latency = &baseline(stream, unloaded)["latency_ms"];
     let sigma = (latency["p90"].number() / latency["p50"].number()).ln() / Z90;
     let p50_ms = mean_ms / (sigma * sigma / 2.0).exp();

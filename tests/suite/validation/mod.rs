@@ -5,6 +5,8 @@
 mod apiserver_figures;
 mod apiserver_scenario;
 mod cfs;
+mod client_figures;
+mod client_scenario;
 mod costs;
 mod page;
 mod plot;
@@ -15,6 +17,7 @@ mod suites;
 use serde_json::Value;
 use statrs::statistics::Statistics;
 
+use self::score::Metric;
 use self::suites::{FIRST_PREDICTION, RESULTS, Suite};
 use crate::support::{assert_fresh, assert_section_fresh};
 
@@ -58,6 +61,26 @@ fn an_apiserver_on_two_cores_from_built_in_costs() {
 }
 
 #[test]
+fn small_requests_beside_lists() {
+    assert_within_limits(&RESULTS.fitted_mixes, 0.6);
+    assert_within_limits(&RESULTS.other_mixes, 0.85);
+}
+
+#[test]
+fn real_clients_take_the_predicted_times_and_send_the_predicted_requests() {
+    assert_within_limits(&RESULTS.clients, 0.1);
+    for (case, figure) in RESULTS.clients.scored() {
+        let is_close = match figure.metric {
+            Metric::Time => figure.error() <= 0.25,
+            // A recording ends at any phase of a periodic call.
+            Metric::Count => figure.error() <= 0.15 || (figure.predicted - figure.measured).abs() <= 1.0,
+            _ => figure.error() <= 0.36,
+        };
+        assert!(is_close, "{}: {figure:?}", case.name);
+    }
+}
+
+#[test]
 fn no_case_has_become_much_worse_than_its_first_prediction() {
     assert!(!RESULTS.blind.cases.is_empty());
     for case in &RESULTS.blind.cases {
@@ -76,7 +99,9 @@ fn built_in_costs_are_within_a_factor_of_two_and_close_where_they_were_fitted() 
 /// Fills in each empty first prediction. One that is filled in is never touched again.
 #[test]
 fn first_predictions_are_stored() {
-    for case in RESULTS.blind.cases.iter().chain(&RESULTS.costs.cases) {
+    for case in
+        [&RESULTS.blind, &RESULTS.costs, &RESULTS.other_mixes, &RESULTS.clients].iter().flat_map(|suite| &suite.cases)
+    {
         if case.first.as_ref().is_some_and(|first| first.is_empty()) {
             let rounded = |value: f64| Value::from((value * 1e4).round() / 1e4);
             let figures: Value =

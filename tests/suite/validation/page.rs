@@ -19,6 +19,9 @@ pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
         ("blind-errors", blind_errors(&results.blind)),
         ("blind", latencies(&results.blind)),
         ("tuned", tuned(results.apf.case("what-if-a"), results.blind.case("what-if-tuned"))),
+        ("clients", each_figure(&results.clients)),
+        ("fitted-mixes", latencies(&results.fitted_mixes)),
+        ("other-mixes", latencies(&results.other_mixes)),
         ("costs", costs(&results.costs)),
         ("apf", latencies(&results.apf)),
         ("cfs", latencies(&results.cfs)),
@@ -59,7 +62,7 @@ pub fn headline(results: &Results) -> String {
 
 fn errors(results: &Results) -> Table {
     let mut table = Table::new(["Suite", "Figure", "Compared", "Error", "Test's limit", "Real against real"]);
-    for suite in [&results.apf, &results.cfs, &results.server_cpu, &results.built_in, &results.built_in_two_cores] {
+    for suite in results.under_load().into_iter().chain([&results.clients]).filter(|suite| !suite.limits.is_empty()) {
         for (row, metric) in metrics(suite).into_iter().enumerate() {
             let limit = suite.limits.iter().find(|limit| limit.0 == metric);
             table.row([
@@ -143,6 +146,16 @@ fn costs(suite: &Suite) -> Table {
     table
 }
 
+fn each_figure(suite: &Suite) -> Table {
+    let mut table = Table::new(["Case", "Figure", "Measured", "First prediction", "Predicted now", "Error now"]);
+    for (case, figure) in suite.scored() {
+        let values = [Some(figure.measured), case.first_prediction(figure), Some(figure.predicted)];
+        let [measured, first, now] = values.map(|number| number.map_or(ABSENT.into(), |number| value(figure, number)));
+        table.row([case.name.clone(), figure.label(), measured, first, now, percent(figure.error())]);
+    }
+    table
+}
+
 /// A row for each stream, with the first predictions if the suite has any.
 fn latencies(suite: &Suite) -> Table {
     let blind = suite.cases.iter().any(|case| case.first.is_some());
@@ -180,7 +193,7 @@ fn spread(spread: Option<Spread>) -> String {
 fn value(figure: &Figure, value: f64) -> String {
     match figure.metric {
         Metric::FailedShare | Metric::ThrottledShare => percent(value),
-        Metric::Served | Metric::CoresUsed => number(value),
+        Metric::Served | Metric::CoresUsed | Metric::Count => number(value),
         _ => millis(value),
     }
 }

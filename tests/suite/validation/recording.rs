@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde_json::Value;
 use throttlesim::measure::Outcome;
-use throttlesim::scenario::Document;
+use throttlesim::scenario::{Document, Model};
 use throttlesim::sim;
 use throttlesim::source::{self, Source};
 
@@ -49,6 +49,11 @@ impl Recording {
         files.iter().map(|file| Self { measured: read_json(file), ..Self::read(&self.folder) }).collect()
     }
 
+    /// Whether it is one of the mixes of LISTs and small requests, of which half were used for fitting.
+    pub fn is_mix(&self) -> bool {
+        self.name.starts_with("mix-")
+    }
+
     pub fn rows(&self, file: &str) -> Vec<Row> {
         let mut reader = csv::Reader::from_reader(source::open(self.folder.join(file)).unwrap());
         reader.deserialize().map(Result::unwrap).collect()
@@ -69,15 +74,20 @@ pub fn read_json(path: &Path) -> Value {
     serde_json::from_str(Source::read(path).unwrap().text()).unwrap()
 }
 
-/// Simulates a scenario once for each seed. The file stays in `target/tmp/validation`, for `throttlesim run`.
-pub fn replay(name: &str, mut scenario: Value) -> Vec<Outcome> {
+/// Simulates a scenario once for each seed.
+pub fn replay(name: &str, scenario: Value) -> Vec<Outcome> {
+    on_each_seed(name, scenario, sim::run)
+}
+
+/// The scenario's file stays in `target/tmp/validation`, for `throttlesim run`.
+pub fn on_each_seed<T: Send>(name: &str, mut scenario: Value, run: impl Fn(&Model, u64) -> T + Sync) -> Vec<T> {
     drop_nulls(&mut scenario);
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("validation");
     let file = folder.join(format!("{name}.toml"));
     fs::create_dir_all(folder).unwrap();
     fs::write(&file, toml::to_string(&scenario).unwrap()).unwrap();
     let model = Document::load(&file).and_then(|document| document.resolve()).unwrap_or_else(|error| panic!("{error}"));
-    (1..=SEEDS).into_par_iter().map(|seed| sim::run(&model, seed)).collect()
+    (1..=SEEDS).into_par_iter().map(|seed| run(&model, seed)).collect()
 }
 
 /// TOML has no null: such keys are left out.

@@ -18,6 +18,9 @@ pub enum Metric {
     ServerCpu,
     CoresUsed,
     ThrottledShare,
+    /// Milliseconds until something happened, or that it took.
+    Time,
+    Count,
 }
 
 impl Metric {
@@ -32,6 +35,8 @@ impl Metric {
             Self::ServerCpu => "server CPU",
             Self::CoresUsed => "cores used",
             Self::ThrottledShare => "throttled share",
+            Self::Time => "time",
+            Self::Count => "count",
         }
     }
 
@@ -55,12 +60,12 @@ pub struct Figure {
 }
 
 impl Figure {
-    pub fn new(
+    pub fn new<Run>(
         subject: &str,
         metric: Metric,
         measured: f64,
-        runs: &[Outcome],
-        read: impl Fn(&Outcome) -> Option<f64>,
+        runs: &[Run],
+        read: impl Fn(&Run) -> Option<f64>,
     ) -> Self {
         let predicted = median(runs.iter().map(|run| read(run).unwrap_or(0.0)));
         Self { subject: subject.to_owned(), metric, measured, predicted, slack: 0.0, scored: true }

@@ -12,7 +12,7 @@ use super::apiserver_scenario::{self, Costs};
 use super::recording::{Field, Recording, read_json, replay};
 use super::score::Metric::{self, *};
 use super::score::{Figure, Spread};
-use super::{apiserver_figures, cfs, costs};
+use super::{apiserver_figures, cfs, client_figures, costs};
 
 /// A case with this file was predicted before anyone read its recording.
 pub const FIRST_PREDICTION: &str = "first-prediction.json";
@@ -37,6 +37,10 @@ const BUILT_IN: Limits =
 const BUILT_IN_TWO_CORES: Limits =
     &[(P50, 1.3, 11.7), (P99, 1.6, 8.1), (Served, 1.25, 1.25), (SliP99, 1.7, 4.8), (ServerP99, 1.7, 6.4)];
 
+const FITTED_MIXES: Limits = &[(P50, 0.17, 0.44), (P99, 0.2, 1.17), (Served, 0.07, 0.25)];
+const OTHER_MIXES: Limits = &[(P50, 0.21, 0.68), (P99, 0.36, 0.96), (Served, 0.14, 0.5)];
+const CLIENTS: Limits = &[(Time, 0.042, 0.11), (Count, 0.005, 0.023)];
+
 pub static RESULTS: LazyLock<Results> = LazyLock::new(Results::replay);
 
 pub struct Results {
@@ -45,6 +49,9 @@ pub struct Results {
     pub server_cpu: Suite,
     pub built_in: Suite,
     pub built_in_two_cores: Suite,
+    pub fitted_mixes: Suite,
+    pub other_mixes: Suite,
+    pub clients: Suite,
     pub blind: Suite,
     pub costs: Suite,
 }
@@ -57,6 +64,9 @@ impl Results {
             server_cpu: Suite::new("Apiserver short of CPU", SERVER_CPU),
             built_in: Suite::new("Built-in costs, one core", BUILT_IN),
             built_in_two_cores: Suite::new("Built-in costs, two cores", BUILT_IN_TWO_CORES),
+            fitted_mixes: Suite::new("Beside LISTs, fitted", FITTED_MIXES),
+            other_mixes: Suite::new("Beside LISTs, held out", OTHER_MIXES),
+            clients: Suite::new("Real clients", CLIENTS),
             blind: Suite::new("Predicted blind", &[]),
             costs: Suite::new("Built-in costs of one request", &[]),
         };
@@ -67,6 +77,9 @@ impl Results {
         for recording in Recording::all("apiserver") {
             results.add_apiserver_case(&recording);
         }
+        for recording in Recording::all("clients") {
+            results.clients.cases.push(Case::new(&recording, client_figures::figures(&recording)));
+        }
         results
     }
 
@@ -76,11 +89,14 @@ impl Results {
         };
         match recording.case["kind"].text() {
             "calibration" => self.costs.cases.push(Case::new(recording, costs::figures(recording))),
+            _ if recording.case["fitted"] == true => self.fitted_mixes.cases.push(case("", Costs::Baselines)),
+            _ if recording.is_mix() => self.other_mixes.cases.push(case("", Costs::Baselines)),
             _ if recording.folder.join(FIRST_PREDICTION).exists() => self.blind.cases.push(case("", Costs::Baselines)),
             "cpu-bound" => self.server_cpu.cases.push(case("", Costs::Baselines)),
             _ => self.apf.cases.push(case("", Costs::Baselines)),
         }
-        if recording.case["kind"] == "cpu-bound" {
+        // A scenario has one size for a resource, and most mixes have two.
+        if recording.case["kind"] == "cpu-bound" && !recording.is_mix() {
             let one_core = recording.case["server"]["own_core"] == true;
             let suite = if one_core { &mut self.built_in } else { &mut self.built_in_two_cores };
             suite.cases.push(Case { first: None, ..case("-built-in", Costs::BuiltIn) });
@@ -88,8 +104,17 @@ impl Results {
     }
 
     /// The suites that compare what clients saw.
-    pub fn under_load(&self) -> [&Suite; 6] {
-        [&self.apf, &self.cfs, &self.server_cpu, &self.built_in, &self.built_in_two_cores, &self.blind]
+    pub fn under_load(&self) -> [&Suite; 8] {
+        [
+            &self.apf,
+            &self.cfs,
+            &self.server_cpu,
+            &self.fitted_mixes,
+            &self.other_mixes,
+            &self.built_in,
+            &self.built_in_two_cores,
+            &self.blind,
+        ]
     }
 }
 

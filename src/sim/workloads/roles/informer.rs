@@ -6,14 +6,13 @@ use super::reflector::{Reflector, Source, Then};
 use super::{Origin, RoleRecords, Start, Step, Workloads};
 use crate::engine::{Alarm, Id, IdRange, Nanos, StreamKey, Time};
 use crate::measure::Cause;
-use crate::model::{Informer, REPLICA};
+use crate::model::{REPLICA, TaskId};
 use crate::sim::context::Context;
 use crate::sim::draw::Draw;
 use crate::sim::event::Event;
 use crate::sim::ids::{FiberId, InstanceId, ReflectorId, ReplicaIndex, ReplicaTaskId};
 use crate::sim::plan::InformerPlan;
-use crate::sim::protocol::Server;
-use crate::sim::workloads::fiber::Pause;
+use crate::sim::protocol::{HISTORY, Server};
 
 impl<'a> Workloads<'a> {
     /// The copies of an informer in one replica. Replicas must be added in order.
@@ -50,7 +49,7 @@ impl<'a> Workloads<'a> {
         if let (Start::AlreadyRunning, Some(instance)) = (start, replica.instance) {
             // The informer is some way into a watch, and more likely into a long one.
             let key = reflector.next_key();
-            let length = Informer::SHORTEST_WATCH.scaled((1.0 + 3.0 * Draw::Gap.of(key).unit()).sqrt());
+            let length = reflector.plan.spec.min_watch_timeout.scaled((1.0 + 3.0 * Draw::Gap.of(key).unit()).sqrt());
             reflector.current_to = Some(cx.now());
             self.open_watch(id, instance, key.between(Nanos::ZERO, length), server, cx);
         } else {
@@ -162,18 +161,41 @@ impl<'a> Workloads<'a> {
         }
     }
 
-    /// Lists if need be, and continues once a watch is open.
+    /// The server closes a watch whose client cannot keep up, and the client watches again from where it had got to.
+    /// That works until the client is further behind than the server's history, and must list again.
+    pub(in crate::sim::workloads) fn read_event_slowly(&mut self, informer: TaskId, time: Nanos, cx: &mut Context) {
+        let now = cx.now();
+        let read_by = self.roles.events_read_by.entry(informer).or_insert(now);
+        *read_by = now.max(*read_by) + time;
+        if *read_by - now <= HISTORY {
+            return;
+        }
+        *read_by = now;
+        for task in self.plan.tasks[informer].on_replicas.iter() {
+            let RoleRecords::Informer { reflectors, .. } = self.replica_tasks[task].role else { continue };
+            for id in reflectors.iter() {
+                let reflector = &mut self.roles.reflectors[id];
+                if reflector.watching.is_some() {
+                    reflector.relist();
+                    reflector.watch_ends = cx.agenda.schedule(now, Event::WatchEnds(id));
+                    self.fall_behind(id, now, cx);
+                }
+            }
+        }
+    }
+
+    /// Lists if need be, and continues once a watch is open. In between, it jumps to the decoding of each list.
     pub(super) fn reflect(
         &mut self,
         id: ReflectorId,
         fiber: FiberId,
         server: &mut impl Server<'a>,
         cx: &mut Context,
-    ) -> Step {
+    ) -> Step<Option<usize>> {
         if let Some(source) = self.roles.reflectors[id].take_decoded() {
             self.note_sync(id, fiber, cx);
             if source == Source::Stream && self.keep_watch(id, fiber, server, cx).is_ok() {
-                return Continue(());
+                return Continue(None);
             }
         }
         loop {
@@ -182,12 +204,11 @@ impl<'a> Workloads<'a> {
                 Then::Call => continue,
                 Then::Decode => {
                     let (plan, fiber) = (self.roles.reflectors[id].plan, &mut self.fibers[fiber]);
-                    fiber.pc = plan.decode;
                     fiber.items = plan.objects;
-                    return Break(Pause::Compute);
+                    return Continue(Some(plan.decode));
                 }
                 Then::KeepWatch => match self.keep_watch(id, fiber, server, cx) {
-                    Ok(()) => return Continue(()),
+                    Ok(()) => return Continue(None),
                     Err(Gone) => self.roles.reflectors[id].relist(),
                 },
                 Then::BackOff => {}
@@ -224,7 +245,8 @@ impl<'a> Workloads<'a> {
         let (resource, since) = (reflector.plan.spec.list.resource, reflector.current_to.unwrap_or(now));
         let instance = self.fibers[fiber].call.instance;
         let instance = instance.filter(|&instance| server.can_resume(instance, resource, since, now)).ok_or(Gone)?;
-        let lasts = reflector.next_key().between(Informer::SHORTEST_WATCH, Informer::SHORTEST_WATCH * 2);
+        let shortest = reflector.plan.spec.min_watch_timeout;
+        let lasts = reflector.next_key().between(shortest, shortest * 2);
         self.catch_up(id, cx);
         self.open_watch(id, instance, lasts, server, cx);
         Ok(())

@@ -8,6 +8,8 @@ mod informer;
 mod node_lease;
 mod reflector;
 
+use foldhash::HashMap;
+
 use self::election::{Candidate, Lease};
 use self::node_lease::Heartbeat;
 use self::reflector::Reflector;
@@ -15,6 +17,7 @@ use super::fiber::Step;
 use super::replicas::{Life, Start};
 use super::{Origin, Workloads};
 use crate::engine::{IdRange, IdVec, Nanos, StreamKey, Time, prefetch};
+use crate::model::TaskId;
 use crate::sim::context::Context;
 use crate::sim::ids::{
     CandidateId, FiberId, HeartbeatId, LoopClientId, ReflectorId, ReplicaId, ReplicaIndex, ReplicaTaskId,
@@ -25,6 +28,8 @@ use crate::sim::protocol::Server;
 /// The state of every informer and lease.
 pub(super) struct Roles<'a> {
     reflectors: IdVec<ReflectorId, Reflector<'a>>,
+    /// When an informer that reads slowly will have read the events so far. Its replicas are all alike.
+    events_read_by: HashMap<TaskId, Time>,
     candidates: IdVec<CandidateId, Candidate<'a>>,
     /// By workload: the Lease that its replicas compete for.
     leases: Vec<Lease>,
@@ -44,6 +49,7 @@ impl Roles<'_> {
     pub(super) fn new(plan: &Plan) -> Self {
         Self {
             reflectors: IdVec::default(),
+            events_read_by: HashMap::default(),
             candidates: IdVec::default(),
             leases: vec![Lease::default(); plan.workloads.len()],
             heartbeats: IdVec::default(),
@@ -167,13 +173,18 @@ impl<'a> Workloads<'a> {
         }
     }
 
-    /// Lets the role that started an operation make its calls. It continues when the operation has done its job.
+    /// Lets the role that started an operation make its calls. It continues as an instruction does.
     #[inline(never)]
-    pub(super) fn run_role(&mut self, fiber: FiberId, server: &mut impl Server<'a>, cx: &mut Context) -> Step {
+    pub(super) fn run_role(
+        &mut self,
+        fiber: FiberId,
+        server: &mut impl Server<'a>,
+        cx: &mut Context,
+    ) -> Step<Option<usize>> {
         match self.fibers[fiber].origin {
             Origin::Reflector(id) => self.reflect(id, fiber, server, cx),
-            Origin::Candidate(id) => self.elect(id, fiber, server, cx),
-            Origin::Heartbeat(id) => self.renew_node_lease(id, fiber, server, cx),
+            Origin::Candidate(id) => self.elect(id, fiber, server, cx).map_continue(|()| None),
+            Origin::Heartbeat(id) => self.renew_node_lease(id, fiber, server, cx).map_continue(|()| None),
             Origin::Nobody | Origin::LoopClient(_) | Origin::Parent(_) | Origin::Caller(_) | Origin::Webhook(_) => {
                 unreachable!("only a role starts an operation of its task")
             }

@@ -1,4 +1,4 @@
-//! A node's heartbeats. An operation of their task lasts until the node's Lease has been renewed once.
+//! A node's heartbeats. An operation of their task is one try at renewing the node's Lease.
 
 use std::ops::ControlFlow::{Break, Continue};
 
@@ -25,7 +25,7 @@ pub(super) struct Heartbeat<'a> {
     renewed: Option<Time>,
 }
 
-/// The next call, and how many of its kind have failed in a row.
+/// The next call, and how many of its kind have failed in this heartbeat.
 #[derive(Clone, Copy)]
 enum Next {
     Update { failures: u32 },
@@ -59,7 +59,7 @@ impl<'a> Workloads<'a> {
         self.submit_own(operation, cx);
     }
 
-    /// A few updates in a row, then reads with a back-off until one succeeds, and so on until the Lease is renewed.
+    /// A few updates in a row, then reads with a back-off until one succeeds, and then as many updates again.
     pub(super) fn renew_node_lease(
         &mut self,
         id: HeartbeatId,
@@ -76,11 +76,12 @@ impl<'a> Workloads<'a> {
                     self.note_heartbeat(id, Some(cx.now()), cx);
                     return Continue(());
                 }
-                (Next::Update { failures }, _) if failures + 1 < UPDATES_IN_A_ROW => {
-                    Next::Update { failures: failures + 1 }
+                (Next::Update { failures }, _) if failures + 1 == UPDATES_IN_A_ROW => Next::Get { failures: 0 },
+                (Next::Update { failures }, _) if failures + 1 == 2 * UPDATES_IN_A_ROW => {
+                    return Break(self.fail(fiber, answer.failure(), server, cx));
                 }
-                (Next::Update { .. }, _) => Next::Get { failures: 0 },
-                (Next::Get { .. }, Answer::Ok) => Next::Update { failures: 0 },
+                (Next::Update { failures }, _) => Next::Update { failures: failures + 1 },
+                (Next::Get { .. }, Answer::Ok) => Next::Update { failures: UPDATES_IN_A_ROW },
                 (Next::Get { failures }, _) => {
                     self.roles.heartbeats[id].next = Next::Get { failures: failures + 1 };
                     return Break(self.sleep(fiber, BACKOFF.after(failures), Cause::RetryBackoff, cx));

@@ -27,7 +27,8 @@ pub(super) struct Reflector<'a> {
     key: StreamKey,
     next: Next,
     backoffs: u8,
-    last_backoff: Time,
+    /// The back-off starts afresh a while after this time.
+    counted_from: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +77,7 @@ impl<'a> Reflector<'a> {
             key,
             next: Next::Watch,
             backoffs: 0,
-            last_backoff: Time::ZERO,
+            counted_from: Time::ZERO,
         }
     }
 
@@ -137,9 +138,11 @@ impl<'a> Reflector<'a> {
 
     /// How long to pause before the next call.
     pub(super) fn back_off(&mut self, now: Time) -> Nanos {
-        let earlier = if now - self.last_backoff > BACKOFF_RESETS_AFTER { 0 } else { self.backoffs };
+        let earlier = if now - self.counted_from > BACKOFF_RESETS_AFTER { 0 } else { self.backoffs };
         self.backoffs = earlier.saturating_add(1);
-        self.last_backoff = now;
+        if earlier == 0 || !self.plan.watch.client.version.reflector_backoff_resets_while_failing() {
+            self.counted_from = now;
+        }
         let base = BACKOFF.after(earlier.into());
         self.next_key().between(base, base * 2)
     }

@@ -15,7 +15,14 @@ const WATCH: &str = "watch=true&resourceVersion=1";
 
 /// It watches 1,200 pods.
 fn informer() -> Informer {
-    Informer { list: request("GET", PODS, 0.0), copies: 1, watch_list: false, paged: false, per_item: Nanos::ZERO }
+    Informer {
+        list: request("GET", PODS, 0.0),
+        copies: 1,
+        watch_list: false,
+        paged: false,
+        per_item: Nanos::ZERO,
+        min_watch_timeout: Nanos::secs(300),
+    }
 }
 
 fn starting_cold(roles: impl IntoIterator<Item = Role>) -> Model {
@@ -53,7 +60,9 @@ fn a_streaming_list_stays_open_as_the_watch_and_a_failed_one_falls_back_to_a_lis
 
 #[test]
 fn a_failing_informer_backs_off_from_under_two_seconds_to_under_a_minute() {
-    let record = run(&starting_cold([Role::Informer(informer())]), 900.0, |_| Some(Answer::Error));
+    let mut model = starting_cold([Role::Informer(informer())]);
+    model.workloads[0].clients[0].version = "1.35".parse().unwrap();
+    let record = run(&model, 900.0, |_| Some(Answer::Error));
     assert!(record.seen.len() > 15);
     for (pair, doublings) in record.times().windows(2).zip(0..) {
         let base = (0.8 * 2f64.powi(doublings)).min(30.0);
@@ -79,7 +88,7 @@ fn a_broken_watch_resumes_if_the_server_has_the_history_and_relists_if_not() {
 #[test]
 fn a_replicas_operations_wait_until_its_informer_has_decoded_its_list() {
     let work = fixture::job(Some(Arrival::Once { count: 1 }), [Action::Api(request("PUT", A_POD, 0.0))]);
-    let slow = Informer { per_item: Nanos::millis(5), ..informer() };
+    let slow = Informer { per_item: Nanos::millis(5), min_watch_timeout: Nanos::secs(300), ..informer() };
     let record = run(&starting_cold([Role::Informer(slow), Role::Steps(work)]), 9.0, |_| Some(Answer::Ok));
     assert_eq!(record.seen.iter().find(|seen| seen.method == "PUT").map(|seen| seen.at), Some(6.0));
     assert_eq!(record.tallies.informers[0].longest, Nanos::secs(6));

@@ -35,7 +35,7 @@ struct Scripted<'s> {
 }
 
 impl<'a> Server<'a> for Scripted<'_> {
-    fn connect(&self, _: f64) -> Option<InstanceId> {
+    fn connect(&self, _: f64, _: Time) -> Option<InstanceId> {
         Some(InstanceId::new(0))
     }
 
@@ -57,7 +57,7 @@ impl<'a> Server<'a> for Scripted<'_> {
         Stretch::of(Cause::ApfQueue)
     }
 
-    fn webhook_answered(&mut self, _: RequestId, _: Result<(), Failure>, _: &mut Context) {}
+    fn webhook_answered(&mut self, _: RequestId, _: FiberId, _: Result<(), Failure>, _: &mut Context) {}
 
     fn watch_slot(&mut self, _: &RequestInfo) -> Option<WatchSlot> {
         None
