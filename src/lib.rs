@@ -34,6 +34,8 @@ pub mod cli;
 pub mod cpu;
 #[doc(hidden)]
 pub mod engine;
+#[doc(hidden)]
+pub mod etcd;
 #[cfg(feature = "host")]
 #[doc(hidden)]
 pub mod import;

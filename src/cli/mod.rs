@@ -17,6 +17,7 @@ mod run;
 mod schema;
 mod seats;
 mod serve;
+mod size;
 mod sweep;
 mod terminal;
 mod tune;
@@ -52,6 +53,7 @@ enum Command {
     Compare(compare::Args),
     Sweep(sweep::Args),
     Capacity(capacity::Args),
+    Size(size::Args),
     Tune(tune::Args),
     Seats(seats::Args),
     Classify(classify::Args),
@@ -71,6 +73,7 @@ impl Command {
             Self::Compare(args) => args.run(),
             Self::Sweep(args) => args.run(),
             Self::Capacity(args) => args.run(),
+            Self::Size(args) => args.run(),
             Self::Tune(args) => args.run(),
             Self::Seats(args) => args.run(),
             Self::Import(args) => args.run(),

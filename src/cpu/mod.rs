@@ -8,8 +8,8 @@
 mod bits;
 mod collector;
 mod earliest;
+mod heap;
 mod kernel;
-
 mod overhead;
 mod pool;
 mod process;
@@ -22,6 +22,7 @@ mod sysmon;
 #[cfg(test)]
 mod tests;
 
+pub use heap::{Footprint, Heap, MemorySpec, Rest};
 pub use pool::Phases;
 pub use process::{Done, Goroutine, Job, Process, Wake};
 pub use shared::{Luck, Pace, SharedCpu, SharedDone, Ticket};

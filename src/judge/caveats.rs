@@ -2,6 +2,7 @@
 
 use super::Evidence;
 use crate::engine::Nanos;
+use crate::etcd::EtcdSpec;
 use crate::measure::{Cause, Outcome, TaskOutcome};
 use crate::model::{Arrival, Model, Role};
 use crate::source::listed;
@@ -51,6 +52,11 @@ pub(super) fn assumptions(model: &Model, outcome: &Outcome, evidence: &Evidence)
                 .into(),
         );
     }
+    if outcome.etcd.calls.0 > 0.0 && model.etcd == EtcdSpec::default() {
+        assumptions.push(
+            "etcd has three members with fast SSDs, in one data centre. To use your own, set `etcd.sync`.".into(),
+        );
+    }
     if outcome.tasks.values().any(waits_for_server_cpu) {
         assumptions.push(
             "The apiserver was short of CPU. The model of the delays that this causes was tested only at GOMAXPROCS 1 and 2."
@@ -95,9 +101,11 @@ pub(super) fn warnings(model: &Model, outcome: &Outcome, evidence: &Evidence) ->
 
 /// Whether the task's successes, or its failures, spent a tenth of their time waiting for the server's CPU.
 fn waits_for_server_cpu(task: &TaskOutcome) -> bool {
+    // Requests that arrive together wait a little even on an idle server.
+    const NOTICEABLE_MS: f64 = 10.0;
     let of_ok = [task.server_ms.run_queue, task.server_ms.cfs_throttled].into_iter().flatten().sum::<f64>();
     let of_failed =
         [Cause::ServerRunQueue, Cause::ServerCfsThrottled].iter().filter_map(|cause| task.failed_ms.get(cause));
-    of_ok > 0.1 * task.latency_ms.mean.unwrap_or_default()
+    of_ok > NOTICEABLE_MS.max(0.1 * task.latency_ms.mean.unwrap_or_default())
         || of_failed.sum::<f64>() > 0.1 * task.failed_ms.values().sum::<f64>()
 }

@@ -110,6 +110,7 @@ fn own_arrivals(model: &Model, outcome: &Outcome, id: TaskId) -> Option<f64> {
                 | ChangeAction::CpuLimit { of: ContainerRef::Workload(workload), .. } => workload == task.workload,
                 ChangeAction::Ramp { task, .. } => task == id,
                 ChangeAction::Reload(_)
+                | ChangeAction::EtcdSync(_)
                 | ChangeAction::CloseApiserver { .. }
                 | ChangeAction::StopApiserver { .. }
                 | ChangeAction::CpuLimit { .. } => figures.attempts.0 > 0.0,

@@ -3,6 +3,7 @@
 //! Every objective yields a [`Check`] with its observed value and its limit, met or not. One that is not met also
 //! yields a [`Miss`], which says so in a sentence.
 
+mod capacity;
 mod caveats;
 mod demand;
 mod server;
@@ -10,6 +11,7 @@ mod tasks;
 
 use std::collections::BTreeSet;
 
+pub(crate) use self::capacity::MEMORY_MARGIN;
 use crate::cpu::CpuStats;
 use crate::engine::Time;
 use crate::measure::{Check, Miss, MissKind, Outcome, Stop, TaskTally, Verdict};
@@ -23,6 +25,8 @@ pub(crate) struct Evidence {
     pub tasks: Vec<TaskTally>,
     /// For each row of the SLI: the call's name, and the share over the threshold in its worst five minutes.
     pub slow_calls: Vec<(String, f64)>,
+    /// By task: what the window's operations wrote to etcd.
+    pub written_bytes: Vec<f64>,
     /// By workload.
     pub cpu: Vec<CpuStats>,
     pub uses_built_in_costs: bool,
@@ -49,13 +53,14 @@ pub(crate) fn conclude(model: &Model, mut evidence: Evidence, outcome: &mut Outc
         judge_activity(model, outcome, &mut findings);
     }
     server::judge(model, outcome, &evidence, &mut findings);
+    capacity::judge(model, outcome, &evidence, &mut findings);
     findings.misses.sort_by_key(|miss| miss.objective);
     outcome.verdict = if findings.misses.is_empty() { Verdict::Met } else { Verdict::Missed };
     outcome.checks = findings.checks;
     outcome.misses = findings.misses;
     outcome.unused_input = caveats::unused_input(model, &evidence);
     outcome.assumptions = caveats::assumptions(model, outcome, &evidence);
-    outcome.warnings = caveats::warnings(model, outcome, &evidence);
+    outcome.warnings = capacity::warnings(outcome).chain(caveats::warnings(model, outcome, &evidence)).collect();
 }
 
 /// A run in which nothing happened to those who are judged has shown nothing.

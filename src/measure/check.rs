@@ -35,7 +35,7 @@ pub struct Check {
 #[non_exhaustive]
 pub struct Miss {
     pub objective: MissKind,
-    /// A task's name; for `slo`, the call, such as `LIST pods (cluster)`; or `apiserver`.
+    /// A task's name; for `slo`, the call, such as `LIST pods (cluster)`; or a workload, a resource, `apiserver` or `etcd`.
     pub subject: String,
     /// In the objective's unit. Null where it is infinite or has no size.
     pub observed: Option<f64>,
@@ -59,6 +59,12 @@ pub enum MissKind {
     Stopped,
     /// Nothing ran by which the objective could be judged.
     Idle,
+    /// The times that containers were killed at their memory limit.
+    Memory,
+    /// The bytes of etcd's database.
+    EtcdQuota,
+    /// The bytes of one object of a resource.
+    ObjectSize,
     /// Leases lost by leaders, or nodes that turned NotReady.
     Lease,
     /// The task had work and finished none.

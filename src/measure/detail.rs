@@ -42,6 +42,16 @@ pub struct Timelines {
     pub task_step: Nanos,
     pub levels: BTreeMap<String, Vec<LevelPoint>>,
     pub tasks: IndexMap<String, Vec<TaskPoint>>,
+    /// By apiserver instance, in bins like those of the levels.
+    pub memory: Vec<Vec<MemoryPoint>>,
+}
+
+/// The most bytes in one bin.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct MemoryPoint {
+    pub resident: f64,
+    pub live: f64,
 }
 
 /// One bin of a level, summed over instances.

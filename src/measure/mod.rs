@@ -1,6 +1,7 @@
 //! What a run measures, and the one value that every report is made from.
 
 mod backlog;
+mod capacity;
 mod cause;
 mod check;
 mod detail;
@@ -14,6 +15,7 @@ mod stop;
 mod tally;
 
 pub(crate) use backlog::Backlog;
+pub use capacity::{EtcdOutcome, MemoryOutcome, MemoryParts};
 pub use cause::{Cause, Causes, main_cause};
 pub use check::{Check, Miss, MissKind, Verdict};
 pub use detail::*;

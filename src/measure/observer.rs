@@ -77,7 +77,7 @@ impl Exchange<'_> {
             Ending::Rejected(_) | Ending::CacheNotFull => 429,
             Ending::Served if self.answered && self.request.verb == "create" => 201,
             Ending::Served if self.answered => 200,
-            Ending::Denied if self.answered => 500,
+            Ending::Denied | Ending::NotStored if self.answered => 500,
             _ => 504,
         })
     }
@@ -97,6 +97,8 @@ pub enum Ending {
     CacheNotFull,
     /// By a webhook that failed.
     Denied,
+    /// etcd did not apply the write in time.
+    NotStored,
     /// Its deadline passed, or the handler of a write reached its own time limit.
     GaveUp,
     /// By its client, while it ran.

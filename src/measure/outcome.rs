@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Cause, Causes, Check, Detail, Miss, MissKind, Verdict};
+use super::{Cause, Causes, Check, Detail, EtcdOutcome, MemoryOutcome, Miss, MissKind, Verdict};
 use crate::engine::Time;
 
 /// The version of the JSON layout.
@@ -52,6 +52,8 @@ pub struct Outcome {
     pub tasks: IndexMap<String, TaskOutcome>,
     pub workloads: IndexMap<String, WorkloadOutcome>,
     pub apiserver: ApiserverOutcome,
+    #[serde(default)]
+    pub etcd: EtcdOutcome,
     pub levels: BTreeMap<String, LevelOutcome>,
     pub sli: Vec<SliRow>,
     /// What the user gave that changed nothing, as sentences.
@@ -272,6 +274,9 @@ pub struct WorkloadOutcome {
     pub restarts: Count,
     #[serde(flatten)]
     pub cpu: CpuOutcome,
+    /// None without a `memory` table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<MemoryOutcome>,
 }
 
 /// All instances together, and each alone.
@@ -280,6 +285,8 @@ pub struct WorkloadOutcome {
 pub struct ApiserverOutcome {
     #[serde(flatten)]
     pub cpu: CpuOutcome,
+    #[serde(flatten)]
+    pub memory: MemoryOutcome,
     /// On the instance where it was highest.
     pub peak_list_bytes: Count,
     pub instances: Vec<InstanceOutcome>,
@@ -290,6 +297,8 @@ pub struct ApiserverOutcome {
 pub struct InstanceOutcome {
     #[serde(flatten)]
     pub cpu: CpuOutcome,
+    #[serde(flatten)]
+    pub memory: MemoryOutcome,
     pub attempts: Count,
     pub rejected: Count,
     /// Stored bytes of the LIST answers being built at one time.

@@ -1,6 +1,6 @@
 //! What a request costs the server when the scenario does not say. docs/cpu-model.md gives each term's source.
 
-use super::{Apiserver, Client, Resource};
+use super::{Apiserver, Client, Resource, Shape};
 use crate::apf::Estimator;
 use crate::engine::Nanos;
 use crate::kube::RequestInfo;
@@ -19,30 +19,46 @@ pub(crate) struct CostTable {
     /// For reading and authenticating a request that is then answered 429.
     refusal_us: f64,
     etcd_read_us: f64,
-    etcd_read_wait_us: f64,
-    write: Price,
+    /// The wait for each further object of a `deletecollection`.
     write_wait_us: f64,
-    /// For an object that a starting server puts in its watch cache.
+    /// For an object that a starting server puts in its watch cache, beside decoding it.
     cache_fill: Price,
     cache_scan: Price,
-    etcd_scan: Price,
     etcd_scan_wait: Price,
-    json: Price,
-    protobuf: Price,
+    structured: ShapePrices,
+    opaque: ShapePrices,
+    custom: ShapePrices,
+    /// A list through a watch costs this many times as much to send.
+    streaming_factor: f64,
+    /// A list that is encoded whole costs this share of one that is encoded as it is sent: as JSON, and as protobuf.
+    whole_list_factors: [f64; 2],
     /// For telling one watcher of a write.
-    watcher_us: f64,
+    watcher: Price,
     gzip_us_per_mb: f64,
-    /// The size of a pod as JSON, divided by its stored size.
-    json_growth: f64,
     /// The size of an answer, divided by its size after gzip.
     gzip_ratio: f64,
 }
 
-/// Microseconds for each object, and for each stored megabyte.
+/// The terms that depend on an object's [`Shape`].
 #[derive(Clone, Copy, Debug)]
-struct Price {
-    each: f64,
-    per_mb: f64,
+struct ShapePrices {
+    json: Price,
+    protobuf: Price,
+    /// For decoding what etcd has sent.
+    decode: Price,
+    /// For a create, an update or a delete.
+    write: Price,
+    patch: Price,
+}
+
+/// Microseconds for each object, and for each stored kilobyte.
+#[derive(Clone, Copy, Debug)]
+struct Price(f64, f64);
+
+impl Price {
+    fn of(self, objects: u64, resource: &Resource) -> f64 {
+        objects as f64 * (self.0 + self.1 * resource.size as f64 / 1e3)
+    }
 }
 
 /// The mean cost of one request, on the scenario's hardware.
@@ -51,17 +67,26 @@ pub(crate) struct RequestCost {
     pub cpu: Nanos,
     /// The share of that which a list spends on reading etcd, or on a selector, before it sends anything.
     pub scan_share: f64,
-    /// The wait for etcd.
+    /// The time that etcd takes over many objects, beyond that of one call.
     pub wait: Nanos,
-    /// The server spends this after it has answered a write, without seats.
-    pub cpu_per_watcher: Nanos,
     /// Whether the request is a list, or a watch that begins with one.
     pub lists: bool,
-    /// How many objects that list returns.
+    /// How many objects that list looks at, and how many it returns.
+    pub scanned: u64,
     pub listed: u64,
     /// The size of the answer as it is sent.
     pub answer_bytes: f64,
     pub source: Source,
+}
+
+/// The CPU that instances spend on a write after it has been answered, without seats.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct EventCost {
+    /// On each instance but the one that made the write, whose own cost includes this.
+    pub to_decode: Nanos,
+    /// On each instance that has watchers, once, and then for each of them.
+    pub to_encode: Nanos,
+    pub per_watcher: Nanos,
 }
 
 /// Where the answer to a read comes from, which is not always what APF assumes.
@@ -73,12 +98,6 @@ pub(crate) enum Source {
     CurrentCache,
 }
 
-impl Price {
-    fn of(self, objects: u64, resource: &Resource) -> f64 {
-        objects as f64 * (self.each + self.per_mb * resource.size as f64 / 1e6)
-    }
-}
-
 impl CostTable {
     pub(crate) const BUILT_IN: Self = Self {
         idle_cores: 0.025,
@@ -86,20 +105,45 @@ impl CostTable {
         any_request_us: 200.0,
         refusal_us: 100.0,
         etcd_read_us: 150.0,
-        etcd_read_wait_us: 700.0,
-        write: Price { each: 650.0, per_mb: 4_300.0 },
         write_wait_us: 1_600.0,
-        cache_fill: Price { each: 0.0, per_mb: 17_700.0 },
-        cache_scan: Price { each: 1.0, per_mb: 0.0 },
-        etcd_scan: Price { each: 13.0, per_mb: 2_300.0 },
-        etcd_scan_wait: Price { each: 1.7, per_mb: 700.0 },
-        json: Price { each: 28.0, per_mb: 2_000.0 },
-        protobuf: Price { each: 17.0, per_mb: 1_700.0 },
-        watcher_us: 20.0,
+        cache_fill: Price(0.0, 10.4),
+        cache_scan: Price(1.0, 0.0),
+        etcd_scan_wait: Price(1.7, 0.7),
+        structured: ShapePrices {
+            json: Price(0.0, 14.6),
+            protobuf: Price(0.0, 7.5),
+            decode: Price(0.0, 7.3),
+            write: Price(450.0, 550.0),
+            patch: Price(450.0, 550.0),
+        },
+        opaque: ShapePrices {
+            json: Price(28.0, 2.0),
+            protobuf: Price(17.0, 1.7),
+            decode: Price(13.0, 2.3),
+            write: Price(650.0, 45.0),
+            patch: Price(1_500.0, 45.0),
+        },
+        custom: ShapePrices {
+            json: Price(0.0, 31.0),
+            protobuf: Price(0.0, 31.0),
+            decode: Price(0.0, 139.0),
+            write: Price(450.0, 900.0),
+            patch: Price(450.0, 900.0),
+        },
+        streaming_factor: 1.5,
+        whole_list_factors: [0.75, 0.6],
+        watcher: Price(15.0, 1.7),
         gzip_us_per_mb: 2_100.0,
-        json_growth: 1.3,
         gzip_ratio: 13.0,
     };
+
+    fn prices(&self, resource: &Resource) -> &ShapePrices {
+        match resource.shape {
+            Shape::Structured => &self.structured,
+            Shape::Opaque => &self.opaque,
+            Shape::Custom => &self.custom,
+        }
+    }
 
     pub(crate) fn refusal(&self, server: &Apiserver) -> Nanos {
         on_hardware_of(server, self.refusal_us)
@@ -107,7 +151,17 @@ impl CostTable {
 
     /// The CPU time in which a starting server fills its cache of a resource.
     pub(crate) fn cache_fill(&self, server: &Apiserver, resource: &Resource) -> Nanos {
-        on_hardware_of(server, self.cache_fill.of(if resource.has_cache() { resource.count } else { 0 }, resource))
+        let objects = if resource.has_cache() { resource.count } else { 0 };
+        on_hardware_of(
+            server,
+            self.cache_fill.of(objects, resource) + self.prices(resource).decode.of(objects, resource),
+        )
+    }
+
+    pub(crate) fn event(&self, server: &Apiserver, resource: &Resource) -> EventCost {
+        let (prices, time) = (self.prices(resource), |price: Price| on_hardware_of(server, price.of(1, resource)));
+        let to_decode = if resource.has_cache() { time(prices.decode) } else { Nanos::ZERO };
+        EventCost { to_decode, to_encode: time(prices.protobuf), per_watcher: time(self.watcher) }
     }
 
     /// `returns` is the number of objects that a list selects, if the scenario says.
@@ -119,45 +173,58 @@ impl CostTable {
         resource: Option<&Resource>,
         returns: Option<u64>,
     ) -> RequestCost {
-        let (mut cpu, mut scan, mut wait, mut listed, mut answer_bytes) = (self.any_request_us, 0.0, 0.0, 0, 0.0);
+        let (mut cpu, mut scan, mut wait, mut answer_bytes) = (self.any_request_us, 0.0, 0.0, 0.0);
         let (lists, source) = (request.lists(), source(server, request, resource));
+        let cached = source != Source::Etcd;
+        let (scanned, selected) = resource.map_or((0, 0), |resource| extent(request, resource, returns, cached));
         if let Some(resource) = resource {
-            let cached = source != Source::Etcd;
-            let (scanned, selected) = extent(request, resource, returns, cached);
+            let prices = self.prices(resource);
             let returned = match request.verb.as_str() {
                 _ if lists => {
-                    listed = selected;
-                    let scan_us = if cached { self.cache_scan } else { self.etcd_scan }.of(scanned, resource);
+                    let scan_us = if cached { self.cache_scan } else { prices.decode }.of(scanned, resource);
                     cpu += scan_us;
                     scan = if !cached || scanned > selected { scan_us } else { 0.0 };
                     wait += if cached { 0.0 } else { self.etcd_scan_wait.of(scanned, resource) };
                     selected
                 }
-                "get" => 1,
+                "get" => {
+                    cpu += if cached { 0.0 } else { prices.decode.of(1, resource) };
+                    1
+                }
                 "watch" => 0,
                 verb => {
                     let written = if verb == "deletecollection" { selected } else { 1 };
-                    cpu += self.write.of(written, resource);
-                    wait += if request.is_stored() { self.write_wait_us * written as f64 } else { 0.0 };
+                    cpu += if verb == "patch" { prices.patch } else { prices.write }.of(written, resource);
+                    wait += self.write_wait_us * written.saturating_sub(1) as f64;
                     written
                 }
             };
             if source != Source::Cache && (lists || request.verb == "get") {
                 cpu += self.etcd_read_us;
-                wait += self.etcd_read_wait_us;
             }
-            let json = resource.custom || !client.protobuf;
-            cpu += if json { self.json } else { self.protobuf }.of(returned, resource);
-            answer_bytes = returned as f64 * resource.size as f64 * if json { self.json_growth } else { 1.0 };
+            cpu += self.encoding(server, client, request, resource) * returned as f64;
+            answer_bytes = returned as f64 * resource.sent_size(client);
             let may_gzip = client.gzip && (!request.is_watch() || server.version.gzips_streaming_lists());
             if may_gzip && answer_bytes > GZIP_ABOVE_BYTES {
                 cpu += self.gzip_us_per_mb * answer_bytes / 1e6;
                 answer_bytes /= self.gzip_ratio;
             }
         }
-        let scan_share = scan / cpu;
-        let [cpu, wait, cpu_per_watcher] = [cpu, wait, self.watcher_us].map(|micros| on_hardware_of(server, micros));
-        RequestCost { cpu, scan_share, wait, cpu_per_watcher, lists, listed, answer_bytes, source }
+        let (scan_share, listed) = (scan / cpu, if lists { selected } else { 0 });
+        let [cpu, wait] = [cpu, wait].map(|micros| on_hardware_of(server, micros));
+        RequestCost { cpu, scan_share, wait, lists, scanned, listed, answer_bytes, source }
+    }
+
+    /// The microseconds for each object of an answer.
+    fn encoding(&self, server: &Apiserver, client: &Client, request: &RequestInfo, resource: &Resource) -> f64 {
+        let (prices, is_protobuf) = (self.prices(resource), client.protobuf && !resource.custom);
+        let is_whole = request.verb == "list" && !server.version.encodes_lists_as_it_sends();
+        let factor = match resource.shape {
+            _ if request.is_watch() => self.streaming_factor,
+            Shape::Structured if is_whole => self.whole_list_factors[usize::from(is_protobuf)],
+            _ => 1.0,
+        };
+        factor * if is_protobuf { prices.protobuf } else { prices.json }.of(1, resource)
     }
 }
 

@@ -4,14 +4,18 @@ mod calls;
 mod client;
 pub(crate) mod cost;
 mod derived;
+pub(crate) mod footprint;
+mod resource;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) use self::client::BucketScope;
 pub use self::client::{Bucket, Client};
-use crate::cpu::CpuSpec;
+pub use self::resource::{Resource, Shape};
+use crate::cpu::{CpuSpec, MemorySpec};
 use crate::engine::{Dist, Nanos, Time};
+use crate::etcd::EtcdSpec;
 use crate::kube::{Objects, User, Version};
 
 /// An index into [`Model::workloads`].
@@ -41,6 +45,7 @@ pub struct Model {
     pub drain: Nanos,
     pub seed: u64,
     pub apiserver: Apiserver,
+    pub etcd: EtcdSpec,
     pub slo: Slo,
     /// Every resource that a table or a request names.
     pub resources: Vec<Resource>,
@@ -75,6 +80,7 @@ pub struct Apiserver {
     pub consistent_list_from_cache: bool,
     pub first_adjustment: Option<Nanos>,
     pub cpu: CpuSpec,
+    pub memory: MemorySpec,
     /// How much faster the hardware is than that of the built-in costs.
     pub speed: f64,
     /// The chance that a request makes its client connect afresh.
@@ -94,37 +100,12 @@ pub struct Slo {
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Resource {
-    /// Empty for the core group.
-    pub group: String,
-    /// The plural, as in a URL.
-    pub name: String,
-    pub count: u64,
-    /// The mean stored size in bytes.
-    pub size: u64,
-    /// At least 1.
-    pub namespaces: u64,
-    /// Watches open on all namespaces, and on one, beside those of informers. Spread over the instances.
-    pub watchers: u32,
-    pub namespace_watchers: Vec<(String, u32)>,
-    /// A custom resource is always sent as JSON.
-    pub custom: bool,
-}
-
-impl Resource {
-    /// Events are the one resource that the server keeps no copy of.
-    pub(crate) fn has_cache(&self) -> bool {
-        self.name != "events"
-    }
-}
-
-#[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Workload {
     pub name: String,
     /// May be 0.
     pub replicas: u32,
     pub cpu: Option<CpuSpec>,
+    pub memory: Option<MemorySpec>,
     /// Without it the workload is already running; with it, replicas start cold, evenly over `spread`.
     pub start: Option<Time>,
     pub spread: Nanos,
@@ -461,6 +442,8 @@ pub enum ChangeAction {
     CloseApiserver { instance: usize },
     /// Stops an instance, and starts it afresh after `down`; without that it is lost.
     StopApiserver { instance: usize, down: Option<Nanos> },
+    /// The time of etcd's syncs that start from now on.
+    EtcdSync(Dist),
     /// Restarts the replicas, evenly over this time: zero is all at once.
     Restart { workload: WorkloadId, over: Nanos },
     /// New replicas start cold, evenly over this time.

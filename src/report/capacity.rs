@@ -43,7 +43,10 @@ pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) ->
     let at_answer =
         probe_at(capacity, capacity.value.as_ref().or(capacity.beyond.as_ref())).map(|probe| &probe.summary.mean);
     if let Some(outcome) = at_answer {
-        report.titled_list("Assumptions", &outcome.assumptions).titled_list("Warnings", &outcome.warnings);
+        report
+            .doubt_memory(outcome)
+            .titled_list("Assumptions", &outcome.assumptions)
+            .titled_list("Warnings", &outcome.warnings);
     }
     report
 }

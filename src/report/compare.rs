@@ -24,6 +24,7 @@ pub fn report(comparison: &Comparison, with_plots: bool) -> Report {
         }
         let (tone, sentence) = verdict(&comparison.baseline, variant);
         report.unused_input(&variant.side.result.mean.unused_input).verdict(tone, sentence);
+        report.doubt_memory(&variant.side.result.mean);
         add_variant(&mut report, &comparison.baseline, variant);
     }
     add_closing(&mut report, comparison, with_plots);

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::Report;
 use super::format::shell_word;
-use crate::measure::{Cause, CpuOutcome};
+use crate::measure::{Cause, CpuOutcome, EtcdOutcome, MemoryOutcome};
 use crate::source::listed;
 use crate::study::{Bottleneck, Diagnosis, Evidence, Holder, Operations, Stall, Usage};
-use crate::units::{counted, number, percent, whole_percent};
+use crate::units::{bytes, counted, millis, number, percent, whole_percent};
 
 /// A terminal shows this many bottlenecks. The JSON has all.
 const MOST_SHOWN: usize = 4;
@@ -118,6 +118,10 @@ fn describe(bottleneck: &Bottleneck) -> Vec<String> {
             let large = "The LISTs that APF let run at the same time added up to too many bytes.".into();
             return once(large).chain(holding(holders)).collect();
         }
+        Bottleneck::Memory { workload, memory, holders } => {
+            return out_of_memory(workload.as_deref(), memory).into_iter().chain(holding(holders)).collect();
+        }
+        Bottleneck::Etcd { etcd } => return slow_etcd(etcd),
         Bottleneck::Container { workload, throttled: true, cpu, parallelism } => {
             return throttled(workload, cpu, *parallelism);
         }
@@ -158,6 +162,29 @@ fn describe(bottleneck: &Bottleneck) -> Vec<String> {
         Bottleneck::Unclear => "The figures point at no single cause.".into(),
     };
     vec![sentence]
+}
+
+fn out_of_memory(workload: Option<&str>, memory: &MemoryOutcome) -> [String; 2] {
+    let who = workload.map_or("The apiserver".into(), |name| format!("`{name}`"));
+    let (rest, limit) = (memory.rest_memory_bytes, memory.memory_limit_bytes);
+    let why = if Some(rest) > limit {
+        format!("It needs {} even at rest, so only a higher limit or fewer objects can help.", bytes(rest.0))
+    } else {
+        format!("It needs {} at rest, and lists took the remainder.", bytes(rest.0))
+    };
+    [format!("{who} ran out of memory, and was killed at its limit of {}.", bytes(limit.map(|limit| limit.0))), why]
+}
+
+fn slow_etcd(etcd: &EtcdOutcome) -> Vec<String> {
+    let slow = format!(
+        "etcd was slow: its calls took {} on average, and up to {}.",
+        millis(etcd.mean_ms),
+        millis(etcd.longest_ms)
+    );
+    let lost =
+        (etcd.timed_out.0 > 0.0).then(|| format!("It gave up on {}.", counted(etcd.timed_out.0.ceil(), "write")));
+    let remedy = "No priority level can help, because every write waits for the same disks.".into();
+    once(slow).chain(lost).chain([remedy]).collect()
 }
 
 fn holding(holders: &[Holder]) -> Option<String> {
@@ -209,6 +236,10 @@ fn next(bottleneck: &Bottleneck, arguments: &str) -> Option<String> {
         | Bottleneck::ServerCpu { .. }
         | Bottleneck::ListBytes { .. }
         | Bottleneck::Container { .. } => format!("throttlesim tune {arguments}"),
+        Bottleneck::Memory { workload: None, holders, .. } if !holders.is_empty() => {
+            format!("throttlesim tune {arguments}")
+        }
+        Bottleneck::Memory { workload: None, .. } => format!("throttlesim size {arguments}"),
         Bottleneck::Limiter { key, qps } => sweep(key, *qps),
         Bottleneck::Workers { key, workers, .. } => sweep(key, (*workers).into()),
         Bottleneck::Outage { instances: 1 } => sweep("apiserver.replicas", 1.0),

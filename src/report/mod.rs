@@ -18,6 +18,7 @@ pub mod plot;
 mod render;
 pub mod run;
 pub mod seats;
+pub mod sizing;
 pub mod sweep;
 pub mod tune;
 

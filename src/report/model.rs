@@ -1,5 +1,8 @@
 //! What a report is made of. All of it is plain text, which each renderer escapes in its own way.
 
+use crate::measure::Outcome;
+use crate::units::bytes;
+
 /// Whether something is good or bad news. It only adds colour, so the words must say it too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
@@ -96,6 +99,19 @@ impl Report {
     /// The answer in one sentence.
     pub fn verdict(&mut self, tone: Tone, text: impl Into<String>) -> &mut Self {
         self.push(Block::Verdict(tone, text.into()))
+    }
+
+    /// No verdict reads as all clear over a peak of the apiserver's memory that nothing has judged.
+    pub fn doubt_memory(&mut self, outcome: &Outcome) -> &mut Self {
+        let memory = outcome.apiserver.memory;
+        let (peak, rest) = (bytes(memory.peak_memory_bytes.0), bytes(memory.rest_memory_bytes.0));
+        let verdict = self.blocks.iter_mut().rfind(|block| matches!(block, Block::Verdict(..)));
+        if let Some(Block::Verdict(tone @ Tone::Good, text)) = verdict.filter(|_| memory.has_unbounded_peak()) {
+            *tone = Tone::Doubtful;
+            *text += &format!(". But the apiserver's memory rose from {rest} to {peak}");
+            *text += ": set `apiserver.memory.limit` to judge that";
+        }
+        self
     }
 
     pub fn heading(&mut self, text: impl Into<String>) -> &mut Self {

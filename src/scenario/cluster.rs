@@ -4,10 +4,13 @@ use askama::Template;
 
 use super::format::Cluster;
 use super::merge_rules::Lists;
-use super::tree::{At, Node, Result};
+use super::tree::{At, Node, Result, Value};
 
 const NODES_PER_NAMESPACE: u32 = 100;
+/// As the usual autoscaler for CoreDNS has it.
+const NODES_PER_DNS_REPLICA: u32 = 16;
 const PODS_PER_SERVICE: u32 = 20;
+const SYNC_SECONDS: f64 = 180.0;
 /// A pod's token is renewed at 80% of its life of 3,607 s.
 const TOKEN_SECONDS: f64 = 2_886.0;
 
@@ -19,6 +22,8 @@ struct Expansion {
     pods: u64,
     namespaces: u32,
     services: u64,
+    dns_replicas: u32,
+    syncs: f64,
     churn: f64,
     tokens_per_node: f64,
     controller_qps: f64,
@@ -32,14 +37,13 @@ impl Cluster {
 
     /// A component's default limit, raised where it could not keep up, as large clusters raise it.
     fn qps(&self, default: f64) -> f64 {
-        default.max((2.0 * self.churn()).ceil())
+        default.max((4.0 * self.churn()).ceil())
     }
 
     pub(super) fn assumption(&self) -> String {
         format!(
-            "[cluster] starts {} pods a second, each of which takes 15 requests. Unless you override it, controllers \
-             are limited to {} \
-             qps and the scheduler to {}.",
+            "[cluster] starts and deletes {} pods a second, each of which takes 22 requests, and has the usual add-ons. \
+             Unless you override it, controllers are limited to {} qps and the scheduler to {}.",
             self.churn(),
             self.qps(20.0),
             self.qps(50.0)
@@ -50,7 +54,7 @@ impl Cluster {
 /// The scenario laid over the expansion of its `[cluster]`, if it has one.
 pub(super) fn expand(root: &Node) -> Result<Node> {
     let Some(cluster) = root.get("cluster").map(Node::decode::<At<Cluster>>).transpose()? else {
-        return Ok(root.clone());
+        return on_every_node(root.clone(), None);
     };
     let (nodes, pods_per_node) = (cluster.nodes.0, cluster.pods_per_node.0);
     let pods = u64::from(nodes) * u64::from(pods_per_node);
@@ -60,6 +64,8 @@ pub(super) fn expand(root: &Node) -> Result<Node> {
         pods,
         namespaces: nodes.div_ceil(NODES_PER_NAMESPACE),
         services: pods.div_ceil(PODS_PER_SERVICE.into()).max(1),
+        dns_replicas: nodes.div_ceil(NODES_PER_DNS_REPLICA).max(2),
+        syncs: (f64::from(nodes.div_ceil(NODES_PER_NAMESPACE)) / SYNC_SECONDS * 1e5).round() / 1e5,
         churn: cluster.churn(),
         tokens_per_node: (f64::from(pods_per_node) / TOKEN_SECONDS * 1e5).round() / 1e5,
         controller_qps: cluster.qps(20.0),
@@ -67,5 +73,21 @@ pub(super) fn expand(root: &Node) -> Result<Node> {
     };
     let mut tree = Node::parse(&expansion.to_string(), &|_| cluster.span)?;
     tree.merge("", root.clone(), &Lists::Append);
+    on_every_node(tree, Some(nodes))
+}
+
+/// Replaces `replicas = "nodes"` with their number.
+fn on_every_node(mut tree: Node, nodes: Option<u32>) -> Result<Node> {
+    let is_per_node = |node: &Node| matches!(&node.value, Value::Text(text) if text == "nodes");
+    let workloads = tree.get("workload").and_then(Node::entries).into_iter().flatten();
+    let agents = workloads.filter(|(_, workload)| workload.get("replicas").is_some_and(is_per_node));
+    for name in Vec::from_iter(agents.map(|(name, _)| name.clone())) {
+        for replicas in tree.select(&["workload", &name, "replicas"]) {
+            let span = replicas.span;
+            let nodes = nodes
+                .ok_or_else(|| span.error("there are no nodes to count").help("add [cluster], or give a number"))?;
+            *replicas = Node::parse_value(&nodes.to_string(), &|_| span);
+        }
+    }
     Ok(tree)
 }

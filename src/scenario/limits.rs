@@ -19,6 +19,7 @@ pub const MAX_BYTES: u64 = 1 << 40;
 /// A stored object. etcd's own limit is 1.5 MB.
 pub const MAX_OBJECT_BYTES: u64 = 16 << 20;
 pub const MAX_REPLICAS: u32 = 1_000_000;
+pub const MAX_ETCD_MEMBERS: u32 = 9;
 pub const MAX_APISERVERS: u32 = 100;
 /// Each of the apiserver's two in-flight flags.
 pub const MAX_INFLIGHT: u32 = 1_000_000;

@@ -20,6 +20,9 @@ mod trace;
 mod tree;
 mod unused;
 
+pub use crate::cpu::MemorySpec;
+pub use crate::etcd::EtcdSpec;
+pub use crate::model::Shape;
 pub use crate::model::*;
 pub use document::Document;
 pub use examples::{EXAMPLES, Example};

@@ -143,10 +143,16 @@ impl<'a> Uses<'a> {
         }
         let (server, is_alone) = (self.server, self.model.apiserver.weights.len() == 1);
         match *path {
-            ["apiserver" | "level" | "slo" | "resource" | "webhook"] if !server.calls => {
+            ["apiserver" | "etcd" | "level" | "slo" | "resource" | "webhook"] if !server.calls => {
                 Some("no task calls the apiserver")
             }
-            ["apiserver", "speed"] if !server.has_built_in_costs => Some(ALL_GIVEN),
+            ["apiserver", "speed"]
+            | ["etcd", "members" | "sync" | "round_trip" | "bandwidth"]
+            | ["change", _, "etcd_sync"]
+                if !server.has_built_in_costs =>
+            {
+                Some(ALL_GIVEN)
+            }
             ["apiserver", "cpu"] if !server.computes && !server.allocates => Some(ONLY_REFUSALS),
             ["apiserver", "cpu", key] => server.why_unread_in_cpu_table(key),
             ["apiserver", "weights" | "goaway_chance"] if is_alone => Some("there is only one apiserver"),
@@ -195,8 +201,8 @@ impl<'a> Uses<'a> {
         let verbs = &self.verbs[self.model.resources.iter().position(|it| it.group == group && it.name == name)?];
         let has_none_of = |wanted: &[&str]| !wanted.iter().any(|&verb| verbs.contains(verb));
         match key {
-            [] if verbs.is_empty() => Some("no task calls that resource"),
-            ["count" | "namespaces"] if has_none_of(&["list", "watch", "deletecollection"]) => {
+            // An object takes memory whether or not anybody asks for it.
+            ["namespaces"] if has_none_of(&["list", "watch", "deletecollection"]) => {
                 Some("no task lists that resource")
             }
             ["watchers" | "namespace_watchers"] if has_none_of(&["create", "update", "patch", "delete"]) => {

@@ -1,11 +1,11 @@
 //! What the apiserver and the workloads share: the clock, the containers and the meters.
 
-use super::containers::Containers;
+use super::containers::{Containers, Owner};
 use super::event::Agenda;
 use super::ids::ContainerId;
 use super::meters::Meters;
 use super::plan::Plan;
-use crate::cpu::{Process, SharedCpu};
+use crate::cpu::{Heap, Process, SharedCpu};
 use crate::engine::{StreamKey, Time};
 use crate::measure::{Observer, Recording, Stop};
 
@@ -54,6 +54,19 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub(super) fn server_cpu<T>(&mut self, container: ContainerId, call: impl FnOnce(&mut SharedCpu, Time) -> T) -> T {
         self.containers.server(container, &mut self.agenda, call)
+    }
+
+    /// Changes a container's heap, if it has one. Above its limit, the container is killed after the present event.
+    pub(super) fn change_heap(&mut self, container: ContainerId, change: impl FnOnce(&mut Heap)) {
+        let now = self.now();
+        match self.containers.change_heap(container, &mut self.agenda, change) {
+            Some((Owner::Instance(instance), heap)) => self.meters.note_server_memory(instance, heap, now),
+            Some((Owner::Replica(_), heap)) => {
+                let heap = *heap;
+                self.meters.note_client_memory(self.containers.workload_of(container), &heap);
+            }
+            None => {}
+        }
     }
 
     /// A loop that starts many operations asks this, so that it ends with the run.

@@ -22,6 +22,7 @@ pub(super) enum Draw {
     Successor = 7,
     /// The operation's key in a work queue.
     QueueKey = 8,
+    EtcdMember = u64::MAX,
 }
 
 impl Draw {

@@ -30,6 +30,8 @@ pub(super) enum Event {
     Request(RequestId),
     WaitLimits(TimeoutId),
     Overdue(RequestId),
+    /// One of etcd's errands can go on.
+    Etcd(u32),
     /// APF lends and borrows seats anew.
     Adjust(InstanceId),
 
@@ -37,6 +39,7 @@ pub(super) enum Event {
     /// A job on a container's CPU may have ended.
     Cpu(ContainerId),
     Start(ContainerId),
+    OutOfMemory(ContainerId),
 
     // For the world.
     Change(ChangeId),

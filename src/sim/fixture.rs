@@ -10,7 +10,8 @@ use crate::engine::{Dist, Nanos, Time};
 use crate::kube::{LevelKind, Objects, PriorityLevel, Queuing, User, Version};
 use crate::measure::Recording;
 use crate::model::{
-    Action, Apiserver, Arrival, Client, Cost, GivenCost, Job, Model, Request, Resource, Role, Slo, Step, Task, Workload,
+    Action, Apiserver, Arrival, Client, Cost, GivenCost, Job, Model, Request, Resource, Role, Shape, Slo, Step, Task,
+    Workload,
 };
 
 pub(super) const PODS: &str = "/api/v1/pods";
@@ -48,10 +49,12 @@ pub(super) fn model(roles: impl IntoIterator<Item = Role>) -> Model {
             consistent_list_from_cache: true,
             first_adjustment: None,
             cpu: CpuSpec::default(),
+            memory: Default::default(),
             speed: 1.0,
             goaway_chance: 0.0,
             max_list_bytes: None,
         },
+        etcd: Default::default(),
         slo: Slo { resource: Nanos::secs(1), namespace: Nanos::secs(30), cluster: Nanos::secs(30) },
         resources: vec![Resource {
             group: String::new(),
@@ -62,11 +65,13 @@ pub(super) fn model(roles: impl IntoIterator<Item = Role>) -> Model {
             watchers: 0,
             namespace_watchers: Vec::new(),
             custom: false,
+            shape: Shape::Structured,
         }],
         workloads: vec![Workload {
             name: "app".into(),
             replicas: 1,
             cpu: None,
+            memory: None,
             start: None,
             spread: Nanos::ZERO,
             restart_delay: Nanos::secs(10),

@@ -18,9 +18,6 @@ use crate::model::ResourceId;
 /// The round trip of an attempt that is turned away at once.
 pub(super) const REFUSAL: Nanos = Nanos::micros(200);
 
-/// How far back a watch cache is sure to reach.
-pub(super) const HISTORY: Nanos = Nanos::secs(75);
-
 /// One HTTP request, as its client sends it.
 #[derive(Clone, Copy)]
 pub(super) struct Attempt<'a> {
@@ -88,9 +85,9 @@ pub(super) trait Server<'a> {
     /// Where a watch is counted while it is open. None if writes are not charged for it.
     fn watch_slot(&mut self, watch: &RequestInfo) -> Option<WatchSlot>;
 
-    fn open_watch(&mut self, instance: InstanceId, slot: WatchSlot);
+    fn open_watch(&mut self, instance: InstanceId, slot: Option<WatchSlot>);
 
-    fn close_watch(&mut self, instance: InstanceId, slot: WatchSlot);
+    fn close_watch(&mut self, instance: InstanceId, slot: Option<WatchSlot>);
 
     /// Whether the instance still has every write since that time. If not, a watch from then on gets a 410.
     fn can_resume(&self, instance: InstanceId, resource: Option<ResourceId>, since: Time, now: Time) -> bool;

@@ -110,6 +110,7 @@ impl<'a> World<'a> {
             Event::Request(request) => apiserver.on_request_timer(request, workloads, cx),
             Event::WaitLimits(length) => apiserver.on_wait_limits(length, workloads, cx),
             Event::Overdue(request) => apiserver.on_overdue(request, workloads, cx),
+            Event::Etcd(errand) => apiserver.on_etcd(errand, workloads, cx),
             Event::Adjust(instance) => apiserver.on_adjust(instance, workloads, cx),
 
             Event::Cpu(container) => {
@@ -118,6 +119,7 @@ impl<'a> World<'a> {
                 }
             }
             Event::Start(container) => self.on_start(container),
+            Event::OutOfMemory(container) => self.on_out_of_memory(container),
 
             Event::Change(change) => self.apply_change(change),
             Event::WindowOpens => self.open_window(),
@@ -153,6 +155,16 @@ impl<'a> World<'a> {
     }
 
     #[cold]
+    fn on_out_of_memory(&mut self, container: ContainerId) {
+        let Self { cx, apiserver, workloads, .. } = self;
+        match cx.containers.on_out_of_memory(container, &cx.agenda) {
+            Some((Owner::Instance(instance), down)) => apiserver.on_kill(instance, down, workloads, cx),
+            Some((Owner::Replica(replica), down)) => workloads.on_kill(replica, down, apiserver, cx),
+            None => {}
+        }
+    }
+
+    #[cold]
     fn apply_change(&mut self, id: ChangeId) {
         let Self { plan, cx, apiserver, workloads } = self;
         match plan.model.changes[id.index()].action {
@@ -164,8 +176,8 @@ impl<'a> World<'a> {
             ChangeAction::Restart { workload, over } => workloads.roll(workload, over, cx),
             ChangeAction::Scale { workload, replicas, over } => workloads.scale(workload, replicas, over, cx),
             ChangeAction::CpuLimit { of, millicores } => cx.containers.set_limit(of, millicores, &mut cx.agenda),
-            // Ramps are part of the plan, so that arrivals do not depend on when an event learns of them.
-            ChangeAction::Ramp { .. } => {}
+            // These are known from the start, so that no draw depends on when an event learns of them.
+            ChangeAction::Ramp { .. } | ChangeAction::EtcdSync(_) => {}
         }
     }
 
@@ -174,7 +186,7 @@ impl<'a> World<'a> {
         self.take_reading();
         self.cx.meters.open_window();
         self.read_cpus();
-        self.apiserver.on_window_open(&mut self.cx.meters);
+        self.apiserver.on_window_open(&mut self.cx);
         self.workloads.on_window_open(&mut self.cx.meters);
         if self.cx.meters.timelines().is_some() {
             self.schedule_sample();

@@ -3,6 +3,7 @@
 pub mod capacity;
 pub mod cpu;
 pub mod explain;
+pub mod sizing;
 pub mod sweep;
 pub mod tune;
 

@@ -25,7 +25,7 @@ impl Scale {
         let decimals = |text: &&str| text.trim_end_matches('%').split_once('.').map_or(0, |(_, digits)| digits.len());
         let decimals = texts.iter().map(decimals).max()?.min(MAX_DECIMALS as usize) as u32;
         let number = |percent| Self::Number { decimals, percent };
-        let is_cpu = key.rsplit('.').next() == Some("limit");
+        let is_cpu = key.rsplit('.').next() == Some("limit") && !key.ends_with("memory.limit");
         let scales = if is_cpu { &[Self::Cpu][..] } else { &[number(false), number(true), Self::Duration, Self::Size] };
         scales.iter().copied().find(|scale| texts.iter().all(|text| scale.read(text).is_some()))
     }

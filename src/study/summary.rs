@@ -44,6 +44,7 @@ impl Summary {
         let (tasks, of_tasks) = merger.tasks();
         let (workloads, of_workloads) = merger.by_name(first.workloads.keys(), |run, name| run.workloads.get(name));
         let (apiserver, of_apiserver) = merger.merge(runs.iter().map(|run| &run.apiserver));
+        let (etcd, of_etcd) = merger.merge(runs.iter().map(|run| &run.etcd));
         let (levels, of_levels) = merger.by_name(levels_of_any(runs), |run, name| run.levels.get(name));
         let (sli, of_sli) = merger.sli();
         let mean = Outcome {
@@ -58,6 +59,7 @@ impl Summary {
             tasks,
             workloads,
             apiserver,
+            etcd,
             levels: levels.into_iter().collect(),
             sli,
             unused_input: unused_by_all(runs),
@@ -65,8 +67,8 @@ impl Summary {
             warnings: notes_of_any(runs.iter().map(|run| &run.warnings)),
             detail: first.detail.clone(),
         };
-        let parts = ["tasks", "workloads", "apiserver", "levels", "sli"].into_iter();
-        let parts = parts.zip([of_tasks, of_workloads, of_apiserver, of_levels, of_sli]);
+        let parts = ["tasks", "workloads", "apiserver", "etcd", "levels", "sli"].into_iter();
+        let parts = parts.zip([of_tasks, of_workloads, of_apiserver, of_etcd, of_levels, of_sli]);
         Self {
             mean,
             runs: runs.len(),

@@ -258,7 +258,10 @@ fn the_keys_of_a_large_cluster_can_be_overridden() {
     let overrides =
         ["cluster.nodes=50000", "workload.kubelet.task.start-pod.steps.1.times=2", "workload.kube-proxy.replicas=0"];
     let model = model("duration = '1h'\ncluster = { nodes = 10, pods_per_node = 110 }", &overrides);
-    assert_eq!(model.workloads.iter().map(|workload| workload.replicas).collect::<Vec<_>>(), [50_000, 0, 1, 1]);
+    assert_eq!(
+        model.workloads.iter().map(|workload| workload.replicas).take(6).collect::<Vec<_>>(),
+        [50_000, 0, 1, 1, 50_000, 3_125]
+    );
     assert_eq!((&*model.resources[0].name, model.resources[0].count), ("pods", 5_500_000));
     assert_eq!(job(&model, "kubelet.start-pod").steps.iter().map(|step| step.times).collect::<Vec<_>>(), [1, 2]);
 }

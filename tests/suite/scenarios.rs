@@ -35,6 +35,8 @@ fn each_problem_is_missed_and_its_fix_is_met_whatever_the_seed() {
         ("gomaxprocs-node", "app.serve", MissKind::P99, "gomaxprocs-limit"),
         ("lost-lease", "operator.leader_election", MissKind::Lease, "lost-lease-saved"),
         ("daemonset-storm", "operator.reconcile", MissKind::P99, "daemonset-storm-isolated"),
+        ("oom-loop", "apiserver", MissKind::Memory, "oom-loop-saved"),
+        ("custom-lists", "apiserver", MissKind::Memory, "custom-lists-cached"),
     ];
     for ((problem, subject, objective, fix), seed) in pairs.into_iter().flat_map(|pair| [1, 2, 3].map(|n| (pair, n))) {
         assert!(misses(&run_seed(problem, &[], seed), subject, objective), "{problem}, seed {seed}");
@@ -127,10 +129,10 @@ fn a_pod_start_passes_through_every_component_in_its_own_level() {
 
 /// A node's lease, its status, and the tokens of its 30 pods.
 const NODE_REQUESTS_PER_SECOND: f64 = 1.0 / 10.2 + 1.0 / 300.0 + 30.0 / 2_886.0;
-/// Those of the kubelet and of kube-proxy, and one for each pod's ConfigMap.
-const NODE_WATCHES: f64 = 5.0 + 3.0 + 30.0;
+/// Those of the kubelet, kube-proxy and the network agent, and one for each pod's ConfigMap.
+const NODE_WATCHES: f64 = 5.0 + 3.0 + 4.0 + 30.0;
 /// A watch is renewed after 5 to 10 minutes, and that of a ConfigMap after 30 to 60.
-const NODE_RENEWALS_PER_SECOND: f64 = 8.0 / 450.0 + 30.0 / 2_700.0;
+const NODE_RENEWALS_PER_SECOND: f64 = 12.0 / 450.0 + 30.0 / 2_700.0;
 /// An idle node's requests and renewed watches.
 const NODE_ATTEMPTS_PER_SECOND: f64 = NODE_REQUESTS_PER_SECOND + NODE_RENEWALS_PER_SECOND;
 
@@ -140,7 +142,8 @@ fn five_thousand_nodes_send_what_their_nodes_and_pod_starts_add_up_to() {
     let pod_starts = cluster.tasks["controller-manager.create-pod"].ok.0;
     // Three standard deviations of a Poisson count.
     assert_near(pod_starts, 50.0 * 30.0, 0.08);
-    let expected = 5_000.0 * NODE_ATTEMPTS_PER_SECOND * 30.0 + 15.0 * pod_starts;
+    let syncs = cluster.tasks["addon-gitops.sync"].attempts.0;
+    let expected = 5_000.0 * NODE_ATTEMPTS_PER_SECOND * 30.0 + 22.0 * pod_starts + syncs;
     assert_near(cluster.apiserver.instances[0].attempts.0, expected, 0.01);
 }
 
@@ -157,7 +160,8 @@ fn the_survivors_share_a_lost_apiservers_clients() {
     assert_eq!(outcome.tasks["kubelet.node_lease"].lease.unwrap().lost.0, 0.0);
 
     // Without pod starts, nearly all requests come from the 600 nodes, of which each instance has 200 at first.
-    let idle = run("apiserver-lost", &["cluster.pod_churn=0"]);
+    let gone = ["dns", "monitoring", "autoscaler", "gitops"].map(|name| format!("workload.addon-{name}.replicas=0"));
+    let idle = run("apiserver-lost", &[&gone[0], &gone[1], &gone[2], &gone[3], "cluster.pod_churn=0"]);
     let [first, second, lost] = [0, 1, 2].map(|index| idle.apiserver.instances[index].attempts.0);
     let before_the_loss = 200.0 * NODE_ATTEMPTS_PER_SECOND * 60.0;
     assert_near(lost, before_the_loss, 0.06);
@@ -165,7 +169,8 @@ fn the_survivors_share_a_lost_apiservers_clients() {
     let of_moved_nodes = 200.0 * (NODE_WATCHES + NODE_REQUESTS_PER_SECOND * 240.0);
     let of_own_nodes = 400.0 * NODE_ATTEMPTS_PER_SECOND * 300.0;
     let of_two_elections = 2.0 * 300.0 / 2.0;
-    assert_near(first + second, of_own_nodes + of_moved_nodes + of_two_elections, 0.01);
+    let sent_again: f64 = idle.tasks.values().map(|task| task.throttled.0).sum();
+    assert_near(first + second, of_own_nodes + of_moved_nodes + of_two_elections + sent_again, 0.01);
     // Each of the 200 picks a survivor at random.
     assert_near(first, second, 0.1);
 }
@@ -227,4 +232,24 @@ fn examples_are_listed_and_print_as_files_that_load() {
         assert_eq!(Document::load(file).unwrap().resolve().unwrap().title.as_deref(), entry["title"].as_str());
     }
     assert_eq!(throttlesim(["examples", "list-flod"]).0, 2);
+}
+
+#[test]
+fn a_crash_loop_sustains_itself() {
+    let looping = run("oom-loop", &[]);
+    assert!(
+        looping.apiserver.memory.oom_kills.0 >= 5.0 && looping.tasks["agent.pods"].informer.unwrap().unsynced.0 > 0.0
+    );
+}
+
+#[test]
+fn slow_disks_cost_the_leaders_their_leases_although_they_have_seats() {
+    let [short, long] = ["slow-disk", "slow-disk-survived"].map(|name| run(name, &[]));
+    assert_eq!(
+        [&short, &long].map(|outcome| misses(outcome, "scheduler.leader_election", MissKind::Lease)),
+        [true, false]
+    );
+    assert_eq!(short.levels["leader-election"].wait_ms.p99, Some(0.0));
+    let report = throttlesim(["run", "slow-disk"]).1.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(report.contains("No priority level can help"));
 }

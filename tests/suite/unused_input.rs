@@ -34,7 +34,7 @@ fn a_key_that_nothing_reads_is_named_and_indeed_changes_nothing() {
         ("apiserver.cpu.limit=10m", "apiserver.cpu"),
         ("apiserver.goaway_chance=0.01", "apiserver.goaway_chance"),
         ("apiserver.max_list_bytes=1kB", "apiserver.max_list_bytes"),
-        ("resource.pods.count=9", "resource.pods.count"),
+        ("resource.pods.namespaces=9", "resource.pods.namespaces"),
         ("resource.pods.watchers=9", "resource.pods.watchers"),
         ("workload.app.client.encoding=protobuf", "workload.app.client.encoding"),
         ("workload.app.restart_delay=1s", "workload.app.restart_delay"),

@@ -77,6 +77,7 @@ fn ending_name(ending: Ending) -> &'static str {
         Ending::Rejected(reason) => reason.name(),
         Ending::CacheNotFull => "cache-not-full",
         Ending::Denied => "denied",
+        Ending::NotStored => "not-stored",
         Ending::GaveUp => "gave-up",
         Ending::Cancelled => "cancelled",
         Ending::Lost => "lost",

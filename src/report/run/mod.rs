@@ -33,7 +33,11 @@ pub fn report(summary: &Summary, extras: Extras) -> Report {
     let mut report = Report::new(outcome.title.as_deref().unwrap_or("Simulation"));
     let (tone, sentence) = verdict(summary);
     let misses: Vec<_> = outcome.misses.iter().map(ToString::to_string).collect();
-    report.unused_input(&outcome.unused_input).verdict(tone, sentence).list(first(&misses, items));
+    report
+        .unused_input(&outcome.unused_input)
+        .verdict(tone, sentence)
+        .doubt_memory(outcome)
+        .list(first(&misses, items));
     diagnosis::add(&mut report, "Why", &extras.diagnosis);
     if let Some(about) = extras.about {
         about

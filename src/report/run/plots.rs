@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::ranking;
 use crate::engine::{Nanos, Time};
 use crate::measure::sli::SliKey;
-use crate::measure::{Cause, Causes, CpuTimeline, Flow, LevelPoint, Outcome, TaskPoint, Timelines};
+use crate::measure::{Cause, Causes, CpuTimeline, Flow, LevelPoint, MemoryPoint, Outcome, TaskPoint, Timelines};
 use crate::report::Plot;
 use crate::report::figure::{tail, tails};
 use crate::report::format::cause_name;
@@ -43,6 +43,7 @@ pub fn all(model: &Model, outcome: &Outcome) -> Vec<Plot> {
         plots.extend([latency(model, outcome, &tasks), distribution(outcome, &tasks)]);
     }
     plots.extend(failures(outcome, &tasks));
+    plots.extend(memory(outcome));
     plots.extend([seats, queues, rejections].iter().filter_map(|plot| plot(outcome, &levels)));
     plots.extend(ranking::levels(outcome, 0).iter().filter_map(|level| flows(level, &outcome.detail.flows)).take(2));
     plots.extend(cpus);
@@ -169,6 +170,26 @@ fn failures(outcome: &Outcome, tasks: &[&str]) -> Option<Plot> {
         panels: failing.iter().take(MOST_PANELS).filter_map(panel).collect(),
     };
     (!failing.is_empty()).then(|| lines.draw("failures"))
+}
+
+fn memory(outcome: &Outcome) -> Option<Plot> {
+    let Timelines { step, memory, .. } = &outcome.detail.timelines;
+    let limit = outcome.apiserver.memory.memory_limit_bytes.map(|limit| Mark::Y(limit.0, "limit".into()));
+    let panel = |(index, bins): (usize, &Vec<MemoryPoint>)| Panel {
+        title: if memory.len() > 1 { format!("instance {index}") } else { String::new() },
+        series: vec![
+            over_time(*step, "resident", bins, |bin| bin.resident).stroke(Stroke::Area).colour(colour::SKY),
+            over_time(*step, "live heap", bins, |bin| bin.live).colour(colour::BLUE),
+        ],
+        marks: limit.iter().cloned().collect(),
+    };
+    let lines = Lines {
+        title: "The apiserver's memory".into(),
+        x: time_axis(),
+        y: Axis::new("memory", Unit::Bytes),
+        panels: memory.iter().enumerate().take(MOST_PANELS).map(panel).collect(),
+    };
+    outcome.tasks.values().any(|task| task.attempts.0 > 0.0).then(|| lines.draw("memory"))
 }
 
 /// A panel for each level to which `series` gives any.

@@ -10,7 +10,7 @@ use crate::study::Summary;
 use crate::units::{ABSENT, bytes, millis, number, percent, seconds, whole_percent};
 
 /// Each with its heading.
-pub(super) fn all(summary: &Summary) -> [(&'static str, Table); 10] {
+pub(super) fn all(summary: &Summary) -> [(&'static str, Table); 12] {
     let outcome = &summary.mean;
     let missed: BTreeSet<_> = outcome.misses.iter().map(|miss| miss.subject.as_str()).collect();
     [
@@ -21,6 +21,8 @@ pub(super) fn all(summary: &Summary) -> [(&'static str, Table); 10] {
         ("Caches", caches(outcome)),
         ("Priority levels with traffic: nominal, limit and in use are seats on one apiserver", levels(outcome)),
         ("CPU: limit and GOMAXPROCS are per replica, and cores used is the sum of all replicas", cpu(outcome)),
+        ("Memory: the peak of the fullest container, and what it was made of", memory(outcome)),
+        ("etcd was slow", etcd(outcome)),
         ("Restarts", restarts(outcome)),
         ("Apiserver instances", instances(outcome)),
         ("API latency SLI: it leaves out queue waits, webhooks and 429s, so clients may see worse", sli(outcome)),
@@ -165,6 +167,38 @@ fn cpu(outcome: &Outcome) -> Table {
     table
 }
 
+fn memory(outcome: &Outcome) -> Table {
+    let header = ["container", "limit", "at rest", "peak", "objects", "watches", "lists", "garbage", "kills"];
+    let mut table = Table::new(header);
+    let called = outcome.tasks.values().any(|task| task.attempts.0 > 0.0);
+    let workloads = outcome.workloads.iter().filter_map(|(name, workload)| Some((name.as_str(), workload.memory?)));
+    for (name, memory) in
+        called.then_some((server_name(outcome), outcome.apiserver.memory)).into_iter().chain(workloads)
+    {
+        let (parts, limit) =
+            (memory.peak_memory_parts, memory.memory_limit_bytes.map_or(f64::INFINITY, |limit| limit.0));
+        let totals = [limit, memory.rest_memory_bytes.0, memory.peak_memory_bytes.0];
+        let sizes =
+            totals.into_iter().chain([parts.objects, parts.watches + parts.history, parts.lists, parts.garbage]);
+        let cells = [name.into()].into_iter().chain(sizes.map(bytes)).chain([number(memory.oom_kills.0)]);
+        table.toned_row(tone(memory.oom_kills.0 > 0.0, memory.has_unbounded_peak()), cells);
+    }
+    table
+}
+
+fn etcd(Outcome { etcd, .. }: &Outcome) -> Table {
+    let mut table = Table::new(["calls", "mean time", "longest", "timed out", "database"]);
+    if etcd.was_slow() {
+        let times = [etcd.mean_ms, etcd.longest_ms].map(millis);
+        let cells = [number(etcd.calls.0)]
+            .into_iter()
+            .chain(times)
+            .chain([number(etcd.timed_out.0), bytes(etcd.database_bytes.0)]);
+        table.toned_row(tone(etcd.timed_out.0 > 0.0, true), cells);
+    }
+    table
+}
+
 fn restarts(outcome: &Outcome) -> Table {
     let mut table = Table::new(["workload", "restarts"]);
     for (name, workload) in outcome.workloads.iter().filter(|(_, workload)| workload.restarts.0 > 0.0) {
@@ -174,7 +208,7 @@ fn restarts(outcome: &Outcome) -> Table {
 }
 
 fn instances(outcome: &Outcome) -> Table {
-    let mut table = Table::new(["instance", "attempts", "429s", "cores used", "throttled periods", "peak LIST bytes"]);
+    let mut table = Table::new(["instance", "attempts", "429s", "cores used", "throttled periods", "peak memory"]);
     let instances = &outcome.apiserver.instances;
     for (index, instance) in instances.iter().enumerate().filter(|_| instances.len() > 1) {
         table.row([
@@ -183,7 +217,7 @@ fn instances(outcome: &Outcome) -> Table {
             number(instance.rejected.0),
             number(instance.cpu.cpu_cores_used),
             throttled_periods(&instance.cpu),
-            bytes(instance.peak_list_bytes.0),
+            bytes(instance.memory.peak_memory_bytes.0),
         ]);
     }
     table

@@ -134,6 +134,9 @@ impl<'a> Answer<'a> {
         let mut report = Report::new("Tuning");
         let (tone, verdict) = self.verdict();
         report.unused_input(&self.comparison.baseline.result.mean.unused_input).verdict(tone, verdict);
+        report.doubt_memory(
+            &self.comparison.variants.last().map_or(&self.comparison.baseline, |it| &it.side).result.mean,
+        );
         if self.finding == Finding::OnlyCloser {
             report.paragraph("This came closest:");
         }

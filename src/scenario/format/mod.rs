@@ -1,5 +1,6 @@
 //! The scenario file as typed structs. Their doc comments are the descriptions in the JSON Schema.
 
+mod storage;
 mod values;
 mod workload;
 
@@ -7,12 +8,13 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(super) use storage::*;
 pub(super) use values::*;
 pub(super) use workload::*;
 
 use super::limits::{MAX_APISERVERS, MAX_INFLIGHT, MAX_REPLICAS};
 use super::tree::{At, OrNone};
-use crate::cpu::{CpuSpec, Gomaxprocs};
+use crate::cpu::{CpuSpec, Gomaxprocs, MemorySpec};
 use crate::engine::Nanos;
 use crate::kube::DEFAULT_INFLIGHT;
 
@@ -39,7 +41,9 @@ pub(super) struct Scenario {
     pub seed: Seed,
     /// The control plane.
     pub apiserver: At<Apiserver>,
-    /// Expands into kubelets, kube-proxy, the scheduler, the controller manager and their resources.
+    /// The store behind the apiservers.
+    pub etcd: Etcd,
+    /// Expands into kubelets, the control plane's programs, the usual add-ons and their resources.
     pub cluster: Option<At<Cluster>>,
     /// Edits to priority levels, by name.
     pub level: Named<Level>,
@@ -66,6 +70,7 @@ impl Default for Scenario {
             drain: Duration(Nanos::secs(120)),
             seed: Seed(1),
             apiserver: At::default(),
+            etcd: Etcd::default(),
             cluster: None,
             level: Named::new(),
             slo: Slo::default(),
@@ -100,6 +105,8 @@ pub(super) struct Apiserver {
     pub first_adjustment: Option<Duration<0, { 10 * SECOND }>>,
     /// Each instance's CPU.
     pub cpu: At<Cpu>,
+    /// Each instance's memory.
+    pub memory: Memory,
     /// How much faster the hardware is than that of the built-in costs.
     pub speed: Positive,
     /// The chance that a request makes its client connect afresh, to any instance.
@@ -121,6 +128,7 @@ impl Default for Apiserver {
             consistent_list_from_cache: None,
             first_adjustment: None,
             cpu: At::default(),
+            memory: Memory::default(),
             speed: Number(1.0),
             goaway_chance: At::default(),
             max_list_bytes: OrNone(None),
@@ -187,15 +195,33 @@ pub(super) struct Gc {
     pub cycle_cpu: Option<Duration>,
 }
 
+/// A container's memory, and the Go runtime's settings for it.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Memory {
+    /// Above this size the container is killed, and restarts after a back-off.
+    pub limit: OrNone<Size<1>>,
+    /// GOGC.
+    pub gogc: Count<1, 100_000>,
+    /// GOMEMLIMIT.
+    pub gomemlimit: OrNone<Size<1>>,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { limit: OrNone(None), gogc: Count(MemorySpec::default().gogc), gomemlimit: OrNone(None) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Cluster {
-    /// Each runs a kubelet and kube-proxy.
+    /// Each runs a kubelet, kube-proxy and a network agent.
     pub nodes: Count<1, MAX_REPLICAS>,
     /// Running pods on each node.
     #[serde(default = "count::<30, 0, 1_000>")]
     pub pods_per_node: Count<0, 1_000>,
-    /// Pods started each second in the whole cluster. The default is one for each 100 nodes.
+    /// Pods started, and as many deleted, each second in the whole cluster. The default is one for each 100 nodes.
     pub pod_churn: Option<Rate>,
 }
 
@@ -239,27 +265,6 @@ impl Default for Slo {
     fn default() -> Self {
         let [resource, namespace, cluster] = [1, 30, 30].map(|seconds| Duration(Nanos::secs(seconds)));
         Self { resource, namespace, cluster }
-    }
-}
-
-#[derive(Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Resource {
-    /// Objects, over all namespaces.
-    pub count: Option<Count>,
-    /// Their mean stored size.
-    pub size: Option<At<Size>>,
-    /// How many namespaces they are spread over, evenly.
-    pub namespaces: Count<1>,
-    /// Watches open on all namespaces, beside those of informers.
-    pub watchers: Count<0, MAX_REPLICAS>,
-    /// Watches open on single namespaces, by name, beside those of informers.
-    pub namespace_watchers: IndexMap<String, Count<0, MAX_REPLICAS>>,
-}
-
-impl Default for Resource {
-    fn default() -> Self {
-        Self { count: None, size: None, namespaces: Count(1), watchers: Count(0), namespace_watchers: IndexMap::new() }
     }
 }
 
@@ -314,6 +319,8 @@ pub(super) struct Change {
     pub grace: Option<At<Duration>>,
     /// Stops this instance for good.
     pub lose_apiserver: Option<At<Count>>,
+    /// The time of etcd's syncs that start from then on.
+    pub etcd_sync: Option<At<Dist>>,
     /// Restarts all replicas of this workload at once.
     pub restart: Option<At<String>>,
     /// Restarts the replicas of this workload one by one, evenly over `over`.

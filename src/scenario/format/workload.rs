@@ -1,10 +1,10 @@
 //! The tables under `[workload]`.
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Count, Cpu, Dist, Duration, Interval, MS, Named, PerItem, Positive, Qps, Rate, Release, SECOND, Share, Size,
+    Count, Cpu, Dist, Duration, Interval, MS, Memory, Named, PerItem, Positive, Qps, Rate, Release, SECOND, Share, Size,
 };
 use crate::engine::Nanos;
 use crate::scenario::limits::MAX_REPLICAS;
@@ -13,7 +13,8 @@ use crate::scenario::tree::{At, OrNone};
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Workload {
-    /// Identical processes. Rates and workers are per replica.
+    /// Identical processes, or "nodes" for one on each node of the [cluster]. Rates and workers are per replica.
+    #[schemars(schema_with = "replicas")]
     pub replicas: Count<0, MAX_REPLICAS>,
     /// "NAMESPACE/NAME". The default is the workload's name in `default`.
     pub service_account: Option<At<String>>,
@@ -23,6 +24,8 @@ pub(crate) struct Workload {
     pub groups: Option<Vec<String>>,
     /// The container's CPU. Without it, CPU steps are plain delays.
     pub cpu: OrNone<At<Cpu>>,
+    /// The container's memory, which its informers and lists fill. Without it, none is counted.
+    pub memory: OrNone<Memory>,
     /// The settings of its client-go.
     pub client: Client,
     /// When the replicas start, cold. Without it they are already running.
@@ -51,6 +54,7 @@ impl Default for Workload {
             user: None,
             groups: None,
             cpu: OrNone(None),
+            memory: OrNone(None),
             client: Client::default(),
             start: OrNone(None),
             spread: At::default(),
@@ -174,6 +178,11 @@ pub(crate) struct Queue {
     /// Whether a key that failed comes back after its back-off.
     #[serde(default = "yes")]
     pub requeue: bool,
+}
+
+/// `[cluster]` replaces "nodes" before a workload is read.
+fn replicas(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "anyOf": [Count::<0, MAX_REPLICAS>::json_schema(generator), { "const": "nodes" }] })
 }
 
 fn yes() -> bool {

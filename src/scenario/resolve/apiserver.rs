@@ -1,9 +1,11 @@
-//! `[apiserver]` and CPU tables.
+//! `[apiserver]`, `[etcd]`, and the tables for CPU and memory.
 
 use std::sync::Arc;
 
-use crate::cpu::{CpuSpec, GcSpec, Gomaxprocs};
+use super::steps::Columns;
+use crate::cpu::{CpuSpec, GcSpec, Gomaxprocs, MemorySpec};
 use crate::engine::Nanos;
+use crate::etcd::EtcdSpec;
 use crate::kube::Objects;
 use crate::model::{Apiserver, Given};
 use crate::scenario::format::{self, Scenario};
@@ -42,6 +44,7 @@ pub(super) fn resolve(scenario: &Scenario, objects: Objects, given: Given) -> Re
         consistent_list_from_cache: server.consistent_list_from_cache.unwrap_or(version.consistent_list_from_cache()),
         first_adjustment: server.first_adjustment.map(|time| time.0),
         cpu: cpu(&server.cpu, gomaxprocs)?,
+        memory: memory(server.memory),
         speed: server.speed.0,
         goaway_chance: server.goaway_chance.0,
         max_list_bytes: server.max_list_bytes.0.map(|size| size.0),
@@ -61,6 +64,22 @@ pub(super) fn assumption(server: &format::Apiserver) -> Option<String> {
     ];
     let defaults: Vec<_> = settings.into_iter().filter(|(is_default, _)| *is_default).map(|(_, text)| text).collect();
     (!defaults.is_empty()).then(|| format!("The apiserver has these defaults: {}.", defaults.join(", ")))
+}
+
+pub(super) fn etcd(table: &format::Etcd) -> Result<EtcdSpec> {
+    Ok(EtcdSpec {
+        members: table.members.0,
+        sync: table.sync.as_ref().map_or(Ok(EtcdSpec::default().sync), |sync| Columns::NONE.dist(sync))?,
+        round_trip: table.round_trip.0,
+        bandwidth: table.bandwidth.0,
+        quota: table.quota.0,
+        max_object: table.max_object.0,
+    })
+}
+
+pub(super) fn memory(table: format::Memory) -> MemorySpec {
+    let [limit, gomemlimit] = [table.limit, table.gomemlimit].map(|size| size.0.map(|size| size.0));
+    MemorySpec { limit, gogc: table.gogc.0, gomemlimit }
 }
 
 pub(super) fn cpu(table: &format::Cpu, gomaxprocs: Gomaxprocs) -> Result<CpuSpec> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::steps::Columns;
 use super::{Resolver, apiserver, required};
 use crate::cpu::CpuSpec;
 use crate::engine::{Nanos, Time};
@@ -39,7 +40,7 @@ impl Resolver<'_> {
 
     fn action(&self, keys: &At<format::Change>, server: &Apiserver, state: &mut State) -> Result<ChangeAction> {
         one_kind!(keys, "change":
-            apply[], delete[], restart_apiserver[down, grace], lose_apiserver[], restart[], roll[over], scale[replicas, over],
+            apply[], delete[], restart_apiserver[down, grace], lose_apiserver[], etcd_sync[], restart[], roll[over], scale[replicas, over],
             cpu_limit[limit], ramp[to, over]
         )?;
         let over = keys.over.map_or(Nanos::ZERO, |time| time.0);
@@ -47,6 +48,8 @@ impl Resolver<'_> {
             state.stop(instance, keys, Some(keys.down.map_or(DEFAULT_DOWN, |time| time.0)))
         } else if let Some(instance) = keys.lose_apiserver {
             state.stop(instance, keys, None)
+        } else if let Some(sync) = &keys.etcd_sync {
+            Columns::NONE.dist(sync).map(ChangeAction::EtcdSync)
         } else if let Some(name) = &keys.restart {
             Ok(ChangeAction::Restart { workload: self.find_workload(name)?, over })
         } else if let Some(name) = &keys.roll {

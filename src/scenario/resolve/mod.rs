@@ -90,6 +90,7 @@ pub(super) fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) 
         resources: resolver.resources.resolved(),
         assumptions: resolver.assumptions(),
         apiserver,
+        etcd: apiserver::etcd(&scenario.etcd)?,
         workloads,
         tasks,
         webhooks: webhooks.concat(),

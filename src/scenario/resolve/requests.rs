@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use crate::engine::Dist;
 use crate::kube::{self, Call, RequestInfo};
+use crate::model::Shape;
 use crate::scenario::format::{self, Named};
 use crate::scenario::limits::MAX_OBJECT_BYTES;
 use crate::scenario::tree::{At, Origins, Result, Span, toml_key};
@@ -86,6 +87,11 @@ impl Resources {
             let resource = &mut entry.resource;
             resource.count = table.count.map_or(resource.count, |count| count.0.into());
             resource.size = table.size.map_or(resource.size, |size| size.0);
+            resource.shape = table.shape.map_or(resource.shape, |shape| match shape {
+                format::Shape::Structured => Shape::Structured,
+                format::Shape::Opaque => Shape::Opaque,
+                format::Shape::Custom => Shape::Custom,
+            });
             resource.namespaces = table.namespaces.0.into();
             resource.watchers = table.watchers.0;
             resource.namespace_watchers =
@@ -106,6 +112,11 @@ impl Resources {
             watchers: 0,
             namespace_watchers: Vec::new(),
             custom: known.is_none(),
+            shape: match known.map(|known| known.plural) {
+                None => Shape::Custom,
+                Some("configmaps" | "secrets") => Shape::Opaque,
+                Some(_) => Shape::Structured,
+            },
         };
         let unused =
             Entry { resource, table: None, has_count: false, has_size: false, is_used: false, is_listed: false };

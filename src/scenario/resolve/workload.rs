@@ -66,6 +66,7 @@ pub(super) fn resolve(name: &str, table: &format::Workload, server: Version) -> 
         name: name.into(),
         replicas: table.replicas.0,
         cpu: table.cpu.0.as_ref().map(|cpu| apiserver::cpu(cpu, CpuSpec::default().gomaxprocs)).transpose()?,
+        memory: table.memory.0.map(apiserver::memory),
         start: table.start.0.map(format::Duration::instant),
         spread: table.spread.0,
         restart_delay: table.restart_delay.0,

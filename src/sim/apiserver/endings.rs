@@ -59,8 +59,8 @@ impl<'a> Apiserver<'a> {
         request.record(ending, &self.routes, cx);
         let Request { attempt: Attempt { site, in_window, key, .. }, route, .. } = *request;
         let caller = request.caller.take();
-        let instance = &mut self.instances[request.attempt.instance];
-        instance.list_bytes = instance.list_bytes.wrapping_sub(site.list_bytes);
+        let (writer, instance) = (request.attempt.instance, &mut self.instances[request.attempt.instance]);
+        request.let_go(instance, cx);
         if site.streams_for > Nanos::ZERO
             && ending == Ending::Served
             && let Some(seats) = request.seats()
@@ -83,7 +83,7 @@ impl<'a> Apiserver<'a> {
             (Some(caller), _) => clients.answered(caller, Answer::Error, cx),
         }
         if let (Some(write), Some(route), Ending::Served) = (&site.write, route, ending) {
-            self.announce(write, route, key, clients, cx);
+            self.announce(write, (writer, route), key, clients, cx);
         }
     }
 
@@ -122,7 +122,6 @@ impl<'a> Apiserver<'a> {
         let Attempt { site, instance, in_window, .. } = request.attempt;
         let (server, instance) = (&self.plan.model.apiserver, &mut self.instances[instance]);
         request.record(Ending::CacheNotFull, &self.routes, cx);
-        instance.list_bytes = instance.list_bytes.wrapping_sub(site.list_bytes);
         request.seats().map(|seats| instance.apf.finish(cx.now(), seats));
         cx.server_cpu(instance.container, |cpu, now| cpu.background(now, self.plan.costs.refusal(server)));
         if let Some(caller) = request.caller {
@@ -178,7 +177,7 @@ impl<'a> Apiserver<'a> {
                 return self.reject(id, reason, clients, cx);
             }
             State::Webhooks => self.take_callees(id).for_each(|callee| clients.cancel_webhook(callee, self, cx)),
-            State::Running | State::Waiting(_) | State::Denied => {}
+            State::Running | State::Waiting(_) | State::Etcd { .. } | State::Denied => {}
             State::Free | State::Lingering | State::Streaming => {
                 unreachable!("a request that has ended has no caller and no limit")
             }

@@ -17,7 +17,9 @@ const FULL_TO_READY: Nanos = Nanos::millis(1_200);
 pub(super) struct Instance {
     pub container: ContainerId,
     pub apf: Controller,
+    /// The watches that writes are charged for, and the number of all.
     pub watches: WatchCounts,
+    pub open_watches: u32,
     pub caches: WatchCaches,
     /// None while the instance is down.
     pub up_since: Option<Time>,
@@ -51,6 +53,7 @@ impl<'a> Apiserver<'a> {
                 container,
                 apf: self.new_controller(first - ADJUSTMENT_PERIOD),
                 watches: WatchCounts::default(),
+                open_watches: 0,
                 caches: WatchCaches::new(model.apiserver.version, now, model.resources.iter().map(|_| now)),
                 up_since: Some(now),
                 ready_at: Some(now),
@@ -72,11 +75,12 @@ impl<'a> Apiserver<'a> {
         controller
     }
 
-    /// Shows the meters the limits and the lists that stand as the window opens.
-    pub(crate) fn on_window_open(&self, meters: &mut Meters) {
+    /// Shows the meters the limits and the memory that stand as the window opens.
+    pub(crate) fn on_window_open(&self, cx: &mut Context) {
         for id in self.instances.ids() {
-            self.instances[id].report_limits(meters);
-            meters.note_list_bytes(id, self.instances[id].list_bytes);
+            self.instances[id].report_limits(&mut cx.meters);
+            cx.meters.note_list_bytes(id, self.instances[id].list_bytes);
+            self.weigh_rest(id, cx);
         }
     }
 
@@ -91,6 +95,8 @@ impl<'a> Apiserver<'a> {
         let instance = &mut self.instances[id];
         instance.apf.adjust(cx.now());
         instance.adjustment = cx.agenda.schedule(cx.now() + ADJUSTMENT_PERIOD, Event::Adjust(id));
+        cx.change_heap(instance.container, |heap| heap.shrink(ADJUSTMENT_PERIOD));
+        self.weigh_rest(id, cx);
         self.dispatch(id, clients, cx);
         self.instances[id].report_limits(&mut cx.meters);
     }
@@ -130,6 +136,7 @@ impl<'a> Apiserver<'a> {
         instance.ready_at = None;
         instance.adjustment = Alarm::OFF;
         cx.containers.stop(instance.container, now);
+        cx.change_heap(instance.container, |_emptied| {});
         if let Some(down) = down {
             cx.containers.start_at(instance.container, now + down, &mut cx.agenda);
         }

@@ -6,10 +6,12 @@
 mod deadlines;
 mod endings;
 mod instances;
+mod memory;
 mod observed;
 mod request;
 mod routes;
 mod stages;
+mod storage;
 mod watch_caches;
 mod watches;
 mod webhooks;
@@ -19,6 +21,7 @@ use foldhash::HashMap;
 use self::instances::Instance;
 use self::request::{Request, State};
 use self::routes::Routes;
+use self::storage::Caller;
 use self::webhooks::WebhookCalls;
 use super::context::Context;
 use super::event::Event;
@@ -28,6 +31,7 @@ use super::plan::{CallSite, Plan};
 use super::protocol::{Attempt, Clients, Fetch, Server};
 use crate::apf::WatchSlot;
 use crate::engine::{IdVec, Slab, Time, Timeouts};
+use crate::etcd::Etcd;
 use crate::kube::RequestInfo;
 use crate::measure::{Ending, Failure};
 use crate::model::ResourceId;
@@ -38,6 +42,11 @@ pub(super) struct Apiserver<'a> {
     routes: Routes<'a>,
     requests: Slab<Request<'a>, RequestId>,
     wait_limits: Timeouts<RequestId, Event>,
+    etcd: Etcd<Caller>,
+    /// Numbers the calls to etcd, so that the answer to a request that has ended passes its successor by.
+    etcd_calls: u32,
+    /// By resource: the writes since the run began.
+    writes: Vec<u64>,
     /// Of the requests that wait for webhooks.
     webhook_calls: HashMap<RequestId, WebhookCalls>,
 }
@@ -51,10 +60,14 @@ impl<'a> Apiserver<'a> {
             routes: Routes::new(plan),
             requests: Slab::default(),
             wait_limits: Timeouts::new(plan.timeouts.iter().copied(), Event::WaitLimits),
+            etcd: storage::etcd(plan.model, cx),
+            etcd_calls: 0,
+            writes: vec![0; plan.model.resources.len()],
             webhook_calls: HashMap::default(),
         };
         server.add_instances(cx);
         server.open_given_watches();
+        server.instances.ids().for_each(|id| server.weigh_rest(id, cx));
         server
     }
 }
@@ -99,12 +112,16 @@ impl<'a> Server<'a> for Apiserver<'a> {
         self.routes.watch_slot(watch)
     }
 
-    fn open_watch(&mut self, instance: InstanceId, slot: WatchSlot) {
-        self.instances[instance].watches.add(slot, 1);
+    fn open_watch(&mut self, instance: InstanceId, slot: Option<WatchSlot>) {
+        let instance = &mut self.instances[instance];
+        instance.open_watches += 1;
+        slot.inspect(|&slot| instance.watches.add(slot, 1));
     }
 
-    fn close_watch(&mut self, instance: InstanceId, slot: WatchSlot) {
-        self.instances[instance].watches.remove(slot, 1);
+    fn close_watch(&mut self, instance: InstanceId, slot: Option<WatchSlot>) {
+        let instance = &mut self.instances[instance];
+        instance.open_watches -= 1;
+        slot.inspect(|&slot| instance.watches.remove(slot, 1));
     }
 
     fn can_resume(&self, instance: InstanceId, resource: Option<ResourceId>, since: Time, now: Time) -> bool {

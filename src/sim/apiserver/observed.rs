@@ -46,9 +46,12 @@ impl Apiserver<'_> {
             State::Free | State::Refusing(..) => return None,
             State::Queued(waiter) => (Phase::Waiting, queues(waiter.level()).find_waiter(waiter)),
             State::Lingering | State::Streaming => (Phase::Lingering, holder()?),
-            State::Running | State::Waiting(_) | State::Cpu(_) | State::Webhooks | State::Denied => {
-                (Phase::Running, holder()?)
-            }
+            State::Running
+            | State::Waiting(_)
+            | State::Cpu(_)
+            | State::Webhooks
+            | State::Etcd { .. }
+            | State::Denied => (Phase::Running, holder()?),
         };
         let so_far = request.exchange(Ending::Unfinished, &self.routes, now);
         Some(Occupant { owner: id.number(), phase, queue, work, flow: so_far.flow?, so_far })

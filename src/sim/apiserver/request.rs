@@ -46,6 +46,9 @@ pub(super) enum State {
     /// APF has rejected the request, which still costs the CPU for reading it.
     Refusing(Ticket, Reason),
     Webhooks,
+    Etcd {
+        call: u32,
+    },
     /// A webhook has failed, and the request is about to fail with it.
     Denied,
     /// A write has been answered, and holds seats for telling its watchers.
@@ -99,6 +102,7 @@ impl<'a> Request<'a> {
         match self.state {
             State::Queued(_) => Cause::ApfQueue,
             State::Waiting(cause) => cause,
+            State::Etcd { .. } => Cause::ServerWait,
             State::Webhooks | State::Denied => Cause::ServerWebhook,
             State::Cpu(_)
             | State::Refusing(..)
@@ -135,9 +139,12 @@ impl<'a> Request<'a> {
     pub(super) fn sli_time(&self, ending: Ending, now: Time) -> Option<Nanos> {
         let (site, handling) = (self.attempt.site, now - self.handled_from.min(now));
         let counts = match ending {
-            Ending::Served | Ending::CacheNotFull | Ending::Denied | Ending::GaveUp | Ending::Cancelled => {
-                site.sli.is_some()
-            }
+            Ending::Served
+            | Ending::CacheNotFull
+            | Ending::Denied
+            | Ending::NotStored
+            | Ending::GaveUp
+            | Ending::Cancelled => site.sli.is_some(),
             // A request that is already past its threshold counts against the SLO, whenever it would have ended.
             Ending::Unfinished => handling > site.threshold,
             Ending::Rejected(_) | Ending::Lost => false,

@@ -7,7 +7,7 @@ use super::instances::Instance;
 use super::request::{Handler, Request, State};
 use super::routes::Routes;
 use crate::apf::{Admission, Reason, Seats};
-use crate::cpu::{Luck, Pace, SoFar, Ticket};
+use crate::cpu::{Heap, Luck, Pace, SoFar, Ticket};
 use crate::engine::{Dist, Id, IdVec, Nanos, Time, prefetch};
 use crate::measure::{Cause, Ending};
 use crate::sim::context::Context;
@@ -26,6 +26,7 @@ pub(super) enum Progress {
     /// It waits, and will be answered before any limit applies.
     WaitsSafely,
     NeedsWebhooks,
+    NeedsEtcd,
     Rejected(Reason),
     CacheNotFull,
     Served,
@@ -47,6 +48,10 @@ impl<'a> Apiserver<'a> {
             Progress::NeedsWebhooks => {
                 self.call_webhooks(id, clients, cx);
                 self.limit_wait(id, cx);
+            }
+            Progress::NeedsEtcd => {
+                self.limit_wait(id, cx);
+                self.call_etcd(id, clients, cx);
             }
             Progress::Rejected(reason) => self.begin_refusal(id, reason, cx),
             Progress::CacheNotFull => self.refuse_until_full(id, clients, cx),
@@ -71,7 +76,7 @@ impl<'a> Apiserver<'a> {
         if request.attempt.in_window {
             cx.meters.dispatched(seats.level(), cx.now() - request.arrived);
         }
-        request.start_handler(Handler::Seated(seats), &mut self.instances[request.attempt.instance], cx);
+        request.start_handler(Handler::Seated(seats), cx.now());
         let progress = request.advance(id, &mut self.instances, &mut self.routes, cx);
         self.act_on(id, progress, clients, cx);
     }
@@ -105,7 +110,13 @@ impl<'a> Apiserver<'a> {
             State::Denied => self.deny(id, clients, cx),
             State::Lingering => self.stop_lingering(id, cx),
             State::Streaming => self.stop_streaming(id, cx),
-            State::Free | State::Running | State::Queued(_) | State::Cpu(_) | State::Refusing(..) | State::Webhooks => {
+            State::Free
+            | State::Running
+            | State::Queued(_)
+            | State::Cpu(_)
+            | State::Refusing(..)
+            | State::Webhooks
+            | State::Etcd { .. } => {
                 unreachable!("these states set no timer")
             }
         }
@@ -168,11 +179,15 @@ impl<'a> Request<'a> {
                 }
                 Stage::HandOff => self.hand_off(id, instances[instance].container, cx),
                 &Stage::Cpu { ref all, share, work } => {
-                    let time = all.draw(Draw::Cpu.of(self.attempt.key), self.attempt.row).scaled(share);
-                    self.compute(id, time, work, instances[instance].container, cx)
+                    let container = instances[instance].container;
+                    let factor = share * cx.containers.heap(container).map_or(1.0, Heap::cpu_factor);
+                    let time = all.draw(Draw::Cpu.of(self.attempt.key), self.attempt.row).scaled(factor);
+                    self.compute(id, time, work, container, cx)
                 }
                 &Stage::Allocate(bytes) => self.allocate(bytes, instances[instance].container, cx),
                 Stage::WebhookDelay(delay) => self.wait_for_webhook(id, delay, cx),
+                Stage::Hold(list) => self.hold(list, &mut instances[instance], cx),
+                Stage::EtcdRead | Stage::EtcdWrite { .. } => Some(Progress::NeedsEtcd),
                 Stage::Webhooks(_) => Some(Progress::NeedsWebhooks),
                 &Stage::FullCache(resource) => self.await_full_cache(id, resource, &instances[instance].caches, cx),
                 &Stage::CurrentCache(resource) => {
@@ -204,7 +219,7 @@ impl<'a> Request<'a> {
         route.tally.attempts += u32::from(in_window);
         instance.attempts += u64::from(in_window);
         let Some(level) = route.level else {
-            self.start_handler(Handler::Unseated, instance, cx);
+            self.start_handler(Handler::Unseated, cx.now());
             return None;
         };
         let watchers = if site.demand.notifies { instance.watches.count(route.interest) } else { 0 };
@@ -212,7 +227,7 @@ impl<'a> Request<'a> {
         match instance.apf.arrive(cx.now(), level, route.hand(), work, id.number()) {
             Admission::Running(seats) => {
                 route.tally.unqueued += u32::from(in_window);
-                self.start_handler(Handler::Seated(seats), instance, cx);
+                self.start_handler(Handler::Seated(seats), cx.now());
                 None
             }
             Admission::Queued(waiter) => {
@@ -224,20 +239,16 @@ impl<'a> Request<'a> {
     }
 
     #[inline(always)]
-    fn start_handler(&mut self, handler: Handler, instance: &mut Instance, cx: &mut Context) {
+    fn start_handler(&mut self, handler: Handler, now: Time) {
         self.handler = handler;
-        self.handled_from = cx.now();
-        let bytes = self.attempt.site.list_bytes;
-        if bytes > 0 {
-            cold_path();
-            instance.list_bytes = instance.list_bytes.wrapping_add(bytes);
-            cx.meters.note_list_bytes(self.attempt.instance, instance.list_bytes);
-        }
+        self.handled_from = now;
     }
 
     #[inline(never)]
     fn hand_off(&mut self, id: RequestId, container: ContainerId, cx: &mut Context) -> Option<Progress> {
-        let key = || Draw::HandOff.of(self.attempt.key).child(self.stages_begun as u64);
+        // Whether a list holds memory must not change its draws, so that variants stay comparable.
+        let place = self.stages_begun - usize::from(self.stages_begun > self.attempt.site.holds_from);
+        let key = || Draw::HandOff.of(self.attempt.key).child(place as u64);
         let draw = || Luck { exponential: key().exponential(), uniform: key().child(0).unit() };
         let ticket = cx.server_cpu(container, |cpu, now| cpu.hand_off(now, id.number(), draw));
         self.wait_for_cpu(ticket)

@@ -6,9 +6,9 @@ use crate::engine::{Alarm, Nanos, Time};
 use crate::kube::Version;
 use crate::measure::Cause;
 use crate::model::ResourceId;
+use crate::model::footprint::HISTORY;
 use crate::sim::context::Context;
 use crate::sim::ids::RequestId;
-use crate::sim::protocol::HISTORY;
 
 /// A cache asks etcd for its progress at most this often.
 const PROGRESS_PERIOD: Nanos = Nanos::millis(100);

@@ -6,6 +6,7 @@ use super::routes::RouteId;
 use crate::engine::{Nanos, StreamKey};
 use crate::kube::RequestInfo;
 use crate::sim::context::Context;
+use crate::sim::ids::InstanceId;
 use crate::sim::plan::Write;
 use crate::sim::protocol::Clients;
 
@@ -30,6 +31,7 @@ impl<'a> Apiserver<'a> {
                 for (instance, weight) in self.instances.iter_mut().zip(weights) {
                     share += weight / total;
                     let so_far = (f64::from(count) * share).round() as u32;
+                    instance.open_watches = instance.open_watches.saturating_add(so_far - placed);
                     instance.watches.add(slot, so_far - std::mem::replace(&mut placed, so_far));
                 }
             }
@@ -40,13 +42,19 @@ impl<'a> Apiserver<'a> {
     pub(super) fn announce(
         &mut self,
         write: &Write,
-        route: RouteId,
+        (writer, route): (InstanceId, RouteId),
         key: StreamKey,
         clients: &mut impl Clients<'a>,
         cx: &mut Context,
     ) {
-        for instance in self.instances.iter_mut().filter(|instance| instance.up_since.is_some()) {
-            let work = write.cpu_per_watcher * instance.watches.count(self.routes[route].interest).into();
+        self.writes[write.resource] += 1;
+        let (ids, cost) = (self.instances.ids(), write.event_cost);
+        for (id, instance) in ids.zip(self.instances.iter_mut()).filter(|(_, instance)| instance.up_since.is_some()) {
+            let decoding = if id == writer { Nanos::ZERO } else { cost.to_decode };
+            let work = match instance.watches.count(self.routes[route].interest) {
+                0 => decoding,
+                watchers => decoding + cost.to_encode + cost.per_watcher * watchers.into(),
+            };
             if work > Nanos::ZERO {
                 cx.server_cpu(instance.container, |cpu, now| cpu.background(now, work));
             }

@@ -1,17 +1,19 @@
-//! The container of every apiserver instance and every replica: its CPU, its limit, and when it starts again.
+//! The container of every apiserver instance and every replica: its CPU, its memory, and when it starts again.
 //!
 //! A CPU catches up with the time inside each call, and needs an event only when a job may end. Every method that can
 //! move that moment sets the container's alarm itself.
 
 mod cpu;
+mod memory;
 
 use self::cpu::Cpu;
+use self::memory::Memory;
 use super::event::{Agenda, Event};
 use super::ids::{ContainerId, InstanceId, ReplicaId};
 use super::plan::Plan;
-use crate::cpu::{CpuSpan, CpuSpec, CpuStats, Goroutine, Phases, Process, SharedCpu, SoFar, Ticket};
+use crate::cpu::{CpuSpan, CpuSpec, CpuStats, Goroutine, MemorySpec, Phases, Process, SharedCpu, SoFar, Ticket};
 use crate::engine::{Alarm, Deadline, Id, IdRange, IdVec, Nanos, StreamKey, Time, prefetch};
-use crate::model::ContainerRef;
+use crate::model::{ContainerRef, WorkloadId};
 
 pub(super) struct Containers {
     all: IdVec<ContainerId, Container>,
@@ -32,6 +34,7 @@ struct Group {
 struct Container {
     owner: Owner,
     cpu: Cpu,
+    memory: Option<Box<Memory>>,
     /// Rings when a job on the CPU may end.
     poll: Deadline,
     start: Alarm,
@@ -54,13 +57,19 @@ pub(super) enum Owner {
 impl Containers {
     pub(super) fn new(plan: &Plan, root: StreamKey, now: Time) -> Self {
         let (model, mut all) = (plan.model, IdVec::default());
-        let container = |owner, cpu| Container { owner, cpu, poll: Deadline::NONE, start: Alarm::OFF };
+        let container = |owner, cpu, memory: Option<MemorySpec>| Container {
+            owner,
+            cpu,
+            memory: memory.map(Memory::new),
+            poll: Deadline::NONE,
+            start: Alarm::OFF,
+        };
 
         let (spec, key) = (model.apiserver.cpu, root.named("apiserver"));
         let members = all.push_all((0..model.apiserver.weights.len()).map(InstanceId::new).map(|instance| {
             let mut cpu = SharedCpu::new(&spec, draw_phases(&spec, key.child(instance.number().into())), now);
             cpu.set_idle_cores(now, plan.idle_cores);
-            container(Owner::Instance(instance), Cpu::Server(cpu.into()))
+            container(Owner::Instance(instance), Cpu::Server(cpu.into()), Some(model.apiserver.memory))
         }));
         let apiserver = Group { members, spec: Some(spec), key };
 
@@ -69,7 +78,7 @@ impl Containers {
             let members = all.push_all(planned.replicas.iter().zip(0..).map(|(replica, index)| {
                 let process =
                     |spec| Cpu::Process(Process::new(&spec, draw_phases(&spec, key.child(index)), now).into());
-                container(Owner::Replica(replica), workload.cpu.map_or(Cpu::Unmodelled, process))
+                container(Owner::Replica(replica), workload.cpu.map_or(Cpu::Unmodelled, process), workload.memory)
             }));
             Group { members, spec: workload.cpu, key }
         });
@@ -87,6 +96,11 @@ impl Containers {
     /// The containers of the apiserver or of a workload, in the order of its instances or replicas.
     pub(super) fn members(&self, of: ContainerRef) -> IdRange<ContainerId> {
         self.group(of).members
+    }
+
+    /// The workload that a replica's container belongs to.
+    pub(super) fn workload_of(&self, id: ContainerId) -> WorkloadId {
+        self.workloads.partition_point(|group| group.members.followed_by(1).at(0u32).number() <= id.number())
     }
 
     /// The root of the random streams that belong to the apiserver or to a workload as a whole.
@@ -190,6 +204,7 @@ impl Containers {
         container.start = Alarm::OFF;
         container.cpu.set_idle_cores(now, 0.0);
         container.cpu.restart(now);
+        container.memory.iter_mut().for_each(|memory| memory.clear());
     }
 
     /// Plans a stopped container's start, in place of any earlier plan.

@@ -1,6 +1,7 @@
 //! What is counted during a run. The meters take plain values and only count: they change nothing in the model.
 
 mod account;
+mod capacity;
 mod operations;
 mod requests;
 mod tallies;

@@ -3,7 +3,7 @@
 use crate::cpu::CpuStats;
 use crate::engine::{IdVec, Nanos, Time};
 use crate::measure::sli::SliSeries;
-use crate::measure::{CacheOutcome, LeaseOutcome, LevelTally, TaskTally};
+use crate::measure::{CacheOutcome, LeaseOutcome, LevelTally, MemoryOutcome, TaskTally};
 use crate::sim::ids::{InstanceId, SiteId};
 use crate::sim::plan::Plan;
 
@@ -16,10 +16,12 @@ pub(in crate::sim) struct Tallies {
     pub informers: Vec<InformerTally>,
     pub leases: Vec<LeaseOutcome>,
     pub caches: Vec<CacheOutcome>,
+    pub written_bytes: Vec<f64>,
 
     pub workloads: Vec<WorkloadTally>,
     pub instances: IdVec<InstanceId, InstanceTally>,
     pub sites: IdVec<SiteId, SiteTally>,
+    pub etcd: EtcdTally,
     /// By level id.
     pub levels: Vec<LevelTally>,
     /// In the order of the plan's `sli_keys`.
@@ -40,6 +42,7 @@ pub(in crate::sim) struct WorkloadTally {
     pub restarts: u64,
     /// The CPU steps of a workload without a CPU table.
     pub plain_cpu_s: f64,
+    pub memory: Option<MemoryOutcome>,
     pub cpu: CpuReading,
 }
 
@@ -49,7 +52,17 @@ pub(in crate::sim) struct InstanceTally {
     pub attempts: u64,
     pub rejected: u64,
     pub peak_list_bytes: u64,
+    pub memory: MemoryOutcome,
     pub cpu: CpuReading,
+}
+
+/// The calls of the window's operations, those that timed out included.
+#[derive(Clone, Default)]
+pub(in crate::sim) struct EtcdTally {
+    pub calls: u64,
+    pub timed_out: u64,
+    pub total_ms: f64,
+    pub longest: Nanos,
 }
 
 /// The counters of one container, or their sum over a workload, with the settings at the time of the reading.
@@ -90,6 +103,8 @@ impl Tallies {
             informers: defaults(tasks),
             leases: defaults(tasks),
             caches: defaults(tasks),
+            written_bytes: defaults(tasks),
+            etcd: EtcdTally::default(),
             workloads: defaults(model.workloads.len()),
             instances: defaults(model.apiserver.weights.len()),
             sites: defaults(plan.sites.len()),

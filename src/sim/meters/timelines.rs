@@ -1,9 +1,11 @@
-//! How levels and tasks fare over time. It is recorded only for plots.
+//! How levels, tasks and memory fare over time. It is recorded only for plots.
 
 use crate::apf::{Level, LevelId, Reason, Status};
-use crate::engine::{Nanos, StreamKey, Time};
-use crate::measure::{Failure, LevelPoint, Samples, TaskPoint, Timelines};
+use crate::cpu::Heap;
+use crate::engine::{IdVec, Nanos, StreamKey, Time};
+use crate::measure::{Failure, LevelPoint, MemoryPoint, Samples, TaskPoint, Timelines};
 use crate::model::{Model, TaskId};
+use crate::sim::ids::InstanceId;
 
 const MOST_BINS: i64 = 240;
 const BINS_IN_A_TASK_BIN: usize = 4;
@@ -18,6 +20,8 @@ pub(in crate::sim) struct TimelineMeter {
     /// By level or task, and then by bin.
     levels: Vec<Vec<LevelPoint>>,
     tasks: Vec<Vec<TaskBin>>,
+    /// By instance: the bins up to that of its last change, and the memory since that change.
+    memory: IdVec<InstanceId, (Vec<MemoryPoint>, MemoryPoint)>,
 }
 
 #[derive(Clone, Default)]
@@ -32,7 +36,16 @@ impl TimelineMeter {
         let round_steps = (3..18).flat_map(|power| [1, 2, 5].map(|digit| Nanos(digit * 10i64.pow(power))));
         let step = round_steps.into_iter().find(|&step| step * MOST_BINS >= duration).unwrap_or(duration);
         let bins = (duration - Nanos(1)).whole_steps(step) + 1;
-        Self { duration, step, bins, samples_taken: 0, levels: Vec::new(), tasks: vec![Vec::new(); model.tasks.len()] }
+        let memory = model.apiserver.weights.iter().map(|_| Default::default()).collect();
+        Self {
+            duration,
+            step,
+            bins,
+            memory,
+            samples_taken: 0,
+            levels: Vec::new(),
+            tasks: vec![Vec::new(); model.tasks.len()],
+        }
     }
 
     fn bin(&self, at: Time) -> usize {
@@ -59,6 +72,20 @@ impl TimelineMeter {
 
     pub(super) fn note_rejection(&mut self, level: LevelId, reason: Reason, now: Time) {
         self.level(level.index(), self.bin(now)).rejected.add(reason);
+    }
+
+    pub(super) fn note_memory(&mut self, instance: InstanceId, heap: &Heap, now: Time) {
+        let point = MemoryPoint { resident: heap.resident(), live: heap.live() };
+        let bin = (Time::ZERO..Time::ZERO + self.duration).contains(&now).then(|| self.bin(now));
+        let (bins, since) = &mut self.memory[instance];
+        if let Some(bin) = bin {
+            bins.resize(bin + 1, *since);
+            bins[bin] =
+                MemoryPoint { resident: bins[bin].resident.max(point.resident), live: bins[bin].live.max(point.live) };
+        }
+        if now < Time::ZERO + self.duration {
+            *since = point;
+        }
     }
 
     /// When the next sample of the levels is due. None after the last one.
@@ -101,6 +128,11 @@ impl TimelineMeter {
             task_step: self.step * BINS_IN_A_TASK_BIN as i64,
             tasks: tasks.zip(self.tasks.into_iter().map(points)).collect(),
             levels: levels.zip(self.levels).collect(),
+            memory: self
+                .memory
+                .iter()
+                .map(|(bins, last)| [&bins[..], &vec![*last; self.bins - bins.len()]].concat())
+                .collect(),
         }
     }
 }

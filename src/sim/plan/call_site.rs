@@ -8,6 +8,7 @@ use crate::apf::{self, Demand, Estimator, ResourceStats};
 use crate::engine::{Id, IdRange, Nanos, TimeoutId};
 use crate::kube::RequestInfo;
 use crate::measure::sli::SliKey;
+use crate::model::cost::EventCost;
 use crate::model::{Arrival, Client, Informer, REPLICA, Request, ResourceId, Role, TaskId};
 use crate::sim::ids::{ReplicaId, ReplicaIndex, SiteId};
 
@@ -50,8 +51,8 @@ pub(in crate::sim) struct CallSite {
     /// The replicas that may call from here. Each has one connection.
     pub callers: IdRange<ReplicaId>,
     pub demand: Demand,
-    /// The stored bytes of a list's answer.
-    pub list_bytes: u64,
+    /// The index of its [`Stage::Hold`]. Without one, that is past all stages.
+    pub holds_from: usize,
     /// How long after its dispatch a streaming list gives back its seats, at the earliest.
     pub streams_for: Nanos,
     /// After this long the server answers 504.
@@ -67,7 +68,7 @@ pub(in crate::sim) struct CallSite {
 
 pub(in crate::sim) struct Write {
     pub resource: ResourceId,
-    pub cpu_per_watcher: Nanos,
+    pub event_cost: EventCost,
     pub triggered_tasks: Vec<(TaskId, Audience)>,
     /// The informers that read slowly, each with the time that it needs for the event.
     pub slow_watchers: Vec<(TaskId, Nanos)>,
@@ -103,9 +104,12 @@ impl Plan<'_> {
         let renews_watch = matches!(caller.role, Role::Informer(_)) && !built_in.lists;
         let given = request.cost.given.as_ref().filter(|_| !renews_watch);
         let stages = self.stages(&request, &info, &client, given, &built_in);
-        let only_waits = stages
-            .iter()
-            .all(|stage| matches!(stage, Stage::Admit | Stage::WebhookDelay(_) | Stage::Webhooks(_) | Stage::Wait(_)));
+        let only_waits = stages.iter().all(|stage| {
+            matches!(
+                stage,
+                Stage::Admit | Stage::Hold(_) | Stage::WebhookDelay(_) | Stage::Webhooks(_) | Stage::Wait(_)
+            )
+        });
         let (reading, awaited) =
             (client.time_to_read(built_in.answer_bytes), client.share_awaited(built_in.answer_bytes));
         let sent_timeout = client.timeout.filter(|_| client.sends_timeout(&info));
@@ -113,7 +117,6 @@ impl Plan<'_> {
         let deadline = asked.fold(server.request_timeout, Nanos::min);
         let wait_limit = apf::wait_limit(deadline);
         let sli = SliKey::of(&info);
-        let stored_bytes = built_in.listed.saturating_mul(resource.map_or(0, |of| of.size));
         let varies = [&url, &caller.user.name].into_iter().chain(&caller.user.groups).any(|it| it.contains(REPLICA));
         let site = Rc::new(CallSite {
             id: self.sites.next_id(),
@@ -130,10 +133,10 @@ impl Plan<'_> {
             sends_at_once: client.limiter.is_none() && client.timeout.is_none() && server.goaway_chance == 0.0,
             is_watch: info.is_watch(),
             safe_wait: if only_waits { deadline.min(WRITE_LIMIT) } else { Nanos::ZERO },
+            holds_from: stages.iter().position(|stage| matches!(stage, Stage::Hold(_))).unwrap_or(usize::MAX),
             stages,
             callers: self.workloads[caller.workload].replicas,
             demand: Estimator::new(server.version, server.consistent_list_from_cache).demand(&info, stats),
-            list_bytes: if info.is_watch() { 0 } else { stored_bytes },
             streams_for: if info.is_watch() {
                 reading.scaled(awaited) + self.streaming_time(task, built_in.listed, awaited)
             } else {
@@ -144,7 +147,11 @@ impl Plan<'_> {
             rest_of_wait: (wait_limit > WRITE_LIMIT).then(|| self.timeout(wait_limit - WRITE_LIMIT)),
             write: request.resource.filter(|_| info.is_mutation() && info.is_stored()).map(|resource| Write {
                 resource,
-                cpu_per_watcher: if given.is_some() { Nanos::ZERO } else { built_in.cpu_per_watcher },
+                event_cost: if given.is_some() {
+                    EventCost::default()
+                } else {
+                    self.costs.event(server, &model.resources[resource])
+                },
                 triggered_tasks: self.triggered_by(task, resource, &info),
                 slow_watchers: self.slow_watchers(task, resource, &info),
             }),

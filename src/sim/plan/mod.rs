@@ -14,7 +14,7 @@ use indexmap::IndexSet;
 pub(super) use self::call_site::{Audience, CallSite, WRITE_LIMIT, Write};
 pub(super) use self::program::{Callee, Fork, Instruction};
 pub(super) use self::roles::{ElectionPlan, InformerPlan, NodeLeasePlan, RolePlan};
-pub(super) use self::stages::{Stage, Work};
+pub(super) use self::stages::{ListLoad, Stage, Work};
 pub(super) use self::task::TaskPlan;
 use super::ids::{ReplicaId, SiteId};
 use crate::apf::Config;
@@ -74,7 +74,8 @@ impl<'a> Plan<'a> {
             idle_cores: 0.0,
             triggered_by_resource: vec![Vec::new(); model.resources.len()],
             slow_by_resource: slow_informers(model),
-            server_may_restart: model.changes.iter().any(|it| matches!(it.action, ChangeAction::StopApiserver { .. })),
+            server_may_restart: model.apiserver.memory.limit.is_some()
+                || model.changes.iter().any(|it| matches!(it.action, ChangeAction::StopApiserver { .. })),
         };
         let mut triggered_by_informer = vec![Vec::new(); model.tasks.len()];
         for task in 0..model.tasks.len() {
@@ -100,6 +101,12 @@ impl<'a> Plan<'a> {
 
     pub(super) fn uses_built_in_costs(&self) -> bool {
         self.sites.iter().any(|site| site.request.cost.given.is_none())
+    }
+
+    /// How many replicas call the apiserver as the run begins.
+    pub(super) fn connections(&self) -> f64 {
+        let calls = self.workloads.iter().map(|workload| !workload.buckets.is_empty());
+        self.model.workloads.iter().zip(calls).filter(|(_, calls)| *calls).map(|(it, _)| f64::from(it.replicas)).sum()
     }
 
     /// Whether the records of all tasks together are too large for the processor's cache.
@@ -157,6 +164,9 @@ fn plan_workloads(model: &Model) -> Vec<WorkloadPlan> {
             }
             Role::Steps(_) | Role::NodeLease(_) => {}
         }
+    }
+    for (planned, workload) in workloads.iter_mut().zip(&model.workloads) {
+        planned.may_stop |= workload.memory.is_some_and(|memory| memory.limit.is_some());
     }
     for change in &model.changes {
         if let ChangeAction::Restart { workload, .. } | ChangeAction::Scale { workload, .. } = change.action {

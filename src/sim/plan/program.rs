@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use super::{CallSite, Plan};
+use crate::cpu::Footprint;
 use crate::engine::{Dist, Nanos, TimeoutId};
-use crate::model::{Action, Balance, Cache, Step, TaskId};
+use crate::model::{Action, Balance, Cache, Step, TaskId, footprint};
 
 /// Jump targets are indexes into the same program.
 #[repr(u8)]
@@ -18,6 +19,8 @@ pub(in crate::sim) enum Instruction<'a> {
     Wait(&'a Dist),
     /// Reads what is left of an answer.
     Read(Nanos),
+    /// Decodes a list into the heap, and drops it again.
+    Decode(Footprint),
     /// Starts an operation of another workload, and waits for it.
     Call(Callee),
     /// Starts one, and goes on.
@@ -55,12 +58,6 @@ pub(in crate::sim) enum Instruction<'a> {
     End,
 }
 
-impl Instruction<'_> {
-    pub(super) fn read_rest(site: &CallSite) -> Option<Self> {
-        (site.rest_of_reading > Nanos::ZERO).then_some(Self::Read(site.rest_of_reading))
-    }
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(in crate::sim) struct Callee {
     pub task: TaskId,
@@ -84,6 +81,17 @@ impl<'a> Plan<'a> {
         steps.iter().for_each(|step| self.compile_step(task, step, &mut program));
         program.push(Instruction::End);
         program
+    }
+
+    /// What a client does with an answer that the server has finished sending.
+    pub(super) fn after_answer(&self, site: &CallSite) -> impl Iterator<Item = Instruction<'a>> + use<'a> {
+        let has_heap = self.model.workloads[self.model.tasks[site.task].workload].memory.is_some();
+        let listed = site.request.resource.zip(site.listed).filter(|_| has_heap);
+        let decoded = listed.map(|(resource, objects)| {
+            footprint::of_answer(&site.client, &site.info, &self.model.resources[resource], objects.into())
+        });
+        let read = (site.rest_of_reading > Nanos::ZERO).then_some(Instruction::Read(site.rest_of_reading));
+        read.into_iter().chain(decoded.map(Instruction::Decode))
     }
 
     fn compile_step(&mut self, task: TaskId, step: &'a Step, program: &mut Vec<Instruction<'a>>) {
@@ -117,7 +125,7 @@ impl<'a> Plan<'a> {
             Action::Wait(delay) => program.push(Instruction::Wait(delay)),
             Action::Api(request) => {
                 let site = self.add_site(task, request.clone());
-                let rest = Instruction::read_rest(&site);
+                let rest = self.after_answer(&site);
                 program.extend([Instruction::Api(site)].into_iter().chain(rest));
             }
             &Action::Call { task, timeout, balance } => {

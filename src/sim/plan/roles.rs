@@ -73,7 +73,7 @@ impl<'a> Plan<'a> {
             Role::Steps(job) => return (RolePlan::Steps(job), self.compile(task, &job.steps)),
             Role::Informer(informer) => {
                 let plan = self.plan_informer(task, informer, program.len(), triggered);
-                program.extend(Instruction::read_rest(plan.stream.as_ref().unwrap_or(&plan.first_list)));
+                program.extend(self.after_answer(plan.stream.as_ref().unwrap_or(&plan.first_list)));
                 program.push(Instruction::Cpu { work: &Dist::ZERO, per_item: informer.per_item, alloc: 0 });
                 program.push(Instruction::Jump(0));
                 RolePlan::Informer(plan.into())

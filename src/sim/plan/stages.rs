@@ -1,10 +1,11 @@
 //! The stages of a request's way through the server.
 
 use super::Plan;
+use crate::cpu::Footprint;
 use crate::engine::{Dist, Nanos};
 use crate::kube::RequestInfo;
 use crate::model::cost::{RequestCost, Source};
-use crate::model::{Client, GivenCost, Request, ResourceId};
+use crate::model::{Client, GivenCost, Request, Resource, ResourceId, footprint};
 
 /// One stretch of a request's way through the server. The request is answered after its last stage.
 #[derive(Clone, Debug)]
@@ -21,6 +22,13 @@ pub(in crate::sim) enum Stage {
     FullCache(ResourceId),
     /// It needs a watch cache that holds every write so far.
     CurrentCache(ResourceId),
+    /// From here on the request holds a list.
+    Hold(ListLoad),
+    /// A read of etcd's latest state.
+    EtcdRead,
+    EtcdWrite {
+        bytes: u64,
+    },
     Wait(Dist),
     /// Bytes for the server's collector.
     Allocate(u64),
@@ -35,6 +43,14 @@ pub(in crate::sim) enum Stage {
         time: Nanos,
         began_with_handler: bool,
     },
+}
+
+/// What a list holds in the server.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::sim) struct ListLoad {
+    /// The stored bytes of its objects. A streaming list counts none.
+    pub bytes: u64,
+    pub memory: Footprint,
 }
 
 /// What a request uses the CPU for.
@@ -66,26 +82,37 @@ impl Plan<'_> {
         let mut stages = vec![Stage::HandOff, Stage::Admit];
         stages.extend(self.admission(request));
         stages.extend(request.resource.filter(|_| self.needs_full_cache(info, built_in.source)).map(Stage::FullCache));
-        if !wait.is_zero() {
-            stages.extend([Stage::Wait(wait), Stage::HandOff, Stage::HandOff]);
+        let resource = request.resource.map(|id| &self.model.resources[id]);
+        stages.extend(resource.filter(|_| built_in.listed > 0 || built_in.scan_share > 0.0).map(|resource| {
+            let bytes = if info.is_watch() { 0 } else { built_in.listed.saturating_mul(resource.size) };
+            let memory = footprint::of_list(self.model.apiserver.version, client, info, resource, built_in);
+            Stage::Hold(ListLoad { bytes, memory })
+        }));
+        let mut storage: Vec<_> =
+            resource.filter(|_| given.is_none()).into_iter().flat_map(|of| etcd_calls(info, of, built_in)).collect();
+        storage.extend((!wait.is_zero()).then_some(Stage::Wait(wait)));
+        if !storage.is_empty() {
+            storage.extend([Stage::HandOff, Stage::HandOff]);
         }
         let catches_up = given.is_none() && built_in.source == Source::CurrentCache;
-        stages.extend(request.resource.filter(|_| catches_up).map(Stage::CurrentCache));
-        if request.cost.alloc > 0 {
-            stages.push(Stage::Allocate(request.cost.alloc));
-        }
+        storage.extend(request.resource.filter(|_| catches_up).map(Stage::CurrentCache));
+
         let is_whole = info.verb == "list" && !self.model.apiserver.version.encodes_lists_as_it_sends();
+        let answering = match (is_whole, built_in.lists) {
+            (true, _) => Work::EncodeWhole,
+            (_, true) => Work::Stream,
+            _ => Work::OneObject,
+        };
+        let parts = [(built_in.scan_share, Work::Scan), (1.0 - built_in.scan_share, answering)];
+        let parts = parts.into_iter().filter(|&(share, _)| share > 0.0 && !cpu.is_zero());
+        let mut work = Vec::from_iter((request.cost.alloc > 0).then_some(Stage::Allocate(request.cost.alloc)));
+        work.extend(parts.map(|(share, work)| Stage::Cpu { all: cpu.clone(), share, work }));
+
+        // A write is decoded, checked and encoded before etcd gets it. A read's work needs etcd's answer.
+        let works_first = given.is_none() && info.is_stored();
+        stages.extend(if works_first { [work, storage] } else { [storage, work] }.into_iter().flatten());
         if cpu.is_zero() {
             stages.retain(|stage| !matches!(stage, Stage::HandOff));
-        } else {
-            let answering = match (is_whole, built_in.lists) {
-                (true, _) => Work::EncodeWhole,
-                (_, true) => Work::Stream,
-                _ => Work::OneObject,
-            };
-            let parts = [(built_in.scan_share, Work::Scan), (1.0 - built_in.scan_share, answering)];
-            let parts = parts.into_iter().filter(|&(share, _)| share > 0.0);
-            stages.extend(parts.map(|(share, work)| Stage::Cpu { all: cpu.clone(), share, work }));
         }
         let time = client.time_to_read(built_in.answer_bytes * client.share_awaited(built_in.answer_bytes));
         if time > Nanos::ZERO {
@@ -121,4 +148,14 @@ impl Plan<'_> {
             && source != Source::Etcd
             && (request.is_watch() || request.verb == "list" && !passes_on)
     }
+}
+
+/// A delete reads its object first.
+fn etcd_calls(request: &RequestInfo, resource: &Resource, cost: &RequestCost) -> impl Iterator<Item = Stage> {
+    let reads = match request.verb.as_str() {
+        "delete" | "deletecollection" => true,
+        verb => (cost.lists || verb == "get") && cost.source != Source::Cache,
+    };
+    let write = request.is_stored().then_some(Stage::EtcdWrite { bytes: resource.size });
+    reads.then_some(Stage::EtcdRead).into_iter().chain(write)
 }

@@ -17,8 +17,8 @@ use crate::engine::Time;
 use crate::judge::{self, Evidence};
 use crate::measure::sli::last_scrape;
 use crate::measure::{
-    ApiserverOutcome, CallTimes, CpuOutcome, Detail, FORMAT, InformerOutcome, InstanceOutcome, Outcome, SliRow,
-    TaskOutcome, VERSION, WorkloadOutcome, share,
+    ApiserverOutcome, CallTimes, CpuOutcome, Detail, EtcdOutcome, FORMAT, InformerOutcome, InstanceOutcome,
+    MemoryOutcome, Outcome, SliRow, TaskOutcome, VERSION, WorkloadOutcome, share,
 };
 use crate::model::WorkloadId;
 
@@ -45,6 +45,7 @@ pub(super) fn outcome(plan: &Plan, seed: u64, apiserver: &Apiserver, mut cx: Con
             .map(|(id, it)| (it.name.clone(), workload(id, &tallies)))
             .collect(),
         apiserver: server(&tallies),
+        etcd: etcd(&tallies),
         levels: level_names
             .iter()
             .cloned()
@@ -65,6 +66,7 @@ pub(super) fn outcome(plan: &Plan, seed: u64, apiserver: &Apiserver, mut cx: Con
         stop: stop.map(|stop| (stop, now)),
         tasks: tallies.tasks,
         slow_calls,
+        written_bytes: tallies.written_bytes,
         cpu: tallies.workloads.iter().map(|workload| workload.cpu.stats).collect(),
         routes: apiserver.schemas_and_levels(),
         uses_built_in_costs: plan.uses_built_in_costs(),
@@ -138,7 +140,12 @@ fn workload(id: WorkloadId, tallies: &Tallies) -> WorkloadOutcome {
     let tally = &tallies.workloads[id];
     let mut cpu = cpu(tally.cpu, tallies);
     cpu.cpu_cores_used += share(tally.plain_cpu_s, tallies.window_end.as_secs());
-    WorkloadOutcome { replicas: u64::from(tally.replicas).into(), restarts: tally.restarts.into(), cpu }
+    WorkloadOutcome {
+        replicas: u64::from(tally.replicas).into(),
+        restarts: tally.restarts.into(),
+        cpu,
+        memory: tally.memory,
+    }
 }
 
 fn server(tallies: &Tallies) -> ApiserverOutcome {
@@ -146,13 +153,26 @@ fn server(tallies: &Tallies) -> ApiserverOutcome {
     let stats = instances.iter().fold(CpuStats::default(), |sum, tally| sum + tally.cpu.stats);
     let instance = |tally: &InstanceTally| InstanceOutcome {
         cpu: cpu(tally.cpu, tallies),
+        memory: tally.memory,
         attempts: tally.attempts.into(),
         rejected: tally.rejected.into(),
         peak_list_bytes: tally.peak_list_bytes.into(),
     };
     ApiserverOutcome {
         cpu: cpu(CpuReading { stats, ..instances[0].cpu }, tallies),
+        memory: instances.iter().fold(MemoryOutcome::default(), |all, tally| all.with(tally.memory)),
         peak_list_bytes: instances.iter().map(|tally| tally.peak_list_bytes).max().unwrap_or(0).into(),
         instances: instances.iter().map(instance).collect(),
+    }
+}
+
+/// The judge adds the size of the database.
+fn etcd(Tallies { etcd, .. }: &Tallies) -> EtcdOutcome {
+    EtcdOutcome {
+        calls: (etcd.calls - etcd.timed_out).into(),
+        timed_out: etcd.timed_out.into(),
+        mean_ms: (etcd.calls > 0).then(|| etcd.total_ms / etcd.calls as f64),
+        longest_ms: (etcd.calls > 0).then(|| etcd.longest.as_millis()),
+        ..EtcdOutcome::default()
     }
 }

@@ -6,7 +6,7 @@ use super::bucket::TokenBucket;
 use super::{Fleet, ReplicaTask, Workloads};
 use crate::engine::{Alarm, Id, Nanos, Time};
 use crate::measure::Failure;
-use crate::model::{Arrival, ContainerRef, WorkloadId};
+use crate::model::{Arrival, ContainerRef, WorkloadId, footprint};
 use crate::sim::context::Context;
 use crate::sim::event::Event;
 use crate::sim::ids::{ContainerId, InstanceId, ReplicaId, ReplicaIndex, ReplicaTaskId};
@@ -101,7 +101,10 @@ impl<'a> Workloads<'a> {
     }
 
     fn boot(&mut self, id: ReplicaId, start: Start, server: &mut impl Server<'a>, cx: &mut Context) {
-        self.replicas[id].life = Life::Standby;
+        let replica = &mut self.replicas[id];
+        replica.life = Life::Standby;
+        let gc = self.plan.model.workloads[replica.workload].cpu.and_then(|cpu| cpu.gc);
+        cx.change_heap(replica.container, |heap| heap.set_rest(footprint::client_at_rest(gc.map(|gc| gc.live_heap))));
         if self.boot_roles(id, start, cx) == Life::Active {
             self.activate(id, start, server, cx);
         } else {
@@ -185,12 +188,21 @@ impl<'a> Workloads<'a> {
     }
 
     pub(crate) fn on_restart(&mut self, id: ReplicaId, server: &mut impl Server<'a>, cx: &mut Context) {
+        self.restart(id, self.plan.model.workloads[self.replicas[id].workload].restart_delay, server, cx);
+    }
+
+    /// The replica has passed its memory limit, and the kubelet keeps it down for this long.
+    pub(crate) fn on_kill(&mut self, id: ReplicaId, down: Nanos, server: &mut impl Server<'a>, cx: &mut Context) {
+        cx.meters.client_killed(self.replicas[id].workload);
+        self.restart(id, down, server, cx);
+    }
+
+    fn restart(&mut self, id: ReplicaId, down: Nanos, server: &mut impl Server<'a>, cx: &mut Context) {
         let Replica { workload, container, life, .. } = self.replicas[id];
         if life != Life::Down {
             self.stop(id, server, cx);
             cx.meters.restarted(workload);
-            let at = cx.now() + self.plan.model.workloads[workload].restart_delay;
-            cx.containers.start_at(container, at, &mut cx.agenda);
+            cx.containers.start_at(container, cx.now() + down, &mut cx.agenda);
         }
     }
 

@@ -64,6 +64,11 @@ impl<'a> Workloads<'a> {
                 self.fibers[id].pc += 1;
                 return Break(self.sleep(id, time, Cause::Transfer, cx));
             }
+            Instruction::Decode(list) => {
+                let container = self.replicas[self.fibers[id].replica].container;
+                cx.change_heap(container, |heap| heap.take(list));
+                cx.change_heap(container, |heap| heap.give_back(list));
+            }
             Instruction::Call(ref callee) => self.call_task(id, callee, server, cx)?,
             Instruction::Send(ref callee) => drop(self.submit_to(callee, id, Origin::Nobody, cx)),
             Instruction::Enqueue { task, keys } => self.enqueue(id, task, keys, cx),

@@ -3,7 +3,7 @@
 use super::evidence::{NOTABLE, is_work, ms, server_time, share_of};
 use super::holders::Holdings;
 use super::spans::{Activity, Span};
-use super::{Bottleneck, Evidence, Operations, Stall, Usage};
+use super::{Bottleneck, Evidence, Holder, Operations, Stall, Usage};
 use crate::measure::sli::SliKey;
 use crate::measure::{Cause, Outcome, TaskOutcome, main_cause, share};
 use crate::model::{ChangeAction, ContainerRef, Job, Model, Request, Role, Shed, TaskId, Webhook};
@@ -80,6 +80,10 @@ impl<'a> Case<'a> {
         let working = total(Cause::ServerCpu) + total(Cause::ServerWait) + total(Cause::Transfer);
         if delayed > NOTABLE * (delayed + working) || self.busiest_instance().is_some_and(Usage::is_saturated) {
             self.server_cpu(&callers)
+        } else if let Some(etcd) =
+            callers.iter().find_map(|&id| self.slow_etcd(id)).filter(|_| 2.0 * total(Cause::ServerWait) > working)
+        {
+            etcd
         } else if working > 0.0 {
             Bottleneck::Work
         } else {
@@ -88,9 +92,39 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn of_list_bytes(&self) -> Bottleneck {
-        let is_list = |request: &Request| matches!(request.info_at(0).verb.as_str(), "list" | "watch");
-        let lists = |id: TaskId| self.model.tasks[id].requests().into_iter().any(is_list);
-        Bottleneck::ListBytes { holders: Holdings::of_server(self.outcome).largest(lists) }
+        Bottleneck::ListBytes { holders: self.listers() }
+    }
+
+    /// Why the apiserver or a workload of this name was killed.
+    pub(super) fn of_memory(&self, name: &str) -> Bottleneck {
+        self.killed_workload(name).or_else(|| self.killed_server()).unwrap_or(Bottleneck::Unclear)
+    }
+
+    fn killed_workload(&self, name: &str) -> Option<Bottleneck> {
+        let memory = self.outcome.workloads.get(name)?.memory.filter(|memory| memory.oom_kills.0 > 0.0)?;
+        Some(Bottleneck::Memory { workload: Some(name.into()), memory, holders: Vec::new() })
+    }
+
+    fn killed_server(&self) -> Option<Bottleneck> {
+        let memory = Some(self.outcome.apiserver.memory).filter(|memory| memory.oom_kills.0 > 0.0)?;
+        let fits_at_rest = Some(memory.rest_memory_bytes) <= memory.memory_limit_bytes;
+        Some(Bottleneck::Memory {
+            workload: None,
+            memory,
+            holders: if fits_at_rest { self.listers() } else { Vec::new() },
+        })
+    }
+
+    fn listers(&self) -> Vec<Holder> {
+        let lists = |id: TaskId| self.model.tasks[id].requests().into_iter().any(|request| request.info_at(0).lists());
+        Holdings::of_server(self.outcome).largest(lists)
+    }
+
+    /// etcd, if it was slow and the task has calls that wait for it.
+    fn slow_etcd(&self, id: TaskId) -> Option<Bottleneck> {
+        let mut requests = self.model.call_tree(id).into_iter().flat_map(|task| self.model.tasks[task].requests());
+        let waits = requests.any(|request| request.cost.given.is_none() && request.resource.is_some());
+        (waits && self.outcome.etcd.was_slow()).then_some(Bottleneck::Etcd { etcd: self.outcome.etcd })
     }
 
     /// What makes a task spend its time as the evidence shows.
@@ -109,7 +143,8 @@ impl<'a> Case<'a> {
                 .or_else(|| self.shedder(id, |shed| matches!(shed, Shed::Rate { max_wait, .. } if max_wait.0 > 0)))
                 .or_else(|| self.restarts(id)),
             Cause::Wait if self.job(id).is_none() => self.loss(id),
-            Cause::Cpu | Cause::Wait | Cause::ServerCpu | Cause::ServerWait | Cause::Transfer => None,
+            Cause::ServerWait => self.slow_etcd(id),
+            Cause::Cpu | Cause::Wait | Cause::ServerCpu | Cause::Transfer => None,
         }
     }
 
@@ -120,7 +155,8 @@ impl<'a> Case<'a> {
             self.webhooks(id).iter().copied().find(has_failures)?;
             Some(self.starved_webhook(id).unwrap_or(Bottleneck::Webhook))
         };
-        self.outage(id).or_else(|| self.restarts(id)).or_else(denying_webhook)
+        let failing_etcd = || self.slow_etcd(id).filter(|_| self.outcome.etcd.timed_out.0 > 0.0);
+        self.outage(id).or_else(|| self.restarts(id)).or_else(denying_webhook).or_else(failing_etcd)
     }
 
     /// The 429s that a task and the tasks that it calls have had.
@@ -182,7 +218,9 @@ impl<'a> Case<'a> {
     fn stall(&self, id: TaskId) -> Option<Stall> {
         let (cause, share) = main_cause(&server_time(&self.outcome.tasks[id]))?;
         let container = self.starved_webhook(id).filter(|_| cause == Cause::ServerWebhook).map(Box::new);
-        ((!is_work(cause) || cause == Cause::Transfer) && share > 0.5).then_some(Stall { cause, share, container })
+        let is_stall =
+            !is_work(cause) || cause == Cause::Transfer || cause == Cause::ServerWait && self.slow_etcd(id).is_some();
+        (is_stall && share > 0.5).then_some(Stall { cause, share, container })
     }
 
     fn server_cpu(&self, victims: &[TaskId]) -> Bottleneck {
@@ -303,7 +341,7 @@ impl<'a> Case<'a> {
             _ => None,
         });
         let met_one = calls_server && outages.any(|outage| outage.overlaps(self.activity[id].busy()));
-        met_one.then_some(Bottleneck::Outage { instances })
+        self.killed_server().filter(|_| calls_server).or(met_one.then_some(Bottleneck::Outage { instances }))
     }
 
     fn restarts(&self, id: TaskId) -> Option<Bottleneck> {
@@ -311,7 +349,8 @@ impl<'a> Case<'a> {
         let needed = self.model.call_tree(id).into_iter().chain(strict_webhooks);
         let mut workloads = needed.filter_map(|task| self.outcome.workloads.get_index(self.model.tasks[task].workload));
         let (workload, outcome) = workloads.find(|(_, outcome)| outcome.restarts.0 > 0.0)?;
-        Some(Bottleneck::Restarts { workload: workload.clone(), restarts: outcome.restarts.0 })
+        self.killed_workload(workload)
+            .or(Some(Bottleneck::Restarts { workload: workload.clone(), restarts: outcome.restarts.0 }))
     }
 }
 

@@ -15,7 +15,7 @@ use serde::Serialize;
 use self::case::Case;
 pub use self::evidence::{Evidence, Operations};
 pub use self::holders::Holder;
-use crate::measure::{Cause, CpuOutcome, Miss, MissKind, Outcome};
+use crate::measure::{Cause, CpuOutcome, EtcdOutcome, MemoryOutcome, Miss, MissKind, Outcome};
 use crate::model::Model;
 
 /// One bottleneck, and the subjects of the misses that it explains.
@@ -36,6 +36,10 @@ pub enum Bottleneck {
     ServerCpu { cpu: CpuOutcome, instances: usize, busiest: Option<Usage>, holders: Vec<Holder> },
     /// Too many bytes of LIST answers were being built at once.
     ListBytes { holders: Vec<Holder> },
+    /// Containers were killed at their memory limit. `workload` is None for the apiserver.
+    Memory { workload: Option<String>, memory: MemoryOutcome, holders: Vec<Holder> },
+    /// Requests waited for etcd's disks.
+    Etcd { etcd: EtcdOutcome },
     /// A container's CPU limit, or its threads. `parallelism` is the lesser of GOMAXPROCS and the node's cores.
     Container { workload: String, throttled: bool, cpu: CpuOutcome, parallelism: f64 },
     /// A client-side rate limiter. `key` sets it.
@@ -66,7 +70,10 @@ impl Bottleneck {
     /// The tasks that held the most seats, if that is what others waited for.
     pub fn holders(&self) -> &[Holder] {
         match self {
-            Self::Level { holders, .. } | Self::ServerCpu { holders, .. } | Self::ListBytes { holders } => holders,
+            Self::Level { holders, .. }
+            | Self::ServerCpu { holders, .. }
+            | Self::ListBytes { holders }
+            | Self::Memory { holders, .. } => holders,
             _ => &[],
         }
     }
@@ -112,11 +119,12 @@ impl Usage {
 /// What a miss is about, which decides where to look for its cause.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Symptom {
-    /// The run as a whole. The miss's own message says why.
+    /// The run as a whole, or what it stores. The miss's own message says why.
     Run,
     /// The time that the apiserver took over one kind of call.
     Slo,
     ListBytes,
+    Memory,
     /// A task's requests were answered 429.
     Refused,
     /// These operations of a task failed or were slow.
@@ -126,7 +134,8 @@ enum Symptom {
 impl Symptom {
     fn of(miss: &Miss) -> Self {
         match miss.objective {
-            MissKind::Stopped | MissKind::Idle => Self::Run,
+            MissKind::Stopped | MissKind::Idle | MissKind::EtcdQuota | MissKind::ObjectSize => Self::Run,
+            MissKind::Memory => Self::Memory,
             MissKind::Slo => Self::Slo,
             MissKind::MaxListBytes => Self::ListBytes,
             MissKind::MaxThrottled => Self::Refused,
@@ -149,6 +158,7 @@ pub fn diagnose(model: &Model, outcome: &Outcome) -> Vec<Diagnosis> {
         let (evidence, bottleneck) = match (Symptom::of(miss), outcome.tasks.get_index_of(&miss.subject)) {
             (Symptom::Slo, _) => (None, case.of_slo(&miss.subject)),
             (Symptom::ListBytes, _) => (None, case.of_list_bytes()),
+            (Symptom::Memory, _) => (None, case.of_memory(&miss.subject)),
             (Symptom::Refused, Some(task)) => case.of_refusals(task),
             (Symptom::Of(operations), Some(task)) => case.of_task(task, operations),
             (Symptom::Run, _) | (_, None) => continue,

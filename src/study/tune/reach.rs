@@ -56,8 +56,12 @@ impl Reach {
         let runs = run_all(&[(&self.ideal, &seeds)], Recording::default(), watcher).remove(0);
         for run in runs.into_iter().filter(|run| !run.is_stopped()) {
             let contended = diagnose(&self.ideal, &run).into_iter().filter(|diagnosis| {
-                use Bottleneck::{Level, ListBytes, ServerCpu};
-                self.may_confine && matches!(diagnosis.bottleneck, Level { .. } | ServerCpu { .. } | ListBytes { .. })
+                use Bottleneck::{Level, ListBytes, Memory, ServerCpu};
+                self.may_confine
+                    && matches!(
+                        diagnosis.bottleneck,
+                        Level { .. } | ServerCpu { .. } | ListBytes { .. } | Memory { workload: None, .. }
+                    )
             });
             let contended: Vec<_> = contended.flat_map(|diagnosis| diagnosis.subjects).collect();
             self.beyond

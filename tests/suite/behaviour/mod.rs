@@ -2,6 +2,7 @@
 
 mod apiserver;
 mod arrivals;
+mod capacity;
 mod client;
 mod inboxes;
 mod incidents;

@@ -51,9 +51,11 @@ impl Run<'_> {
                 assert!(*rejected > 0.0 || level.wait_ms.mean > Some(0.0) || still_waiting, "nothing waited");
                 assert!(holders.iter().all(|holder| self.outcome.tasks[&holder.task].levels.contains(name)));
                 self.check_holders(subject, holders);
-                assert!(stall.as_ref().is_none_or(|stall| (!WORK.contains(&stall.cause)
-                    || stall.cause == Cause::Transfer)
-                    && !holders.is_empty()));
+                let is_wait = |cause| match cause {
+                    Cause::ServerWait => self.outcome.etcd.longest_ms > Some(25.0),
+                    _ => !WORK.contains(&cause) || cause == Cause::Transfer,
+                };
+                assert!(stall.as_ref().is_none_or(|stall| is_wait(stall.cause) && !holders.is_empty()));
             }
             Bottleneck::ServerCpu { holders, .. } => self.check_holders(subject, holders),
             Bottleneck::Container { throttled, cpu, .. } => assert!(!throttled || cpu.nr_throttled.0 > 0.0),
@@ -65,6 +67,10 @@ impl Run<'_> {
                 assert!(tree.iter().any(|task| task.attempts.0 > 0.0), "it never called the apiserver");
             }
             Bottleneck::Restarts { restarts, .. } => assert!(*restarts > 0.0),
+            Bottleneck::Memory { memory, .. } => assert!(memory.oom_kills.0 > 0.0),
+            Bottleneck::Etcd { etcd } => {
+                assert!(etcd.longest_ms > Some(25.0) && tree.iter().any(|it| it.attempts.0 > 0.0) || tree.is_empty())
+            }
             Bottleneck::Stopped => assert!(self.outcome.is_stopped()),
             Bottleneck::Unfinished => assert!(tree[0].unfinished.0 > 0.0),
             _ => {}

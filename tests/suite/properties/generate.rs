@@ -108,11 +108,16 @@ impl Dice {
         self.key("goaway_chance", 4, &["0.02"]);
         let (cpu, level) = (self.cpu(), self.level());
         self.key("cpu", 2, &[&cpu]);
-        self.line(format!("manifests = {level}"));
+        self.key("memory", 4, &["{ limit = \"350MB\" }", "{ gogc = 50, gomemlimit = \"150MB\", limit = \"260MB\" }"]);
+        self.line(format!("manifests = {level}\n[etcd]"));
+        self.key("members", 2, &["1", "2", "5"]);
+        let sync = self.dist();
+        self.key("sync", 3, &[&sync]);
         for resource in RESOURCES {
             self.line(format!("[resource.{resource}]"));
             self.key("count", 1, &["0", "30", "1200"]);
             self.key("size", 4, &["\"20kB\""]);
+            self.key("shape", 4, &["\"custom\"", "\"opaque\""]);
             self.key("watchers", 3, &["40", "600"]);
         }
     }
@@ -136,6 +141,7 @@ impl Dice {
         if self.key("cpu", 2, &[&cpu]) {
             self.limited.push(format!("w{id}"));
         }
+        self.key("memory", 5, &["{}", "{ limit = \"70MB\" }"]);
         if self.key("start", 4, &["\"0s\"", "\"2s\""]) {
             self.key("spread", 2, &["\"3s\""]);
         }
@@ -271,6 +277,7 @@ impl Dice {
                     self.pick(&["down = '0s'", "down = '1.5s'", "down = '1s'\ngrace = '500ms'"])
                 ),
                 2 | 8 if second == 4 => "lose_apiserver = 0".into(),
+                2 => format!("etcd_sync = {}", self.dist()),
                 3 => format!("restart = \"{workload}\""),
                 4 => format!("roll = \"{workload}\"\nover = \"2s\""),
                 5 => format!("scale = \"{workload}\"\nreplicas = {}\nover = \"{}s\"", self.below(5), self.below(3)),

@@ -115,6 +115,7 @@ impl Exchanges {
         // An attempt goes unread only if no server is up, or if it ends while a busy server has yet to notice it.
         let (sent, read) = (outcome.tasks.values().map(|task| task.attempts.0).sum::<f64>(), self.read.values().sum());
         let stops = model.changes.iter().any(|change| matches!(change.action, ChangeAction::StopApiserver { .. }));
+        let stops = stops || outcome.apiserver.memory.oom_kills.0 > 0.0;
         let hands_off = |task: &TaskOutcome| {
             let causes = [task.causes(), task.failed_ms.clone()];
             causes

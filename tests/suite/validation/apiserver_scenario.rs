@@ -51,6 +51,7 @@ pub fn scenario(recording: &Recording, costs: Costs) -> Value {
         "change": changes
             .map(|change| json!({ "at": seconds(&change["done_s"]), "apply": [recording.text(&change["file"])] }))
             .collect::<Value>(),
+        "etcd": (costs == Costs::BuiltIn).then(etcd_in_memory),
         "resource": resources(case),
         "workload": workloads,
     })
@@ -59,7 +60,7 @@ pub fn scenario(recording: &Recording, costs: Costs) -> Value {
 pub fn apiserver(recording: &Recording) -> Value {
     let Recording { case, measured, .. } = recording;
     let server = &case["server"];
-    let initial = case["manifests"].items().iter().filter(|manifest| manifest["at_s"].is_null());
+    let initial = case["manifests"].as_array().into_iter().flatten().filter(|manifest| manifest["at_s"].is_null());
     json!({
         "version": "1.34",
         "consistent_list_from_cache": false,
@@ -72,11 +73,16 @@ pub fn apiserver(recording: &Recording) -> Value {
     })
 }
 
+pub fn etcd_in_memory() -> Value {
+    json!({ "members": 1, "sync": "0s", "round_trip": "0s" })
+}
+
 fn cpu_table(node_cores: &Value, gomaxprocs: &Value, cfs: &Value) -> Value {
     let period = cfs.get("period_us").map(micros);
     json!({ "node_cores": node_cores, "gomaxprocs": gomaxprocs, "limit": limit(cfs), "period": period })
 }
 
+/// The rig's plain objects are mostly one long string.
 pub fn resources(case: &Value) -> Value {
     let all = case["resources"].items();
     let table = |name: &Value| {
@@ -87,6 +93,7 @@ pub fn resources(case: &Value) -> Value {
         json!({
             "count": count as u64,
             "size": (bytes / count).floor().to_string(),
+            "shape": "opaque",
             "namespaces": collections.len(),
             "namespace_watchers": watched.map(|item| (item["namespace"].text(), item["watchers"].clone())).collect::<Value>(),
         })

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use throttlesim::kube::{RequestInfo, Resource};
 
-use super::apiserver_scenario::{apiserver, call, client};
+use super::apiserver_scenario::{apiserver, call, client, etcd_in_memory};
 use super::recording::{Field, Recording, millis};
 
 /// The programs start this long before the recording's time 0, as the real ones did.
@@ -32,6 +32,7 @@ pub fn scenario(recording: &Recording) -> Value {
         "warmup": "0s",
         "drain": millis(1e3 * case["drain_s"].number()),
         "apiserver": apiserver,
+        "etcd": etcd_in_memory(),
         "change": case["clients"].get("restart").map(|keys| [restart(keys, case, setup)]),
         "resource": resources(setup),
         "workload": workloads,

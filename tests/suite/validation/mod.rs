@@ -4,6 +4,8 @@
 
 mod apiserver_figures;
 mod apiserver_scenario;
+mod capacity_figures;
+mod capacity_scenario;
 mod cfs;
 mod client_figures;
 mod client_scenario;
@@ -81,9 +83,24 @@ fn real_clients_take_the_predicted_times_and_send_the_predicted_requests() {
 }
 
 #[test]
+fn real_objects_memory_and_etcd() {
+    assert_within_limits(&RESULTS.request_cpu, 0.25);
+    assert_within_limits(&RESULTS.memory, 0.7);
+    assert_within_limits(&RESULTS.etcd, 0.2);
+}
+
+#[test]
+fn a_server_is_killed_as_often_as_the_real_one_was() {
+    for name in ["oom-loop", "oom-saved"] {
+        let kills = RESULTS.at_capacity.case(name).scored().find(|figure| figure.subject == "kills").unwrap();
+        assert_eq!(kills.predicted, kills.measured, "{name}");
+    }
+}
+
+#[test]
 fn no_case_has_become_much_worse_than_its_first_prediction() {
     assert!(!RESULTS.blind.cases.is_empty());
-    for case in &RESULTS.blind.cases {
+    for case in RESULTS.blind.cases.iter().chain(&RESULTS.at_capacity.cases) {
         let (first, now) = (case.scored().filter_map(|figure| case.first_error(figure)).mean(), case.mean_error());
         assert!(now <= 1.25 * first + 0.02, "{}: the mean error has grown from {first} to {now}", case.name);
     }
@@ -99,8 +116,9 @@ fn built_in_costs_are_within_a_factor_of_two_and_close_where_they_were_fitted() 
 /// Fills in each empty first prediction. One that is filled in is never touched again.
 #[test]
 fn first_predictions_are_stored() {
-    for case in
-        [&RESULTS.blind, &RESULTS.costs, &RESULTS.other_mixes, &RESULTS.clients].iter().flat_map(|suite| &suite.cases)
+    for case in [&RESULTS.blind, &RESULTS.costs, &RESULTS.other_mixes, &RESULTS.clients, &RESULTS.at_capacity]
+        .iter()
+        .flat_map(|suite| &suite.cases)
     {
         if case.first.as_ref().is_some_and(|first| first.is_empty()) {
             let rounded = |value: f64| Value::from((value * 1e4).round() / 1e4);

@@ -6,7 +6,7 @@ use throttlesim::report::{Report, Table};
 
 use super::score::{Figure, Metric, Spread};
 use super::suites::{Case, Results, Suite};
-use throttlesim::units::{ABSENT, millis, number};
+use throttlesim::units::{ABSENT, bytes, millis, number};
 
 const MISSES_PER_SUITE: usize = 3;
 
@@ -20,6 +20,7 @@ pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
         ("blind", latencies(&results.blind)),
         ("tuned", tuned(results.apf.case("what-if-a"), results.blind.case("what-if-tuned"))),
         ("clients", each_figure(&results.clients)),
+        ("at-capacity", each_figure(&results.at_capacity)),
         ("fitted-mixes", latencies(&results.fitted_mixes)),
         ("other-mixes", latencies(&results.other_mixes)),
         ("costs", costs(&results.costs)),
@@ -62,7 +63,12 @@ pub fn headline(results: &Results) -> String {
 
 fn errors(results: &Results) -> Table {
     let mut table = Table::new(["Suite", "Figure", "Compared", "Error", "Test's limit", "Real against real"]);
-    for suite in results.under_load().into_iter().chain([&results.clients]).filter(|suite| !suite.limits.is_empty()) {
+    for suite in results
+        .under_load()
+        .into_iter()
+        .chain([&results.clients, &results.request_cpu, &results.memory, &results.etcd])
+        .filter(|suite| !suite.limits.is_empty())
+    {
         for (row, metric) in metrics(suite).into_iter().enumerate() {
             let limit = suite.limits.iter().find(|limit| limit.0 == metric);
             table.row([
@@ -107,7 +113,7 @@ fn repeats(suite: &Suite) -> Table {
 
 fn misses(results: &Results) -> Table {
     let mut table = Table::new(["Suite", "Case", "Figure", "Measured", "Predicted", "Error"]);
-    for suite in results.under_load() {
+    for suite in results.under_load().into_iter().chain([&results.memory, &results.etcd]) {
         let mut figures: Vec<_> = suite.scored().collect();
         figures.sort_by(|a, b| b.1.error().total_cmp(&a.1.error()));
         for (row, (case, figure)) in figures.into_iter().take(MISSES_PER_SUITE).enumerate() {
@@ -194,6 +200,7 @@ fn value(figure: &Figure, value: f64) -> String {
     match figure.metric {
         Metric::FailedShare | Metric::ThrottledShare => percent(value),
         Metric::Served | Metric::CoresUsed | Metric::Count => number(value),
+        Metric::PeakMemory => bytes(value),
         _ => millis(value),
     }
 }

@@ -9,6 +9,7 @@ use super::recording::Field;
 pub enum Metric {
     P50,
     P99,
+    Mean,
     /// Successes of a closed loop.
     Served,
     FailedShare,
@@ -21,6 +22,8 @@ pub enum Metric {
     /// Milliseconds until something happened, or that it took.
     Time,
     Count,
+    /// Bytes.
+    PeakMemory,
 }
 
 impl Metric {
@@ -28,6 +31,8 @@ impl Metric {
         match self {
             Self::P50 => "p50",
             Self::P99 => "p99",
+            Self::Mean => "mean",
+            Self::PeakMemory => "peak memory",
             Self::Served => "served",
             Self::FailedShare => "failed share",
             Self::SliP99 => "SLI p99",

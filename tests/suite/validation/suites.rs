@@ -9,10 +9,11 @@ use statrs::statistics::Statistics;
 use throttlesim::measure::Outcome;
 
 use super::apiserver_scenario::{self, Costs};
+use super::capacity_scenario::Load;
 use super::recording::{Field, Recording, read_json, replay};
 use super::score::Metric::{self, *};
 use super::score::{Figure, Spread};
-use super::{apiserver_figures, cfs, client_figures, costs};
+use super::{apiserver_figures, capacity_figures, cfs, client_figures, costs};
 
 /// A case with this file was predicted before anyone read its recording.
 pub const FIRST_PREDICTION: &str = "first-prediction.json";
@@ -40,6 +41,9 @@ const BUILT_IN_TWO_CORES: Limits =
 const FITTED_MIXES: Limits = &[(P50, 0.17, 0.44), (P99, 0.2, 1.17), (Served, 0.07, 0.25)];
 const OTHER_MIXES: Limits = &[(P50, 0.21, 0.68), (P99, 0.36, 0.96), (Served, 0.14, 0.5)];
 const CLIENTS: Limits = &[(Time, 0.042, 0.11), (Count, 0.005, 0.023)];
+const REQUEST_CPU: Limits = &[(ServerCpu, 0.058, 0.31)];
+const MEMORY: Limits = &[(PeakMemory, 0.18, 0.48)];
+const ETCD: Limits = &[(P50, 0.065, 0.44), (P99, 0.013, 0.075), (Mean, 0.05, 0.23), (FailedShare, 0.005, 0.008)];
 
 pub static RESULTS: LazyLock<Results> = LazyLock::new(Results::replay);
 
@@ -52,6 +56,10 @@ pub struct Results {
     pub fitted_mixes: Suite,
     pub other_mixes: Suite,
     pub clients: Suite,
+    pub request_cpu: Suite,
+    pub memory: Suite,
+    pub etcd: Suite,
+    pub at_capacity: Suite,
     pub blind: Suite,
     pub costs: Suite,
 }
@@ -67,6 +75,10 @@ impl Results {
             fitted_mixes: Suite::new("Beside LISTs, fitted", FITTED_MIXES),
             other_mixes: Suite::new("Beside LISTs, held out", OTHER_MIXES),
             clients: Suite::new("Real clients", CLIENTS),
+            request_cpu: Suite::new("CPU of real objects", REQUEST_CPU),
+            memory: Suite::new("Memory", MEMORY),
+            etcd: Suite::new("etcd", ETCD),
+            at_capacity: Suite::new("Memory and etcd, predicted blind", &[]),
             blind: Suite::new("Predicted blind", &[]),
             costs: Suite::new("Built-in costs of one request", &[]),
         };
@@ -80,7 +92,24 @@ impl Results {
         for recording in Recording::all("clients") {
             results.clients.cases.push(Case::new(&recording, client_figures::figures(&recording)));
         }
+        for recording in Recording::all("capacity") {
+            results.add_capacity_case(&recording);
+        }
         results
+    }
+
+    fn add_capacity_case(&mut self, recording: &Recording) {
+        let is_blind = recording.folder.join(FIRST_PREDICTION).exists();
+        let (suite, of_load): (_, fn(&Load) -> _) = match recording.case["kind"].text() {
+            "memory-limit" => (&mut self.at_capacity, capacity_figures::memory_limit),
+            "memory-table" if is_blind => (&mut self.at_capacity, capacity_figures::memory),
+            "etcd-table" if is_blind => (&mut self.at_capacity, capacity_figures::beside_ranges),
+            "cpu-table" => (&mut self.request_cpu, capacity_figures::request_cpu),
+            "etcd" | "etcd-table" => (&mut self.etcd, capacity_figures::etcd),
+            _ => (&mut self.memory, capacity_figures::memory),
+        };
+        let figures = capacity_figures::figures(recording, of_load);
+        suite.cases.extend((!figures.is_empty()).then(|| Case::new(recording, figures)));
     }
 
     fn add_apiserver_case(&mut self, recording: &Recording) {

@@ -4,15 +4,17 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::reflector::{Reflector, Source, Then};
 use super::{Origin, RoleRecords, Start, Step, Workloads};
+use crate::cpu::Rest;
 use crate::engine::{Alarm, Id, IdRange, Nanos, StreamKey, Time};
 use crate::measure::Cause;
+use crate::model::footprint::HISTORY;
 use crate::model::{REPLICA, TaskId};
 use crate::sim::context::Context;
 use crate::sim::draw::Draw;
 use crate::sim::event::Event;
 use crate::sim::ids::{FiberId, InstanceId, ReflectorId, ReplicaIndex, ReplicaTaskId};
 use crate::sim::plan::InformerPlan;
-use crate::sim::protocol::{HISTORY, Server};
+use crate::sim::protocol::Server;
 
 impl<'a> Workloads<'a> {
     /// The copies of an informer in one replica. Replicas must be added in order.
@@ -51,6 +53,7 @@ impl<'a> Workloads<'a> {
             let key = reflector.next_key();
             let length = reflector.plan.spec.min_watch_timeout.scaled((1.0 + 3.0 * Draw::Gap.of(key).unit()).sqrt());
             reflector.current_to = Some(cx.now());
+            self.keep_cache(id, cx);
             self.open_watch(id, instance, key.between(Nanos::ZERO, length), server, cx);
         } else {
             replica.syncing += 1;
@@ -111,7 +114,7 @@ impl<'a> Workloads<'a> {
         let reflector = &mut self.roles.reflectors[id];
         reflector.watching = Some(instance);
         reflector.watch_ends = cx.agenda.schedule(cx.now() + lasts, Event::WatchEnds(id));
-        reflector.slot.inspect(|&slot| server.open_watch(instance, slot));
+        server.open_watch(instance, reflector.slot);
         self.count_watches(id, 1, cx);
     }
 
@@ -120,7 +123,7 @@ impl<'a> Workloads<'a> {
         let Some(instance) = reflector.watching.take() else { return };
         reflector.watch_ends = Alarm::OFF;
         reflector.current_to = Some(cx.now());
-        reflector.slot.inspect(|&slot| server.close_watch(instance, slot));
+        server.close_watch(instance, reflector.slot);
         self.count_watches(id, -1, cx);
     }
 
@@ -225,12 +228,23 @@ impl<'a> Workloads<'a> {
         let fiber = &self.fibers[fiber];
         cx.meters.informer_synced(fiber.task.id, fiber.account.in_window);
         if is_first {
+            self.keep_cache(id, cx);
             let replica = &mut self.replicas[fiber.replica];
             replica.syncing -= 1;
             if replica.syncing == 0 {
                 self.update_readiness(fiber.replica, cx);
             }
         }
+    }
+
+    /// The informer's objects stay in its replica's heap from now on.
+    fn keep_cache(&self, id: ReflectorId, cx: &mut Context) {
+        let Reflector { plan, replica_task, .. } = self.roles.reflectors[id];
+        cx.change_heap(self.replicas[self.replica_tasks[replica_task].replica].container, |heap| {
+            let resource = plan.spec.list.resource.map(|id| &self.plan.model.resources[id]);
+            let objects = heap.rest().objects + resource.map_or(0.0, |it| it.cache_bytes(plan.objects.into()));
+            heap.set_rest(Rest { objects, ..heap.rest() });
+        });
     }
 
     /// Opens the watch that was just answered.

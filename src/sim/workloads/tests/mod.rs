@@ -63,9 +63,9 @@ impl<'a> Server<'a> for Scripted<'_> {
         None
     }
 
-    fn open_watch(&mut self, _: InstanceId, _: WatchSlot) {}
+    fn open_watch(&mut self, _: InstanceId, _: Option<WatchSlot>) {}
 
-    fn close_watch(&mut self, _: InstanceId, _: WatchSlot) {}
+    fn close_watch(&mut self, _: InstanceId, _: Option<WatchSlot>) {}
 
     fn can_resume(&self, _: InstanceId, _: Option<ResourceId>, since: Time, _: Time) -> bool {
         since >= self.history_from

@@ -1,0 +1,49 @@
+//! The report of `size`.
+
+use super::diagnosis::{self, Explained};
+use super::{Report, Table, Tone};
+use crate::study::sizing::{Situation, Sizing};
+use crate::units::{bytes, counted, number};
+
+const SHOWN_MISSES: usize = 5;
+
+pub fn report(sizing: &Sizing, diagnosis: &[Explained]) -> Report {
+    let mut report = Report::new("The size of the control plane");
+    let (cores, least) = (counted(sizing.cores.into(), "core"), counted(sizing.least_cores.into(), "core"));
+    let size =
+        format!("{} apiservers, each with {cores} and {}Gi of memory", sizing.instances, sizing.memory_bytes >> 30);
+    report.unused_input(&sizing.unused_input);
+    if sizing.misses.is_empty() {
+        report.verdict(Tone::Good, format!("SIZE: {size}, also get through the loss of one and a rolling restart"));
+    } else {
+        report.verdict(
+            Tone::Bad,
+            format!(
+                "NO SIZE IS ENOUGH: these objectives are missed even on the largest machines. The others need {size}"
+            ),
+        );
+        report.list(sizing.misses.iter().take(SHOWN_MISSES).map(ToString::to_string));
+    }
+    diagnosis::add(&mut report, "Why", diagnosis);
+    report.paragraph(format!(
+        "The simulation needed {least} and up to {} on each instance. The answer is twice that, because real costs and \
+         real peaks can be. It leaves out the other programs on those machines. etcd's database will take {}.",
+        bytes(sizing.peak_memory_bytes),
+        bytes(sizing.etcd_database_bytes)
+    ));
+    let mut table = Table::new(["cores", "situation", "cores used", "peak memory", "first missed"]);
+    for trial in &sizing.trials {
+        let situation = match trial.situation {
+            Situation::Usual => "as it is",
+            Situation::OneLost => "one is lost",
+            Situation::RollingRestart => "rolling restart",
+        };
+        let figures =
+            [trial.cores.to_string(), situation.into(), number(trial.cores_used), bytes(trial.peak_memory_bytes)];
+        let missed = trial.misses.first().map(|miss| miss.subject.clone());
+        table.toned_row(if missed.is_some() { Tone::Bad } else { Tone::Plain }, figures.into_iter().chain(missed));
+    }
+    report.heading(format!("Sizes tried: the busiest instance in {}", counted(sizing.runs.into(), "run"))).table(table);
+    report.titled_list("Assumptions", &sizing.assumptions);
+    report
+}
