@@ -64,9 +64,30 @@ pub(super) struct Task {
     pub start: Option<Nanos>,
     pub stop: Option<Nanos>,
     /// `None` leaves it to client-go's default.
-    pub retries: Option<Known<u32>>,
+    pub retries: Option<Known<Retries>>,
     /// `None` leaves it to the built-in costs.
     pub cost: Known<Option<Cost>>,
+    pub later_pages: Option<LaterPages>,
+}
+
+/// The calls that follow the first page of a list.
+#[derive(Clone, Debug)]
+pub(super) struct LaterPages {
+    pub shape: Shape,
+    pub times: u32,
+    pub cost: Option<Cost>,
+}
+
+/// What a client does after a 429.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Retries {
+    pub times: u32,
+    /// It gives an operation up after this long.
+    pub patience: Option<Nanos>,
+}
+
+impl Retries {
+    pub(super) const NONE: Self = Self { times: 0, patience: None };
 }
 
 #[derive(Debug)]
@@ -114,6 +135,8 @@ impl Spread {
 pub(super) struct Cost {
     /// `None` if each row of the trace has its own.
     pub time: Option<Spread>,
+    /// In seconds.
+    pub mean: f64,
     /// The share of that time for each of [`Cost::PARTS`].
     pub shares: [f64; 3],
 }

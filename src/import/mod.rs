@@ -5,6 +5,7 @@
 
 mod audit;
 mod backtest;
+mod cpu;
 mod draft;
 mod metrics;
 mod pods;

@@ -80,11 +80,16 @@ fn pod_sets(templates: &[PodTemplate], nodes: Option<u32>) -> Vec<(&PodTemplate,
     sets.into_values().map(|set| (set.0, known(set))).collect()
 }
 
-/// The Go program is taken to be the container that sets GOMAXPROCS, or else the first.
+/// The Go program is taken to be the container that sets GOMAXPROCS, or else the one that may use the most CPU.
 fn set_cpu(workload: &mut Workload, template: &PodTemplate) {
-    let containers = &template.containers;
-    if let Some(container) = containers.iter().find(|container| container.gomaxprocs.is_some()).or(containers.first()) {
-        workload.cpu_limit = Some(Known::observed(container.limit_millicores, format!("container {}", container.name)));
+    let rank =
+        |container: &&Container| (container.gomaxprocs.is_some(), container.limit_millicores.unwrap_or(u64::MAX));
+    if let Some(container) = template.containers.iter().rev().max_by_key(rank) {
+        let (limit, name) = (container.limit_millicores, &container.name);
+        workload.cpu_limit = Some(match template.containers.len() {
+            1 => Known::observed(limit, format!("container {name}")),
+            _ => Known::inferred(limit, format!("container {name}, which seems to be the main one")),
+        });
         workload.gomaxprocs = Some(gomaxprocs(container));
     }
 }

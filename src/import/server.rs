@@ -35,8 +35,6 @@ pub(super) struct Server<'a> {
     /// In the order of the config's levels.
     pub limits: Vec<Limits>,
     pub metrics: Option<&'a Metrics>,
-    /// The share of a request's own time that is CPU, and the factor by which other requests stretch that.
-    cpu: Option<(f64, f64)>,
     estimator: Estimator,
     stored: BTreeMap<ResourceKey, Stored>,
     watchers: BTreeMap<ResourceKey, BTreeMap<String, f64>>,
@@ -157,7 +155,6 @@ impl<'a> Server<'a> {
             consistent_list_from_cache: old_etcd
                 .then(|| Known::inferred(false, "the watch cache never served a consistent read")),
             limits: apf::seat_limits(config.levels(), flags.value.iter().sum()),
-            cpu: metrics.and_then(cpu),
             stored: metrics.map(Metrics::resources).unwrap_or_default(),
             watchers: BTreeMap::new(),
             version,
@@ -229,30 +226,8 @@ impl<'a> Server<'a> {
 
     /// The apiserver's GOMAXPROCS, if its CPU is modelled.
     pub(super) fn cores(&self) -> Option<u32> {
-        self.cpu.and(self.metrics?.gomaxprocs())
+        self.metrics.filter(|metrics| metrics.cores_used().is_some())?.gomaxprocs().filter(|&procs| procs > 0)
     }
-
-    /// Splits a service time of `mean` seconds into [its parts](super::draft::Cost::PARTS).
-    ///
-    /// Only lists get CPU, less the wait for a core, which the simulation adds again. A small request's latency is
-    /// mostly such waiting, so it would count twice.
-    pub(super) fn shares(&self, request: &RequestInfo, mean: f64) -> [f64; 3] {
-        let admitted = self.metrics.filter(|metrics| request.is_mutation() && metrics.calls_webhooks());
-        let own = admitted.and_then(|metrics| metrics.own_time(request)).map_or(1.0, |own| (own / mean).min(1.0));
-        let (share, stretch) = self.cpu.filter(|_| request.verb == "list").unwrap_or((0.0, 1.0));
-        let cpu = own * share.min(1.0 / stretch);
-        [cpu, (own - cpu * stretch).max(0.0), 1.0 - own]
-    }
-}
-
-/// All of the process's CPU is charged to requests, in proportion to their own time.
-fn cpu(metrics: &Metrics) -> Option<(f64, f64)> {
-    let (used, cores) = (metrics.cores_used()?, f64::from(metrics.gomaxprocs().filter(|&procs| procs > 0)?));
-    let seconds = Some(metrics.calls.values().map(|total| total.sum).sum::<f64>()).filter(|&seconds| seconds > 0.0)?;
-    let share = used * metrics.interval.as_secs() * f64::from(metrics.apiservers) / seconds;
-    // The usual approximation for processor sharing on several cores.
-    let stretch = 1.0 / (1.0 - (used / cores).min(0.99).powf(cores));
-    Some((share, stretch))
 }
 
 pub(super) fn key(request: &RequestInfo) -> ResourceKey {

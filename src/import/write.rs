@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
+use super::audit::Shape;
 use super::draft::{Arrival, Cost, Known, Row, Spread, Task, Workload};
 use super::server::{self, Server};
 use crate::cpu::{CpuSpec, Gomaxprocs};
@@ -22,6 +23,8 @@ const LEGEND: &str = "\
 ";
 /// A part of a cost that is smaller than this share is left out.
 const LEAST_SHARE: f64 = 0.001;
+/// A logged latency varies with the load, and the CPU in it does not. So that varies as much as a built-in cost does.
+const CPU_VARIATION: f64 = 0.5;
 /// Writes are charged for their watchers from this many on.
 const CHARGED_WATCHERS: u32 = 10;
 
@@ -163,7 +166,7 @@ impl ScenarioWriter {
             Arrival::Trace(rows) => {
                 let path = format!("traces/{}.{}.csv", workload.owner.name, task.name);
                 self.traces.push((path.clone(), trace(rows, task.cost.value)));
-                format!("trace = {}", toml_string(path))
+                format!("trace = {}, replicas = {}", toml_string(path), workload.owner.replicas.value)
             }
             Arrival::Poisson(rate) => {
                 format!("poisson = {}", three_digits(rate / f64::from(workload.owner.replicas.value)).clamp(1e-6, 1e7))
@@ -175,24 +178,16 @@ impl ScenarioWriter {
             time.inspect(|time| self.line(format_args!("{name} = {}", toml_string(Nanos::millis(time.0 / 1_000_000)))));
         }
         if let Some(retries) = &task.retries {
-            self.set("client.retries", retries.value, retries);
+            self.set("client.retries", retries.value.times, retries);
+            if let Some(patience) = retries.value.patience {
+                self.set("timeout", toml_string(patience), &Known::inferred((), "it sent no retry later than this"));
+            }
         }
-        let shape = &task.shape.value;
-        let words = [
-            ("api", &*shape.api),
-            ("namespace", &shape.namespace),
-            ("name", shape.name().unwrap_or("")),
-            ("query", &shape.query),
-        ];
-        let mut step: Vec<_> = words
-            .iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(key, text)| format!("{key} = {}", toml_string(text)))
-            .collect();
-        step.extend(task.cost.value.map(cost));
+        let later = task.later_pages.iter().map(|pages| step(&pages.shape, pages.cost, pages.times));
+        let steps: Vec<_> = [step(&task.shape.value, task.cost.value, 1)].into_iter().chain(later).collect();
         self.line(format_args!("# The call is {}.", printable(&task.shape.source)));
         self.line(format_args!("# Its cost is {}.", printable(&task.cost.source)));
-        self.line(format_args!("steps = [{{ {} }}]", step.join(", ")));
+        self.line(format_args!("steps = [{}]", steps.join(", ")));
     }
 
     fn set<T>(&mut self, key: &str, value: impl Display, known: &Known<T>) {
@@ -204,6 +199,16 @@ impl ScenarioWriter {
     }
 }
 
+fn step(shape: &Shape, given: Option<Cost>, times: u32) -> String {
+    let name = shape.name().unwrap_or("");
+    let words = [("api", &*shape.api), ("namespace", &shape.namespace), ("name", name), ("query", &shape.query)];
+    let words = words.iter().filter(|(_, text)| !text.is_empty());
+    let mut keys: Vec<_> = words.map(|(key, text)| format!("{key} = {}", toml_string(text))).collect();
+    keys.extend(given.map(cost));
+    keys.extend((times > 1).then(|| format!("times = {times}")));
+    format!("{{ {} }}", keys.join(", "))
+}
+
 /// The parts of a cost that are worth writing. There is always one that replaces the built-in costs.
 fn parts(cost: Cost) -> impl Iterator<Item = (&'static str, f64)> + Clone {
     let is_kept =
@@ -213,6 +218,9 @@ fn parts(cost: Cost) -> impl Iterator<Item = (&'static str, f64)> + Clone {
 
 fn cost(cost: Cost) -> String {
     let part = |(part, share)| match cost.time {
+        _ if part == "cpu" => {
+            format!("cpu = {}", distribution(Spread { mean: cost.mean, variation: CPU_VARIATION }, share))
+        }
         Some(time) => format!("{part} = {}", distribution(time, share)),
         None => format!("{part} = {{ column = \"{part}_ms\" }}"),
     };
@@ -220,7 +228,8 @@ fn cost(cost: Cost) -> String {
 }
 
 fn trace(rows: &[Row], cost: Option<Cost>) -> String {
-    let columns = cost.filter(|cost| cost.time.is_none()).into_iter().flat_map(parts);
+    let columns =
+        cost.filter(|cost| cost.time.is_none()).into_iter().flat_map(parts).filter(|&(part, _)| part != "cpu");
     let mut text =
         columns.clone().fold(String::from("at_ms,replica"), |header, (part, _)| format!("{header},{part}_ms"));
     for row in rows {

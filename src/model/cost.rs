@@ -3,7 +3,7 @@
 use super::{Apiserver, Client, Resource, Shape};
 use crate::apf::Estimator;
 use crate::engine::Nanos;
-use crate::kube::RequestInfo;
+use crate::kube::{RequestInfo, Version};
 
 /// The server compresses answers that are larger than this.
 const GZIP_ABOVE_BYTES: f64 = 128.0 * 1024.0;
@@ -58,6 +58,24 @@ struct Price(f64, f64);
 impl Price {
     fn of(self, objects: u64, resource: &Resource) -> f64 {
         objects as f64 * (self.0 + self.1 * resource.size as f64 / 1e3)
+    }
+}
+
+/// What the costs depend on in an apiserver.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Serving {
+    pub version: Version,
+    pub consistent_list_from_cache: bool,
+    pub speed: f64,
+}
+
+impl Apiserver {
+    pub(crate) fn serving(&self) -> Serving {
+        Serving {
+            version: self.version,
+            consistent_list_from_cache: self.consistent_list_from_cache,
+            speed: self.speed,
+        }
     }
 }
 
@@ -145,12 +163,12 @@ impl CostTable {
         }
     }
 
-    pub(crate) fn refusal(&self, server: &Apiserver) -> Nanos {
+    pub(crate) fn refusal(&self, server: Serving) -> Nanos {
         on_hardware_of(server, self.refusal_us)
     }
 
     /// The CPU time in which a starting server fills its cache of a resource.
-    pub(crate) fn cache_fill(&self, server: &Apiserver, resource: &Resource) -> Nanos {
+    pub(crate) fn cache_fill(&self, server: Serving, resource: &Resource) -> Nanos {
         let objects = if resource.has_cache() { resource.count } else { 0 };
         on_hardware_of(
             server,
@@ -158,7 +176,7 @@ impl CostTable {
         )
     }
 
-    pub(crate) fn event(&self, server: &Apiserver, resource: &Resource) -> EventCost {
+    pub(crate) fn event(&self, server: Serving, resource: &Resource) -> EventCost {
         let (prices, time) = (self.prices(resource), |price: Price| on_hardware_of(server, price.of(1, resource)));
         let to_decode = if resource.has_cache() { time(prices.decode) } else { Nanos::ZERO };
         EventCost { to_decode, to_encode: time(prices.protobuf), per_watcher: time(self.watcher) }
@@ -167,7 +185,7 @@ impl CostTable {
     /// `returns` is the number of objects that a list selects, if the scenario says.
     pub(crate) fn cost(
         &self,
-        server: &Apiserver,
+        server: Serving,
         client: &Client,
         request: &RequestInfo,
         resource: Option<&Resource>,
@@ -216,7 +234,7 @@ impl CostTable {
     }
 
     /// The microseconds for each object of an answer.
-    fn encoding(&self, server: &Apiserver, client: &Client, request: &RequestInfo, resource: &Resource) -> f64 {
+    fn encoding(&self, server: Serving, client: &Client, request: &RequestInfo, resource: &Resource) -> f64 {
         let (prices, is_protobuf) = (self.prices(resource), client.protobuf && !resource.custom);
         let is_whole = request.verb == "list" && !server.version.encodes_lists_as_it_sends();
         let factor = match resource.shape {
@@ -228,11 +246,11 @@ impl CostTable {
     }
 }
 
-fn on_hardware_of(server: &Apiserver, micros: f64) -> Nanos {
+fn on_hardware_of(server: Serving, micros: f64) -> Nanos {
     Nanos::from_f64(1e3 * micros / server.speed)
 }
 
-fn source(server: &Apiserver, request: &RequestInfo, resource: Option<&Resource>) -> Source {
+fn source(server: Serving, request: &RequestInfo, resource: Option<&Resource>) -> Source {
     let (options, is_consistent) = (&request.options, server.consistent_list_from_cache);
     let wants_latest = options.resource_version.is_empty() && !options.has_continue;
     let is_cached = match request.verb.as_str() {

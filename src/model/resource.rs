@@ -1,6 +1,7 @@
 //! What the cluster stores.
 
 use super::Client;
+use crate::kube;
 
 /// The size of a pod as JSON, divided by its stored size.
 const JSON_GROWTH: f64 = 1.3;
@@ -38,6 +39,18 @@ pub enum Shape {
 }
 
 impl Resource {
+    /// In one namespace, unwatched, and of the shape that is usual for its kind.
+    pub(crate) fn new(group: &str, plural: &str, count: u64, size: u64) -> Self {
+        let known = kube::Resource::get(group, plural);
+        let shape = match known.map(|known| known.plural) {
+            None => Shape::Custom,
+            Some("configmaps" | "secrets") => Shape::Opaque,
+            Some(_) => Shape::Structured,
+        };
+        let (group, name, custom) = (group.into(), plural.into(), known.is_none());
+        Self { group, name, count, size, namespaces: 1, watchers: 0, namespace_watchers: Vec::new(), custom, shape }
+    }
+
     /// Events are the one resource that the server keeps no copy of.
     pub(crate) fn has_cache(&self) -> bool {
         self.name != "events"

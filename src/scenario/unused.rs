@@ -9,7 +9,7 @@ use super::tree::{Node, Value};
 use crate::cpu::CpuSpec;
 use crate::engine::Time;
 use crate::kube::{ListOptions, Resource};
-use crate::model::{Action, ChangeAction, ContainerRef, Model, Request, Role, Task};
+use crate::model::{Action, Arrival, ChangeAction, ContainerRef, Model, Request, Role, Task};
 use crate::source::{did_you_mean, listed};
 
 /// One sentence for each kind of input that has no effect. `written` is the scenario as the user wrote it.
@@ -153,6 +153,13 @@ impl<'a> Uses<'a> {
             {
                 Some(ALL_GIVEN)
             }
+            ["load"] => self.why_load_is_unread(|_| true),
+            ["workload", name, "load"] => {
+                self.why_load_is_unread(|task| self.model.workloads[task.workload].name == name)
+            }
+            ["workload", name, "task", own, "load"] => {
+                self.why_load_is_unread(|task| task.name == format!("{name}.{own}"))
+            }
             ["apiserver", "cpu"] if !server.computes && !server.allocates => Some(ONLY_REFUSALS),
             ["apiserver", "cpu", key] => server.why_unread_in_cpu_table(key),
             ["apiserver", "weights" | "goaway_chance"] if is_alone => Some("there is only one apiserver"),
@@ -186,6 +193,13 @@ impl<'a> Uses<'a> {
             }
             _ => None,
         }
+    }
+
+    fn why_load_is_unread(&self, is_meant: impl Fn(&Task) -> bool) -> Option<&'static str> {
+        let mut arrivals = self.model.tasks.iter().filter(|task| is_meant(task)).filter_map(Task::arrival);
+        let only_follow = arrivals.all(|arrival| matches!(arrival, Arrival::Watch { .. }));
+        only_follow
+            .then_some("informers, leases and tasks that others set off have no traffic of their own to multiply")
     }
 
     fn is_awaited(&self, name: &str) -> bool {

@@ -123,6 +123,10 @@ impl<'a> Event<'a> {
         if self.id.is_empty() { 0 } else { (FixedState::default().hash_one(&self.id) as u16).max(1) }
     }
 
+    pub(crate) fn url_hash(&self) -> u32 {
+        FixedState::default().hash_one(&self.uri) as u32
+    }
+
     /// The user that APF sees.
     pub(crate) fn identity(&self) -> &Identity<'a> {
         if self.impersonated_user.name.is_empty() { &self.user } else { &self.impersonated_user }

@@ -58,10 +58,10 @@ pub(super) struct Record {
     pub client: u32,
     /// Indexes [`Log::shapes`].
     pub shape: u32,
-    /// Free for whoever groups the requests.
+    /// While the log is read, a hash of its URL. Then it is free for whoever groups the requests.
     pub stream: u32,
     pub fate: Fate,
-    /// A hash of its audit ID.
+    /// While the log is read, a hash of its audit ID. Then it is a hash of its URL.
     id: u16,
     latency_us: u32,
     waited_us: u32,
@@ -73,6 +73,11 @@ impl Record {
         let mut record = Self { at, client: 0, shape: 0, stream: 0, fate, id: 0, latency_us: 0, waited_us: 0 };
         record.set_times(latency, Nanos::ZERO);
         record
+    }
+
+    /// A request and its retries have the same.
+    pub(super) fn sender_and_url(&self) -> (u32, u16) {
+        (self.client, self.id)
     }
 
     pub(super) fn latency(&self) -> Nanos {
@@ -161,6 +166,7 @@ impl Log {
         };
         warnings.append(&mut reader.warnings);
         let open_watches = merge_watches(&mut records, reader.shapes.len(), start, end);
+        records.iter_mut().for_each(|record| record.id = record.stream as u16);
         let (clients, apiservers) = find_clients(&reader, &mut records);
         let (shapes, users, version) = (reader.shapes, reader.users.into_iter().collect(), reader.version);
         Ok(Self { records, shapes, users, clients, start, end, apiservers, open_watches, version })

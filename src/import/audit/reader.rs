@@ -206,6 +206,7 @@ impl Reader {
                     client: sender.unwrap_or_else(|| self.add_sender(sender_print, event)),
                     shape,
                     id: event.id_hash(),
+                    stream: event.url_hash(),
                     ..Record::new(at, end - at, fate)
                 };
                 if let Some(waited) = event.queue_wait {

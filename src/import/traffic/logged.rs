@@ -1,16 +1,18 @@
 //! Tasks from an audit log.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::loops::{self, Loop};
+use super::retries::Joined;
 use super::service::{self, Profile, Service};
 use super::streams::{self, Group, Stream};
-use super::{Traffic, families, occupancy, rates, retries};
+use super::{Traffic, families, occupancy, pages, rates, retries};
 use crate::engine::{Nanos, Time};
 use crate::import::audit::{Fate, Log, Record};
 use crate::import::backtest::{self, LevelFigures, Observed};
-use crate::import::draft::{self, Arrival, Cost, Known, Owner, Row, Task};
+use crate::import::cpu::CpuFit;
+use crate::import::draft::{self, Arrival, Cost, Known, LaterPages, Owner, Retries, Row, Task};
 use crate::import::metrics::Total;
 use crate::import::privacy::Privacy;
 use crate::import::server::Server;
@@ -41,23 +43,50 @@ pub(in crate::import) fn from_log(
     let by_stream: Vec<u32> = streams.iter().map(|stream| stream.group).collect();
     let group_of = |record: &Record| by_stream[record.stream as usize];
     log.records.sort_by_key(group_of);
-    let tasks: Vec<&mut [Record]> = log.records.chunk_by_mut(|a, b| group_of(a) == group_of(b)).collect();
+    let mut tasks: Vec<&mut [Record]> = log.records.chunk_by_mut(|a, b| group_of(a) == group_of(b)).collect();
     let requests: Vec<_> =
         groups.iter().map(|group| group.shape.value.request().expect("the log keeps only valid shapes")).collect();
     let profile = |i: usize| Profile::new(&streams[groups[i].stream as usize], &requests[i], tasks[i], server.metrics);
     let services = service::infer(&(0..groups.len()).map(profile).collect::<Vec<_>>(), &seat_seconds, server.metrics);
     let longest_trace = if as_rates { 0 } else { longest_trace(tasks.iter().map(|records| records.len()).collect()) };
 
+    let count = |records: &[Record]| records.iter().filter(|record| record.is_served()).count() as f64;
+    let served: Vec<_> = requests.iter().zip(&tasks).map(|(request, records)| (request, count(records))).collect();
+    let cpu = CpuFit::new(server, &served, log.end - log.start);
+
     let traffic = Traffic { observed, ..Traffic::default() };
     let window = log.start..log.end;
     let mut builder =
         Builder { streams: &streams, places: &places, window, traffic, summed_up: 0, backlogged: BTreeSet::new() };
-    for (((group, records), service), request) in groups.iter().zip(tasks).zip(services).zip(&requests) {
-        let shares = service.value.map_or([0.0; 3], |service| server.shares(request, service.time.mean));
+    let plan = |((group, service), request): ((_, Known<Option<Service>>), _)| {
+        let shares = service.value.map_or([0.0; 3], |service| cpu.shares(request, service.time.mean));
+        Plan { group, service, shares, later_pages: None }
+    };
+    let plans: Vec<_> = groups.iter().zip(services).zip(&requests).map(plan).collect();
+    for (later, group) in groups.iter().enumerate() {
+        let Some(first) = pages::first_of(group, &groups) else { continue };
+        for paged in pages::find(tasks[first], tasks[later]) {
+            let (shape, cost) = (group.shape.value.clone(), plans[later].cost(false));
+            let later_pages = Some(LaterPages { shape, times: paged.later_pages, cost });
+            builder.add_loop(&Plan { later_pages, ..plans[first].clone() }, &paged.found, &paged.records);
+            [first, later].into_iter().for_each(|task| remove(&mut tasks[task], paged.time()));
+        }
+    }
+    for (plan, records) in plans.iter().zip(tasks) {
         let as_trace = records.len() <= longest_trace;
-        builder.add(&Plan { group, service, shares }, records, as_trace);
+        builder.add(plan, records, as_trace);
     }
     builder.finish(as_rates)
+}
+
+/// Drops the records that arrived in this time.
+fn remove(records: &mut &mut [Record], time: RangeInclusive<Time>) {
+    let all = std::mem::take(records);
+    let (start, end) =
+        (all.partition_point(|it| it.at < *time.start()), all.partition_point(|it| it.at <= *time.end()));
+    let kept = all.len() - (end - start);
+    all.copy_within(end.., start);
+    *records = &mut all[..kept];
 }
 
 /// The length of the longest task that fits, with all shorter ones.
@@ -91,10 +120,23 @@ fn observe(records: &[Record], streams: &[Stream], server: &Server) -> Observed 
 }
 
 /// What all the tasks of one group have in common.
+#[derive(Clone)]
 struct Plan<'a> {
     group: &'a Group,
     service: Known<Option<Service>>,
     shares: [f64; 3],
+    later_pages: Option<LaterPages>,
+}
+
+impl Plan<'_> {
+    /// `has_times` if a trace gives each request's own time.
+    fn cost(&self, has_times: bool) -> Option<Cost> {
+        self.service.value.map(|Service { time, is_logged }| Cost {
+            time: (!(is_logged && has_times)).then_some(time),
+            mean: time.mean,
+            shares: self.shares,
+        })
+    }
 }
 
 struct Builder<'a> {
@@ -112,7 +154,10 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// Adds a task for each closed loop of a group, and a trace or rates for the rest.
     fn add(&mut self, plan: &Plan, records: &mut [Record], as_trace: bool) {
-        let loops = if plan.group.shape.value.api.starts_with("watch ") { Vec::new() } else { loops::find(records) };
+        let mut loops =
+            if plan.group.shape.value.api.starts_with("watch ") { Vec::new() } else { loops::find(records) };
+        // A full queue makes an open loop look like workers that never sleep. Its retries give it away.
+        loops.retain(|found| found.retries || !retries::are_evident(&records[found.range.clone()], self.window.end));
         for found in &loops {
             self.add_loop(plan, found, &records[found.range.clone()]);
         }
@@ -134,16 +179,18 @@ impl Builder<'_> {
             self.backlogged.insert(format!("`{}`", owner.user.value.name));
         }
         let (operations, retries) = match retries::join(records, self.window.end) {
-            Some(operations) => {
+            Some(Joined { operations, patience }) => {
                 let repeats = attempts - operations;
                 self.found(
                     plan,
                     format!("retries after a 429: {repeats} of its {attempts} requests are repeats, not new demand"),
                 );
                 let how = format!("it repeated {repeats} of {rejected} rejected requests");
-                (operations, Some(Known::inferred(retries::RETRIES, how)))
+                (operations, Some(Known::inferred(Retries { times: retries::RETRIES, patience }, how)))
             }
-            None => (attempts, (rejected > 0).then(|| Known::inferred(0, "any retries are among the arrivals"))),
+            None => {
+                (attempts, (rejected > 0).then(|| Known::inferred(Retries::NONE, "any retries are among the arrivals")))
+            }
         };
         let records = &records[..operations];
         if as_trace {
@@ -201,8 +248,11 @@ impl Builder<'_> {
             owner.replicas = Known::inferred(replicas, "the number of clients that ran the loop");
         }
         let retries = operations.iter().any(Record::is_rejected).then(|| match found.retries {
-            true => Known::inferred(retries::RETRIES, "it slept after a 429, and asked again"),
-            false => Known::inferred(0, "it did not sleep after a 429"),
+            true => Known::inferred(
+                Retries { times: retries::RETRIES, patience: None },
+                "it slept after a 429, and asked again",
+            ),
+            false => Known::inferred(Retries::NONE, "it did not sleep after a 429"),
         });
         let (plural, and) =
             (if found.workers == 1 { "" } else { "s" }, if found.retries { " and retries after a 429" } else { "" });
@@ -250,17 +300,13 @@ impl Builder<'_> {
         owner: Owner,
         mut arrival: Known<Arrival>,
         time: Range<Time>,
-        retries: Option<Known<u32>>,
+        retries: Option<Known<Retries>>,
     ) {
         let mut has_times = false;
         if let Arrival::Trace(rows) = &mut arrival.value {
             rows.iter_mut().for_each(|row| row.replica %= owner.replicas.value);
             has_times = rows.iter().any(|row| row.service > Nanos::ZERO);
         }
-        let cost = |service: Service| Cost {
-            time: (!(service.is_logged && has_times)).then_some(service.time),
-            shares: plan.shares,
-        };
         let task = Task {
             name: plan.group.name.clone(),
             shape: plan.group.shape.clone(),
@@ -268,7 +314,8 @@ impl Builder<'_> {
             start: (time.start > self.window.start).then(|| time.start - self.window.start),
             stop: (time.end < self.window.end).then(|| time.end - self.window.start),
             retries,
-            cost: Known { value: plan.service.value.map(cost), source: plan.service.source.clone() },
+            later_pages: plan.later_pages.clone(),
+            cost: Known { value: plan.cost(has_times), source: plan.service.source.clone() },
         };
         draft::assign(&mut self.traffic.workloads, owner, task);
     }

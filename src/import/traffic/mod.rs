@@ -5,6 +5,7 @@ mod families;
 mod logged;
 mod loops;
 mod occupancy;
+mod pages;
 mod rates;
 mod retries;
 mod scraped;

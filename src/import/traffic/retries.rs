@@ -1,7 +1,10 @@
 //! Recognises open-loop clients that repeat a rejected request.
 //!
-//! A retry comes just after a whole number of seconds from its 429. So do many unrelated requests of a busy or periodic
-//! client, so each candidate delay must also do much better than delays that a retry could not have.
+//! A retry has the URL of the rejected request, and comes just after a whole number of seconds from its 429. So do many
+//! unrelated requests of a busy or periodic client, so each candidate delay must also do much better than delays that a
+//! retry could not have.
+
+use foldhash::HashMap;
 
 use super::backoff::Backoff;
 use crate::engine::{Nanos, Time};
@@ -16,10 +19,40 @@ const JOINING_SLACK: Nanos = Nanos::millis(250);
 const OFFBEAT: Nanos = Nanos::millis(373);
 const SAMPLES: usize = 400;
 /// The least share of rejections that are repeated, and the standard errors by which that must beat chance.
-const LEAST_SHARE: f64 = 0.6;
+const LEAST_SHARE: f64 = 0.3;
 const LEAST_SCORE: f64 = 4.5;
+/// The usual times, in seconds, after which a client gives an operation up. Each is tried on this many rejections.
+const PATIENCES: [i64; 7] = [120, 60, 30, 20, 15, 10, 5];
+const TRIAL_REJECTIONS: usize = 20_000;
+/// A patience must explain this many more rejections than endless retries do.
+const LEAST_GAIN: i64 = 20;
 
-/// One task's arrivals, client by client.
+/// How one task's clients retry.
+#[derive(Clone, Copy)]
+struct Habit {
+    backoff: Backoff,
+    /// How late its retries usually are, at most.
+    slack: Nanos,
+}
+
+pub(super) struct Joined {
+    /// They come first among the records.
+    pub operations: usize,
+    /// The time after which the clients give an operation up, if the log shows one.
+    pub patience: Option<Nanos>,
+}
+
+/// A rejected request, and the request that repeated it so long after that was due.
+struct Link {
+    rejected: usize,
+    retry: usize,
+    late: Nanos,
+}
+
+/// A client, as far as it asks for one URL.
+type Asker = (u32, u16);
+
+/// One task's arrivals, asker by asker.
 struct Arrivals<'a> {
     records: &'a [Record],
     order: Vec<u32>,
@@ -27,8 +60,8 @@ struct Arrivals<'a> {
 
 impl Arrivals<'_> {
     /// The indexes of a client's arrivals from `time` on, with how much later they are.
-    fn from(&self, client: u32, time: Time) -> impl Iterator<Item = (usize, Nanos)> {
-        let key = |&index: &u32| (self.records[index as usize].client, self.records[index as usize].at);
+    fn from(&self, client: Asker, time: Time) -> impl Iterator<Item = (usize, Nanos)> {
+        let key = |&index: &u32| (self.records[index as usize].sender_and_url(), self.records[index as usize].at);
         let later = &self.order[self.order.partition_point(|index| key(index) < (client, time))..];
         later
             .iter()
@@ -36,60 +69,87 @@ impl Arrivals<'_> {
             .map(move |index| (*index as usize, key(index).1 - time))
     }
 
+    /// In order of when their retries are due, these clients' rejections each take the first arrival that is still free.
+    /// Also returns how many retries were due.
+    fn link(&self, due: &[(Asker, Time, usize)], patience: Option<Nanos>) -> (Vec<Link>, i64) {
+        // By retry: its number, and when its operation began.
+        let mut retries = HashMap::<usize, (u32, Time)>::default();
+        let (mut links, mut expected, mut taken) = (Vec::new(), 0, None);
+        for &(client, time, rejected) in due {
+            let (number, began) = retries.get(&rejected).copied().unwrap_or((0, self.records[rejected].at));
+            if number == RETRIES || patience.is_some_and(|patience| time - began > patience) {
+                continue;
+            }
+            expected += 1;
+            let from = taken.filter(|&(owner, _)| owner == client).map_or(time, |(_, at): (Asker, Time)| time.max(at));
+            let free = self.from(client, from).map(|(retry, _)| retry).find(|retry| !retries.contains_key(retry));
+            if let Some(retry) = free.filter(|&retry| self.records[retry].at - time <= JOINING_SLACK) {
+                retries.insert(retry, (number + 1, began));
+                taken = Some((client, self.records[retry].at));
+                links.push(Link { rejected, retry, late: self.records[retry].at - time });
+            }
+        }
+        (links, expected)
+    }
+
     /// For each of the slacks, the share of these clients and times that an arrival follows.
-    fn hits(&self, probes: impl Iterator<Item = (u32, Time)>) -> [f64; 4] {
+    fn hits(&self, probes: impl Iterator<Item = (Asker, Time)>) -> [f64; 4] {
         let gaps: Vec<_> = probes.map(|(client, time)| self.from(client, time).next().map(|(_, gap)| gap)).collect();
         SLACKS.map(|slack| gaps.iter().flatten().filter(|&&gap| gap <= slack).count() as f64 / gaps.len().max(1) as f64)
     }
 }
 
-/// If one task's clients retry, merges each retry into the record of its first attempt. `end` is that of the log.
-///
-/// Returns the number of operations, which then come first among the records.
-pub(super) fn join(records: &mut [Record], end: Time) -> Option<usize> {
+/// Whether one task's clients sleep after a 429, and then ask again. `end` is that of the log.
+pub(super) fn are_evident(records: &[Record], end: Time) -> bool {
+    evidence(records, end).is_some()
+}
+
+fn evidence(records: &[Record], end: Time) -> Option<(Arrivals<'_>, Habit)> {
     let rejections = records.iter().filter(|record| record.is_rejected()).count();
     // Even a perfect match of fewer would not reach the score.
     if 2.0 * (rejections as f64) < LEAST_SCORE * LEAST_SCORE {
         return None;
     }
     let mut order: Vec<u32> = (0..records.len() as u32).collect();
-    order.sort_unstable_by_key(|&index| (records[index as usize].client, index));
+    order.sort_unstable_by_key(|&index| (records[index as usize].sender_and_url(), index));
     let arrivals = Arrivals { records, order };
-    let backoff = best_backoff(&arrivals, rejections, end)?;
+    best_habit(&arrivals, rejections, end).map(|habit| (arrivals, habit))
+}
 
-    // In order of when they are due, each takes the first arrival that is still free.
+/// If one task's clients retry, merges each retry into the record of its first attempt. `end` is that of the log.
+pub(super) fn join(records: &mut [Record], end: Time) -> Option<Joined> {
+    let (arrivals, habit) = evidence(records, end)?;
     let mut due: Vec<_> = (records.iter().enumerate().filter(|(_, record)| record.is_rejected()))
-        .map(|(index, record)| (record.client, backoff.ready(record), index))
+        .map(|(index, record)| (record.sender_and_url(), habit.backoff.ready(record), index))
         .collect();
+    due.retain(|&(_, time, _)| time <= end);
     due.sort_unstable();
-    let (mut links, mut attempts) = (Vec::new(), vec![0u8; records.len()]);
-    let mut taken = None;
-    for (client, time, index) in due {
-        let from = taken.filter(|&(owner, _)| owner == client).map_or(time, |(_, at): (u32, Time)| time.max(at));
-        let free = arrivals.from(client, from).find(|&(retry, _)| attempts[retry] == 0);
-        if let Some((retry, _)) =
-            free.filter(|&(retry, _)| records[retry].at - time <= JOINING_SLACK && u32::from(attempts[index]) < RETRIES)
-        {
-            (attempts[retry], taken) = (attempts[index] + 1, Some((client, records[retry].at)));
-            links.push((index, retry));
-        }
-    }
 
-    for &(first, retry) in links.iter().rev() {
-        let (retry, first) = (records[retry], &mut records[first]);
+    // Each retry that came on time speaks for a patience, and each that was due and did not speaks against it.
+    let fit = |patience| -> i64 {
+        let (links, expected) = arrivals.link(&due[..due.len().min(TRIAL_REJECTIONS)], patience);
+        2 * links.iter().filter(|link| link.late <= habit.slack).count() as i64 - expected
+    };
+    let endless = fit(None);
+    let tried = PATIENCES.map(Nanos::secs).map(|patience| (fit(Some(patience)), patience));
+    let patience = tried.into_iter().max().filter(|&(fit, _)| fit >= endless + LEAST_GAIN).map(|(_, time)| time);
 
+    let mut is_retry = vec![false; records.len()];
+    for link in arrivals.link(&due, patience).0.iter().rev() {
+        let (retry, first) = (records[link.retry], &mut records[link.rejected]);
         first.set_times(retry.end() - first.at, retry.at - first.at + retry.waited());
         first.fate = retry.fate;
+        is_retry[link.retry] = true;
     }
     let mut operations = 0;
-    for index in (0..records.len()).filter(|&index| attempts[index] == 0) {
+    for index in (0..records.len()).filter(|&index| !is_retry[index]) {
         records.swap(operations, index);
         operations += 1;
     }
-    Some(operations)
+    Some(Joined { operations, patience })
 }
 
-fn best_backoff(arrivals: &Arrivals, rejections: usize, end: Time) -> Option<Backoff> {
+fn best_habit(arrivals: &Arrivals, rejections: usize, end: Time) -> Option<Habit> {
     let records = arrivals.records;
     let sample = |wanted: bool, count: usize| -> Vec<&Record> {
         records.iter().filter(|record| record.is_rejected() == wanted).step_by(count.div_ceil(SAMPLES).max(1)).collect()
@@ -98,23 +158,23 @@ fn best_backoff(arrivals: &Arrivals, rejections: usize, end: Time) -> Option<Bac
     let strength = |backoff: Backoff| {
         // The log must have lasted long enough to show the retry.
         let seen: Vec<_> = rejected.iter().filter(|record| backoff.ready(record) <= end).collect();
-        let shifted = |by: Nanos| arrivals.hits(seen.iter().map(|record| (record.client, backoff.ready(record) + by)));
+        let shifted =
+            |by: Nanos| arrivals.hits(seen.iter().map(|record| (record.sender_and_url(), backoff.ready(record) + by)));
         let as_if_rejected = |(served, model): (&&Record, &&&Record)| {
-            (served.client, served.at + model.latency() + backoff.after(model))
+            (served.sender_and_url(), served.at + model.latency() + backoff.after(model))
         };
         let controls = [
             shifted(OFFBEAT),
             shifted(Nanos::secs(1)),
             arrivals.hits(served.iter().zip(seen.iter().cycle()).map(as_if_rejected).filter(|&(_, time)| time <= end)),
         ];
-        let evidence = shifted(Nanos::ZERO).into_iter().enumerate().map(|(slack, hits)| {
+        shifted(Nanos::ZERO).into_iter().enumerate().filter_map(move |(slack, hits)| {
             let chance = controls.iter().map(|control| control[slack]).fold(0.0, f64::max);
             let mean = (hits + chance) / 2.0;
             let score = (hits - chance) / (2.0 * mean * (1.0 - mean) / seen.len() as f64).sqrt();
-            if score >= LEAST_SCORE && hits - chance >= LEAST_SHARE * (1.0 - chance) { score } else { 0.0 }
-        });
-        evidence.fold(0.0, f64::max)
+            let is_evident = score >= LEAST_SCORE && hits - chance >= LEAST_SHARE * (1.0 - chance);
+            is_evident.then_some((score, Habit { backoff, slack: SLACKS[slack] }))
+        })
     };
-    let candidates = Backoff::candidates().map(|backoff| (strength(backoff), backoff));
-    candidates.filter(|(score, _)| *score > 0.0).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, backoff)| backoff)
+    Backoff::candidates().flat_map(strength).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, habit)| habit)
 }

@@ -8,7 +8,8 @@ use super::families::NODE_PATTERN;
 use crate::engine::Nanos;
 use crate::import::audit::Shape;
 use crate::import::backtest;
-use crate::import::draft::{self, Arrival, Cost, Known, Owner, Spread, Task};
+use crate::import::cpu::CpuFit;
+use crate::import::draft::{self, Arrival, Cost, Known, Owner, Retries, Spread, Task};
 use crate::import::metrics::{CallKey, Metrics, SchemaLoad, Total};
 use crate::import::server::Server;
 use crate::kube::{ANY, Distinguisher, FlowSchema, Objects, Origin, RequestInfo, Rule, Subject, User};
@@ -50,6 +51,7 @@ pub(crate) fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
     let mut levels = BTreeSet::new();
     let mut loads: Vec<_> = metrics.schemas.iter().collect();
     loads.sort_by(|a, b| b.1.execution.sum.total_cmp(&a.1.execution.sum));
+    let mut reached = Vec::new();
     for (name, load) in loads {
         let schema = server.config.schemas().iter().find(|schema| schema.name == *name);
         let Some((schema, client)) = schema.and_then(|schema| Some((schema, client(schema, load, &calls, server)?)))
@@ -59,9 +61,15 @@ pub(crate) fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
             ));
             continue;
         };
+        reached.push((name, load, schema, client));
+    }
+    let all_servers = f64::from(server.apiservers.value) / f64::from(metrics.apiservers);
+    let served = reached.iter().map(|(_, load, _, client)| (&client.request, load.dispatched * all_servers));
+    let cpu = CpuFit::new(server, &served.collect::<Vec<_>>(), metrics.interval);
+    for (name, load, schema, client) in reached {
         let is_heaviest = levels.insert(&schema.level);
         let owner = owner(schema, client.user.clone(), server);
-        let task = task(load, client, owner.replicas.value, is_heaviest, metrics, server);
+        let task = task(load, client, owner.replicas.value, is_heaviest, metrics, server, &cpu);
         if task.stop.is_some() {
             traffic.findings.push(format!(
                 "`{name}` queued or was refused more than its mean load explains, so it became one burst; that burst \
@@ -178,12 +186,13 @@ fn task(
     is_heaviest: bool,
     metrics: &Metrics,
     server: &Server,
+    cpu: &CpuFit,
 ) -> Task {
     let share_of_servers = f64::from(server.apiservers.value) / f64::from(metrics.apiservers);
     let rate = (load.dispatched + load.rejected) * share_of_servers / metrics.interval.as_secs();
     let cost = match load.execution.mean() {
         Some(mean) => {
-            let cost = Cost { time: Some(Spread::exponential(mean)), shares: server.shares(&client.request, mean) };
+            let cost = Cost { time: Some(Spread::exponential(mean)), mean, shares: cpu.shares(&client.request, mean) };
             Known::observed(Some(cost), "the mean execution time")
         }
         None => Known::default(None, "built in, since the scrapes do not show it"),
@@ -195,9 +204,10 @@ fn task(
             format!("it is the call most like the FlowSchema's requests; it goes to level {}", load.level),
         ),
         arrival: Known::observed(Arrival::Poisson(rate), "the mean rate"),
+        later_pages: None,
         start: None,
         stop: None,
-        retries: (load.rejected > 0.0).then(|| Known::inferred(0, "any retries are part of the rate")),
+        retries: (load.rejected > 0.0).then(|| Known::inferred(Retries::NONE, "any retries are part of the rate")),
         cost,
     };
     if let Some((busy, running)) = burst(load, &client, metrics, server).filter(|_| is_heaviest) {

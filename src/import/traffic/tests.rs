@@ -88,7 +88,7 @@ fn open_loops_are_never_taken_to_wait_or_to_retry() {
     for ((client, server), seed) in open_loops().zip(0..) {
         let (mut records, _) = record(client, None, server, seed);
         assert!(loops::find(&records).is_empty(), "{client:?} {server:?} {seed}");
-        assert_eq!(retries::join(&mut records, END), None, "{client:?} {server:?} {seed}");
+        assert!(retries::join(&mut records, END).is_none(), "{client:?} {server:?} {seed}");
     }
 }
 
@@ -106,7 +106,7 @@ fn retries_are_not_counted_as_demand() {
         for seed in 0..SEEDS {
             let (mut records, operations) =
                 record(Client::Poisson(rate), Some(backoff), Server { queue: 5, ..SMALL }, seed);
-            let found = retries::join(&mut records, END).unwrap_or(records.len());
+            let found = retries::join(&mut records, END).map_or(records.len(), |joined| joined.operations);
             assert!(
                 found.abs_diff(operations) * 50 < operations,
                 "{rate} {backoff:?}: {found} of {}, not {operations}",

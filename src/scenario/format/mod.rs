@@ -39,6 +39,8 @@ pub(super) struct Scenario {
     pub drain: Duration,
     /// Picks the random numbers.
     pub seed: Seed,
+    /// Multiplies the traffic of every task.
+    pub load: Load,
     /// The control plane.
     pub apiserver: At<Apiserver>,
     /// The store behind the apiservers.
@@ -69,6 +71,7 @@ impl Default for Scenario {
             warmup: Duration(Nanos::secs(60)),
             drain: Duration(Nanos::secs(120)),
             seed: Seed(1),
+            load: Load::default(),
             apiserver: At::default(),
             etcd: Etcd::default(),
             cluster: None,

@@ -155,6 +155,17 @@ pub(crate) struct Number<const ZERO: bool>(pub f64);
 pub(crate) type Rate = Number<true>;
 pub(crate) type Positive = Number<false>;
 
+/// A factor on traffic.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(transparent)]
+pub(crate) struct Load(pub Rate);
+
+impl Default for Load {
+    fn default() -> Self {
+        Self(Number(1.0))
+    }
+}
+
 impl<const ZERO: bool> Number<ZERO> {
     /// Nearer to zero, the time between two events would not fit in the clock.
     const LEAST: f64 = 1e-6;

@@ -4,7 +4,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Count, Cpu, Dist, Duration, Interval, MS, Memory, Named, PerItem, Positive, Qps, Rate, Release, SECOND, Share, Size,
+    Count, Cpu, Dist, Duration, Interval, Load, MS, Memory, Named, PerItem, Positive, Qps, Rate, Release, SECOND,
+    Share, Size,
 };
 use crate::engine::Nanos;
 use crate::scenario::limits::MAX_REPLICAS;
@@ -28,6 +29,8 @@ pub(crate) struct Workload {
     pub memory: OrNone<Memory>,
     /// The settings of its client-go.
     pub client: Client,
+    /// Multiplies the traffic of its tasks.
+    pub load: Load,
     /// When the replicas start, cold. Without it they are already running.
     pub start: OrNone<Duration>,
     /// The time over which they start, evenly.
@@ -58,6 +61,7 @@ impl Default for Workload {
             client: Client::default(),
             start: OrNone(None),
             spread: At::default(),
+            load: Load::default(),
             restart_delay: Duration(Nanos::secs(10)),
             task: Named::new(),
             informer: Named::new(),
@@ -116,6 +120,8 @@ pub(crate) enum Encoding {
 pub(crate) struct Task {
     /// What starts its operations. Without it the task runs only when it is called.
     pub arrival: OrNone<At<Arrival>>,
+    /// Multiplies its arrivals, or a closed loop's clients.
+    pub load: Load,
     /// When arrivals begin. The default is the workload's start.
     pub start: OrNone<Duration>,
     /// When arrivals end.
@@ -164,6 +170,8 @@ pub(crate) struct Arrival {
     pub think: Option<At<Dist>>,
     /// A CSV file, or text of several lines, with the columns `at_ms` and optionally `replica`.
     pub trace: Option<At<String>>,
+    /// With `trace`: how many replicas were recorded. Each further replica gets traffic like that of one of them.
+    pub replicas: Option<At<Count<1, MAX_REPLICAS>>>,
     /// One arrival for each write by another workload that this informer of the workload sees.
     pub watch: Option<At<String>>,
     /// With `watch`: only these writes, such as "create pods/binding".

@@ -67,7 +67,8 @@ impl Resolver<'_> {
             if target.arrival.0.as_ref().is_none_or(|arrival| arrival.poisson.is_none()) {
                 return Err(name.error("only a Poisson rate can be ramped").help("give it arrival = { poisson = … }"));
             }
-            Ok(ChangeAction::Ramp { task, per_second: required(&keys.to, "to", name.span)?.0, over })
+            let per_second = required(&keys.to, "to", name.span)?.0 * self.load_of(self.tasks[task], target);
+            Ok(ChangeAction::Ramp { task, per_second, over })
         } else {
             self.reload(keys, server, state)
         }

@@ -14,6 +14,7 @@ macro_rules! one_kind {
 mod apiserver;
 mod changes;
 mod client;
+mod growth;
 mod levels;
 mod load;
 mod objective;
@@ -117,6 +118,11 @@ impl<'a> Resolver<'a> {
     fn workload_of(&self, task: Declared) -> (&'a str, &'a format::Workload) {
         let (name, workload) = self.scenario.workload.get_index(task.workload).expect("declared from this table");
         (name, workload)
+    }
+
+    /// The factor on a task's traffic.
+    fn load_of(&self, task: Declared, keys: &format::Task) -> f64 {
+        [self.scenario.load, self.workload_of(task).1.load, keys.load].iter().map(|load| load.0.0).product()
     }
 
     fn find_workload(&self, name: &At<String>) -> Result<WorkloadId> {

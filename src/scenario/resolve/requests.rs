@@ -102,22 +102,8 @@ impl Resources {
 
     fn entry(&mut self, group: &str, plural: &str) -> (ResourceId, &mut Entry) {
         let entry = self.entries.entry((group.into(), plural.into()));
-        let known = kube::Resource::get(group, plural);
-        let resource = Resource {
-            group: group.into(),
-            name: plural.into(),
-            count: DEFAULT_COUNT,
-            size: known.and_then(|known| known.typical_bytes).unwrap_or(DEFAULT_SIZE),
-            namespaces: 1,
-            watchers: 0,
-            namespace_watchers: Vec::new(),
-            custom: known.is_none(),
-            shape: match known.map(|known| known.plural) {
-                None => Shape::Custom,
-                Some("configmaps" | "secrets") => Shape::Opaque,
-                Some(_) => Shape::Structured,
-            },
-        };
+        let size = kube::Resource::get(group, plural).and_then(|known| known.typical_bytes).unwrap_or(DEFAULT_SIZE);
+        let resource = Resource::new(group, plural, DEFAULT_COUNT, size);
         let unused =
             Entry { resource, table: None, has_count: false, has_size: false, is_used: false, is_listed: false };
         (entry.index(), entry.or_insert(unused))

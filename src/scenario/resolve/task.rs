@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::growth::{self, Growth};
 use super::steps::{Columns, Steps};
 use super::{Declared, Resolver, Written, required};
-use crate::engine::{Dist, Nanos, Time};
+use crate::engine::{Dist, Nanos, StreamKey, Time};
 use crate::scenario::format;
+use crate::scenario::limits::MAX_TRACE_CELLS;
 use crate::scenario::trace::Trace;
 use crate::scenario::tree::{At, Fault, Result};
 use crate::scenario::{Arrival, Batch, Bucket, Job, Shed, WorkQueue};
@@ -26,12 +28,14 @@ impl Resolver<'_> {
                 .help("`stop` counts from time 0, not from `start`"));
         }
         let arrival = keys.arrival.0.as_ref();
-        let trace = arrival.and_then(|arrival| arrival.trace.as_ref());
-        let trace = trace.map(|entry| self.trace(entry, workload)).transpose()?;
+        let load = self.load_of(declared, keys);
+        let trace =
+            arrival.and_then(|keys| Some(self.trace(declared, keys.trace.as_ref()?, keys, load))).transpose()?;
         let first_row = |trace: &Trace| trace.rows.partition_point(|row| row.at < Time::ZERO - self.scenario.warmup.0);
         let columns = Columns(trace.as_deref().map(|trace| (trace, first_row(trace))));
+        let arrival = arrival.map(|arrival| self.arrival(declared, arrival, columns)).transpose()?;
         let job = Job {
-            arrival: arrival.map(|arrival| self.arrival(declared, arrival, columns)).transpose()?,
+            arrival: arrival.map(|arrival| growth::arrival(arrival, load)),
             start: keys.start.0.map(format::Duration::instant),
             stop: keys.stop.0.map(|stop| stop.instant()),
             workers: keys.workers.0.map(|workers| workers.0),
@@ -59,20 +63,29 @@ impl Resolver<'_> {
         Ok(job)
     }
 
-    fn trace(&self, entry: &At<String>, workload: &format::Workload) -> Result<Arc<Trace>> {
-        let (trace, replicas) = (self.inputs.trace(entry)?, workload.replicas.0);
+    fn trace(&self, declared: Declared, entry: &At<String>, keys: &format::Arrival, load: f64) -> Result<Arc<Trace>> {
+        let (trace, (owner, workload)) = (self.inputs.trace(entry)?, self.workload_of(declared));
+        let replicas = workload.replicas.0;
+        let recorded = keys.replicas.map_or(replicas, |recorded| recorded.0);
         match &trace.highest_replica {
-            Some((highest, row)) if *highest >= replicas && replicas > 0 => {
-                let message = format!("there is no replica {highest} in a workload of {replicas}");
+            _ if replicas == 0 => Ok(trace),
+            Some((highest, row)) if *highest >= recorded => {
+                let message = format!("there is no replica {highest} in a workload of {recorded}");
                 let problem = crate::source::Diagnostic::error(message).at(row.clone());
                 Err(Fault::from(problem).help(format!("they are numbered from 0: set replicas = {}", highest + 1)))
             }
-            _ => Ok(trace),
+            _ => {
+                let key = StreamKey::seed(0).named(owner).named(declared.name);
+                Growth { load, recorded, replicas, key }.of(trace).ok_or_else(|| {
+                    let problem = entry.error(format!("this trace would grow beyond {MAX_TRACE_CELLS} cells"));
+                    problem.help("lower `load` or `replicas`, or use a shorter trace")
+                })
+            }
         }
     }
 
     fn arrival(&mut self, declared: Declared, keys: &At<format::Arrival>, columns: Columns) -> Result<Arrival> {
-        one_kind!(keys, "arrival": poisson[], every[batch], once[], closed[think], trace[], watch[writes])?;
+        one_kind!(keys, "arrival": poisson[], every[batch], once[], closed[think], trace[replicas], watch[writes])?;
         Ok(if let Some(rate) = keys.poisson {
             Arrival::Poisson { per_second: rate.0 }
         } else if let Some(interval) = keys.every {

@@ -109,7 +109,7 @@ impl<'a> Apiserver<'a> {
     /// A request that APF rejects on arrival has been read and authenticated by then, which takes CPU.
     #[cold]
     pub(super) fn begin_refusal(&mut self, id: RequestId, reason: Reason, cx: &mut Context) {
-        let (request, work) = (&mut self.requests[id], self.plan.costs.refusal(&self.plan.model.apiserver));
+        let (request, work) = (&mut self.requests[id], self.plan.costs.refusal(self.plan.model.apiserver.serving()));
         let container = self.instances[request.attempt.instance].container;
         request.state =
             State::Refusing(cx.server_cpu(container, |cpu, now| cpu.run(now, id.number(), work, Pace::Brief)), reason);
@@ -123,7 +123,7 @@ impl<'a> Apiserver<'a> {
         let (server, instance) = (&self.plan.model.apiserver, &mut self.instances[instance]);
         request.record(Ending::CacheNotFull, &self.routes, cx);
         request.seats().map(|seats| instance.apf.finish(cx.now(), seats));
-        cx.server_cpu(instance.container, |cpu, now| cpu.background(now, self.plan.costs.refusal(server)));
+        cx.server_cpu(instance.container, |cpu, now| cpu.background(now, self.plan.costs.refusal(server.serving())));
         if let Some(caller) = request.caller {
             cx.meters.throttled(site.task, in_window);
             clients.refused(
@@ -166,7 +166,7 @@ impl<'a> Apiserver<'a> {
         match state {
             State::Queued(waiter) => {
                 self.instances[instance].apf.cancel(cx.now(), waiter);
-                let work = self.plan.costs.refusal(&self.plan.model.apiserver);
+                let work = self.plan.costs.refusal(self.plan.model.apiserver.serving());
                 cx.server_cpu(self.instances[instance].container, |cpu, now| cpu.background(now, work));
                 self.reject(id, Reason::TimeOut, clients, cx);
                 return self.dispatch(instance, clients, cx);

@@ -149,7 +149,7 @@ impl<'a> Apiserver<'a> {
         let limit = cx.containers.limit(ContainerRef::Apiserver);
         let cores = limit.map_or(1.0, |millicores| (f64::from(millicores) / 1e3).min(1.0));
         let full_at = model.resources.iter().map(|resource| {
-            let work = self.plan.costs.cache_fill(&model.apiserver, resource);
+            let work = self.plan.costs.cache_fill(model.apiserver.serving(), resource);
             cx.server_cpu(instance.container, |cpu, now| cpu.background(now, work));
             now + work.scaled(1.0 / cores)
         });

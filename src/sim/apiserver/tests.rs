@@ -159,7 +159,7 @@ fn a_level_that_rejects_refuses_what_finds_no_seat_as_soon_as_it_is_read() {
     bench.send();
     assert_eq!(
         bench.run_until(9.0),
-        [(1, RETRY, plan.costs.refusal(&model.apiserver).as_secs()), (0, Answer::Ok, 2.0)]
+        [(1, RETRY, plan.costs.refusal(model.apiserver.serving()).as_secs()), (0, Answer::Ok, 2.0)]
     );
 }
 

@@ -99,7 +99,7 @@ impl Plan<'_> {
         let (url, info) = (request.url(), request.info_at(0));
         let resource = request.resource.map(|id| &model.resources[id]);
         let stats = resource.map(|of| ResourceStats { count: of.count, mean_bytes: of.size, stale: false });
-        let built_in = self.costs.cost(server, &client, &info, resource, request.returns);
+        let built_in = self.costs.cost(server.serving(), &client, &info, resource, request.returns);
         // An informer's `cost` is that of its lists. Renewing its watch stays cheap.
         let renews_watch = matches!(caller.role, Role::Informer(_)) && !built_in.lists;
         let given = request.cost.given.as_ref().filter(|_| !renews_watch);
@@ -150,7 +150,7 @@ impl Plan<'_> {
                 event_cost: if given.is_some() {
                     EventCost::default()
                 } else {
-                    self.costs.event(server, &model.resources[resource])
+                    self.costs.event(server.serving(), &model.resources[resource])
                 },
                 triggered_tasks: self.triggered_by(task, resource, &info),
                 slow_watchers: self.slow_watchers(task, resource, &info),

@@ -4,6 +4,7 @@ mod apiserver;
 mod arrivals;
 mod capacity;
 mod client;
+mod growth;
 mod inboxes;
 mod incidents;
 mod informers;

@@ -217,6 +217,18 @@ fn deployments_give_replicas_limits_and_gomaxprocs() {
 }
 
 #[test]
+fn a_sidecars_limit_is_not_taken_for_the_programs() {
+    let folder = tempfile::tempdir().unwrap();
+    let container = |name, limit| format!("{{name: {name}, image: x, resources: {{limits: {{cpu: {limit}}}}}}}");
+    let containers = [container("proxy", "50m"), container("manager", "2"), container("logs", "20m")].join(", ");
+    let file = folder.path().join("pod.yaml");
+    let pod = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: op}}, spec: {{containers: [{containers}]}}}}");
+    std::fs::write(&file, pod).unwrap();
+    let imported = imported(&Inputs { manifests: vec![file], ..Inputs::default() });
+    assert!(text(&imported).contains("cpu.limit = \"2000m\"  # inferred: container manager"), "{}", text(&imported));
+}
+
+#[test]
 fn apf_objects_alone_give_a_scenario_to_fill_in() {
     assert_eq!(backtest(imported(&observed("v1.34.3", false, false))).tasks, 1);
 }

@@ -3,6 +3,7 @@
 mod inputs;
 mod privacy;
 mod recorded;
+mod twins;
 
 use std::fs;
 

@@ -101,6 +101,7 @@ impl Dice {
         self.key("duration", 1, &["\"5s\"", "\"20s\"", "\"50s\""]);
         self.key("warmup", 1, &["\"0s\"", "\"3s\""]);
         self.key("drain", 1, &["\"0s\"", "\"10s\"", "\"40s\""]);
+        self.key("load", 4, &["0.5", "1.7"]);
         self.line("[apiserver]\nreplicas = 2\nmax_mutating_requests_inflight = 0");
         self.key("max_requests_inflight", 1, &["3", "20", "200"]);
         self.key("version", 2, &["\"1.29\"", "\"1.32\"", "\"1.34\""]);

@@ -68,9 +68,10 @@ fn a_miss_that_no_change_can_touch_is_set_aside_and_the_rest_is_mended() {
 #[test]
 fn a_recorded_burst_is_contained_and_served_four_times_as_well_as_by_one_seat() {
     let desk = Desk::with("");
-    let files = ["audit.log.gz", "apf.yaml.gz", "metrics-before.txt.gz", "metrics-after.txt.gz", "one-seat.yaml"];
+    let files = ["audit.log.gz", "apf.yaml.gz", "metrics-before.txt.gz", "metrics-after.txt.gz", "cases/one-seat.yaml"];
     for name in files {
-        std::fs::copy(project("tests/data/recorded/webhook-burst").join(name), desk.0.path().join(name)).unwrap();
+        let file = project("tests/data/recorded/twins/webhook-burst").join(name);
+        std::fs::copy(&file, desk.0.path().join(file.file_name().unwrap())).unwrap();
     }
     desk.text(
         "import --audit audit.log.gz -f apf.yaml.gz --metrics metrics-before.txt.gz metrics-after.txt.gz --out twin",
