@@ -151,13 +151,15 @@ impl Document {
     }
 
     /// Makes the manifests and overrides so far the base: what the cluster has now. Later ones are a change to it.
-    pub(crate) fn make_base(&mut self) {
+    #[doc(hidden)]
+    pub fn make_base(&mut self) {
         self.inputs.base = std::mem::take(&mut self.inputs.last);
         self.inputs.base_ends = self.add_override("--base", "")(0..0);
     }
 
     /// The objects of the base that the later manifests leave out, and what that seems to mean.
-    pub(crate) fn omitted(&self) -> Result<(Objects, Omission)> {
+    #[doc(hidden)]
+    pub fn omitted(&self) -> Result<(Objects, Omission)> {
         let version = self.resolve()?.apiserver.version;
         let read = |files: &[File]| {
             files.iter().try_fold(Objects::default(), |mut all, file| -> Result<_> {
@@ -169,7 +171,8 @@ impl Document {
     }
 
     /// Deletes the objects that [`Document::omitted`] lists.
-    pub(crate) fn prune(&mut self) {
+    #[doc(hidden)]
+    pub fn prune(&mut self) {
         self.inputs.prunes = true;
     }
 
