@@ -30,6 +30,10 @@ impl<T> Known<T> {
     pub(super) fn default(value: T, why: impl AsRef<str>) -> Self {
         Self { value, source: format!("default: {}", why.as_ref()) }
     }
+
+    pub(super) fn is_default(&self) -> bool {
+        self.source.starts_with("default")
+    }
 }
 
 /// Who runs a task. Tasks with equal owners are one workload.

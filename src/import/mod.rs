@@ -11,6 +11,7 @@ mod metrics;
 mod pods;
 mod privacy;
 mod server;
+mod server_pod;
 mod traffic;
 mod write;
 mod wrong_kind;
@@ -25,6 +26,7 @@ use self::draft::Known;
 use self::metrics::Metrics;
 use self::privacy::Privacy;
 use self::server::Server;
+use self::server_pod::ServerPod;
 use self::write::ScenarioWriter;
 use crate::engine::Nanos;
 use crate::kube::{Manifests, Objects, Version};
@@ -94,7 +96,11 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     let mut writer = ScenarioWriter::new(title, &duration, log.is_some());
 
     let version = server::version(inputs, log.as_ref(), metrics.as_ref(), &mut warnings);
-    let manifests = Manifests::read(&inputs.manifests, version.value)?;
+    let mut manifests = Manifests::read(&inputs.manifests, version.value)?;
+    let pod = ServerPod::take_from(&mut manifests.workloads);
+    let version = pod.as_ref().and_then(ServerPod::version).filter(|_| version.is_default()).unwrap_or(version);
+    let of_pod = pod.as_ref().map_or([None; 2], ServerPod::inflight_flags);
+    let inputs = &Inputs { flags: [0, 1].map(|index| inputs.flags[index].or(of_pod[index])), ..inputs.clone() };
     let defaults = Objects::defaults(version.value);
     let mut objects = defaults.clone();
     if manifests.objects.is_empty() && metrics.is_none() {
@@ -126,7 +132,7 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     draft::settle_names(&mut traffic.workloads);
 
     let changed = objects.changed_from(&defaults);
-    writer.apiserver(&server, !changed.is_empty());
+    writer.apiserver(&server, pod.as_ref(), !changed.is_empty());
     writer.resources(&server, &traffic.workloads);
     traffic.workloads.into_iter().for_each(|workload| writer.workload(&workload));
     let mut files = writer.traces;

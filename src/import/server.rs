@@ -107,7 +107,10 @@ fn flags(inputs: &Inputs, config: &Config, metrics: Option<&Metrics>, warnings: 
         limits.filter_map(|(level, limits)| Some(u64::from(nominal.get(&*level.name)?.abs_diff(limits.nominal)))).sum()
     };
     let flags = if inputs.flags != [None; 2] {
-        Known::observed([0, 1].map(|i| inputs.flags[i].unwrap_or(DEFAULT_INFLIGHT[i])), "from the command line")
+        Known::observed(
+            [0, 1].map(|i| inputs.flags[i].unwrap_or(DEFAULT_INFLIGHT[i])),
+            "from the command line, or the apiserver's pod",
+        )
     } else if nominal.is_empty() {
         Known::default(DEFAULT_INFLIGHT, "the two flags add up to the seats; import with --metrics to read them")
     } else {

@@ -6,6 +6,7 @@ use std::fmt::{Display, Write};
 use super::audit::Shape;
 use super::draft::{Arrival, Cost, Known, Row, Spread, Task, Workload};
 use super::server::{self, Server};
+use super::server_pod::ServerPod;
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
 use crate::kube::{Resource, User};
@@ -50,7 +51,7 @@ impl ScenarioWriter {
         writer
     }
 
-    pub(super) fn apiserver(&mut self, server: &Server, has_manifests: bool) {
+    pub(super) fn apiserver(&mut self, server: &Server, pod: Option<&ServerPod>, has_manifests: bool) {
         self.line("\n[apiserver]");
         self.set("version", toml_string(server.version.value), &server.version);
         self.set("replicas", server.apiservers.value, &server.apiservers);
@@ -67,13 +68,19 @@ impl ScenarioWriter {
             self.set("consistent_list_from_cache", consistent.value, consistent);
         }
         if let Some(cores) = server.cores() {
-            let table =
-                format!("{{ node_cores = {}, gomaxprocs = \"node\", overhead = false }}", cores.min(Gomaxprocs::MAX));
-            self.set(
-                "cpu",
-                table,
-                &Known::inferred((), "the cores are the server's GOMAXPROCS; the metrics do not show a CPU limit"),
-            );
+            let known = Known::inferred((), "the server's GOMAXPROCS");
+            self.set("cpu.node_cores", cores.min(Gomaxprocs::MAX), &known);
+            self.line("cpu.gomaxprocs = \"node\"\ncpu.overhead = false");
+        }
+        let in_pod = Known::observed((), "in the apiserver's pod");
+        if let Some(timeout) = pod.and_then(ServerPod::request_timeout) {
+            self.set("request_timeout", toml_string(timeout), &in_pod);
+        }
+        if let Some(limit) = pod.and_then(ServerPod::cpu_limit_millicores) {
+            self.set("cpu.limit", toml_string(limit_text(Some(limit), Millicores::in_millis)), &in_pod);
+        }
+        if let Some(limit) = pod.and_then(ServerPod::memory_limit_bytes) {
+            self.set("memory.limit", limit, &in_pod);
         }
     }
 

@@ -161,7 +161,10 @@ impl<'a> Identity<'a> {
 }
 
 fn timestamp(json: &mut Json) -> Result<Time, Fault> {
-    let nanos = json.parser.next_str()?.parse::<jiff::Timestamp>()?.as_nanosecond();
+    let text = json.parser.next_str()?;
+    // The apiserver logs in UTC, and some exports drop the zone.
+    let in_utc = |_| jiff::tz::Offset::UTC.to_timestamp(text.parse()?);
+    let nanos = text.parse::<jiff::Timestamp>().or_else(in_utc)?.as_nanosecond();
     if (1..Time::NEVER.0.into()).contains(&nanos) { Ok(Time(nanos as i64)) } else { Err(Fault::Date) }
 }
 

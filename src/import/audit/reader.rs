@@ -131,9 +131,10 @@ impl Reader {
             } else if let Some(server) = apiserver_name(&line).filter(|_| !found.broken && line.starts_with(' ')) {
                 self.switch_to(server);
             }
+            let is_csv_header = number == 1 && line.contains(',') && !line.contains(['{', '}']);
             if found.broken {
                 damaged.add(this);
-            } else if found.events == 0 && !line.trim().is_empty() {
+            } else if found.events == 0 && !is_csv_header && !line.trim().is_empty() {
                 other.add(this);
             }
             if let Some(text) = &mut preamble {

@@ -24,6 +24,14 @@ pub(super) fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event)
         take(None, event);
         return Found { events: 1, broken: false };
     }
+    match find_wrapped(line, &mut take) {
+        // A CSV file doubles the quotes in a cell.
+        Found { events: 0, .. } if line.contains("\"{\"\"") => find_wrapped(&line.replace("\"\"", "\""), take),
+        found => found,
+    }
+}
+
+fn find_wrapped(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found {
     let mut found = Found::default();
     let (mut done, mut failures) = (0, 0);
     for brace in memchr::memchr_iter(b'{', line.as_bytes()) {
@@ -31,10 +39,10 @@ pub(super) fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event)
             continue;
         }
         let mut take_up_to = |end: usize, event: Event| {
-            take(apiserver_name(&line[done..brace]).or_else(|| apiserver_name(after_event(&line[end..]))), &event);
+            take(apiserver_around(&line[done..brace], &line[end..]), &event);
             end
         };
-        let end = if line[brace..].starts_with("{\"kind\":\"Event\",") {
+        let end = if begins_like_an_event(&line[brace + 1..]) {
             let mut json = Json::new(&line[brace..]);
             Event::read(&mut json).ok().map(|event| take_up_to(brace + json.parser.current_index(), event))
         } else if line[..brace].ends_with('"') && line[brace..].starts_with("{\\\"") {
@@ -60,8 +68,22 @@ const MAX_FAILURES: usize = 16;
 /// The most text that a provider puts around one event.
 const MAX_WRAPPING: usize = 4096;
 
-fn after_event(rest: &str) -> &str {
-    &rest[..rest.floor_char_boundary(MAX_WRAPPING)]
+/// An event begins with its kind. An item of a list has none, and a pipeline may have sorted the keys.
+fn begins_like_an_event(after_brace: &str) -> bool {
+    let start = after_brace.chars().take(64).filter(|c| !c.is_whitespace());
+    let starts_with = |wanted: &str| start.clone().take(wanted.len()).eq(wanted.chars());
+    let others =
+        [r#""level":"Metadata""#, r#""level":"Request"#, r#""auditID":"#, r#""annotations":{"authorization.k8s.io"#];
+    starts_with(r#""kind":"Event","#)
+        || others.into_iter().any(starts_with)
+        || starts_with(r#""apiVersion":"audit.k8s.io/v1","auditID":"#)
+}
+
+/// A name within the event's own record comes before one in the records around it.
+fn apiserver_around<'a>(before: &'a str, after: &'a str) -> Option<&'a str> {
+    let after = &after[..after.floor_char_boundary(MAX_WRAPPING)];
+    let own = [before.rsplit('}').next(), after.split('}').next()].into_iter().flatten();
+    own.chain([before, after]).find_map(apiserver_name)
 }
 
 /// EKS names its log streams, and AKS its pods, `kube-apiserver-…`.
@@ -90,12 +112,17 @@ mod tests {
     #[test]
     fn events_are_found_in_every_wrapping() {
         let aks = json!({"category": "kube-audit", "properties": {"log": EVENT, "pod": "kube-apiserver-1"}});
+        let other_aks = json!({"properties": {"log": EVENT, "pod": "kube-apiserver-2"}});
         let stream = |name: &str| json!({"logStreamName": name, "message": EVENT});
         for (line, servers) in [
             (EVENT.to_string(), vec!["-"]),
             (format!("2025-01-01T00:00:01Z kube-apiserver-audit-a {EVENT}"), vec!["kube-apiserver-audit-a"]),
             (format!("      \"value\": {},", json!(EVENT)), vec!["-"]),
             (format!("{{\"kind\":\"EventList\",\"items\":[{EVENT},{EVENT}]}}"), vec!["-"; 2]),
+            (json!({"records": [aks, other_aks]}).to_string(), vec!["kube-apiserver-1", "kube-apiserver-2"]),
+            (format!("{{\"kubernetes\": {{\"audit\": {}}}}}", EVENT.replace("\":", "\": ")), vec!["-"]),
+            (format!("{{\"items\": [{}]}}", EVENT.replace(r#""kind":"Event""#, r#""level": "Metadata""#)), vec!["-"]),
+            (format!("2025-01-01 00:00:01,\"{}\"", EVENT.replace('"', "\"\"")), vec!["-"]),
             (json!({"records": [aks, aks]}).to_string(), vec!["kube-apiserver-1"; 2]),
             (
                 json!({"events": [stream("kube-apiserver-a"), stream("kube-apiserver-b")]}).to_string(),

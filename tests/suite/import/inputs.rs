@@ -28,6 +28,12 @@ fn providers_exports_give_the_same_scenario_as_the_plain_log() {
         vec![format!("{:#}", json!({"results": insights}))],
         vec![format!("{:#}", json!({"events": cloudwatch}))],
         vec![lines(&aks)],
+        vec![events.iter().fold("@timestamp,@message".into(), |text, event| {
+            format!("{text}\n2026-05-28 20:26:40,\"{}\"", event.to_string().replace('"', "\"\""))
+        })],
+        vec![json!({"kind": "EventList", "items": events}).to_string()],
+        vec![lines(&Vec::from_iter(events.iter().map(|event| json!({"kubernetes": {"audit": event}}))))],
+        vec![lines(&events).replace("Z\"", "\"").replace("-28T", "-28 ")],
         vec![lines(&events).replace("{\"kind", "2026-05-28T20:26:40.000Z {\"kind").replace('\n', "\r\n")],
         vec![received + &lines(&events)],
         vec![lines(&events).replace("objectRef", "dropped")],
@@ -226,6 +232,37 @@ fn a_sidecars_limit_is_not_taken_for_the_programs() {
     std::fs::write(&file, pod).unwrap();
     let imported = imported(&Inputs { manifests: vec![file], ..Inputs::default() });
     assert!(text(&imported).contains("cpu.limit = \"2000m\"  # inferred: container manager"), "{}", text(&imported));
+}
+
+#[test]
+fn the_apiservers_pod_gives_its_version_flags_and_limits() {
+    let folder = tempfile::tempdir().unwrap();
+    let pod = |name: &str| {
+        format!(
+            "apiVersion: v1
+kind: Pod
+metadata: {{name: {name}, namespace: kube-system}}
+spec:
+  containers:
+  - name: kube-apiserver
+    image: registry.k8s.io/kube-apiserver:v1.31.4
+    command: [kube-apiserver, --max-requests-inflight=1200, --request-timeout, 2m]
+    resources: {{limits: {{cpu: 4, memory: 8Gi}}}}
+"
+        )
+    };
+    let file = folder.path().join("pods.yaml");
+    std::fs::write(&file, [pod("a"), pod("b")].join("---\n")).unwrap();
+    let scenario = scenario(&imported(&Inputs { manifests: vec![file], ..Inputs::default() }));
+    let expected = "version = '1.31'
+        replicas = 1
+        max_requests_inflight = 1200
+        max_mutating_requests_inflight = 200
+        request_timeout = '2m'
+        cpu.limit = '4000m'
+        memory.limit = 8589934592";
+    assert_eq!(scenario["apiserver"], toml::from_str(expected).unwrap());
+    assert_eq!(Vec::from_iter(scenario["workload"].as_table().unwrap().keys()), ["my-app"]);
 }
 
 #[test]
