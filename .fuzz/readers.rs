@@ -57,7 +57,7 @@ fn scrapes(text: &str) -> Result<()> {
     let (folder, (before, after)) = (tempfile::tempdir().unwrap(), text.split_once('\x0c').unwrap_or((text, text)));
     let paths = ["before", "after"].map(|name| folder.path().join(name));
     paths.iter().zip([before, after]).for_each(|(path, text)| std::fs::write(path, text).unwrap());
-    import::import(&Inputs { metrics: Some(paths), interval: Some(engine::Nanos::secs(60)), ..Inputs::default() })
+    import::import(&Inputs { metrics: paths.into(), interval: Some(engine::Nanos::secs(60)), ..Inputs::default() })
         .map(drop)
 }
 

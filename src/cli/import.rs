@@ -26,8 +26,8 @@ pub(super) struct Args {
     /// Audit logs, plain or as EKS and AKS export them: files, or - for standard input
     #[arg(long, value_name = "FILE", num_args = 1.., group = "inputs")]
     audit: Vec<PathBuf>,
-    /// Two scrapes of one apiserver's /metrics, some minutes apart
-    #[arg(long, value_names = ["BEFORE", "AFTER"], num_args = 2, action = clap::ArgAction::Set, group = "inputs")]
+    /// Two scrapes of one apiserver's /metrics, some minutes apart, or one for the server's whole life
+    #[arg(long, value_names = ["BEFORE", "AFTER"], num_args = 1..=2, action = clap::ArgAction::Set, group = "inputs")]
     metrics: Vec<PathBuf>,
     /// The cluster's APF objects, Deployments, StatefulSets, DaemonSets and Pods (repeatable)
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", group = "inputs")]
@@ -75,7 +75,7 @@ impl Args {
         let imported = import::import(&Inputs {
             audit: self.audit,
             window: Window { since: self.since, until: self.until },
-            metrics: self.metrics.try_into().ok(),
+            metrics: self.metrics,
             interval: self.interval,
             manifests: self.manifests,
             version: self.server.kube_version,

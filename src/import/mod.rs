@@ -43,8 +43,8 @@ const PASS_OBJECTS: &str = "pass the output of `kubectl get flowschemas,priority
 pub struct Inputs {
     pub audit: Vec<PathBuf>,
     pub window: Window,
-    /// An earlier and a later scrape.
-    pub metrics: Option<[PathBuf; 2]>,
+    /// Up to two scrapes, the earlier first.
+    pub metrics: Vec<PathBuf>,
     /// The time between them, if they do not show it.
     pub interval: Option<Nanos>,
     /// APF objects and pod templates.
@@ -89,8 +89,9 @@ impl Imported {
 /// Reads the inputs and works out their scenario. It writes nothing.
 pub fn import(inputs: &Inputs) -> Result<Imported> {
     let mut warnings = Vec::new();
-    let read_metrics = |[before, after]: &[PathBuf; 2]| Metrics::read([before, after], inputs.interval, &mut warnings);
-    let metrics = inputs.metrics.as_ref().map(read_metrics).transpose()?;
+    let earlier = inputs.metrics.iter().rev().nth(1).map(PathBuf::as_path);
+    let read_metrics = |later: &PathBuf| Metrics::read(earlier, later, inputs.interval, &mut warnings);
+    let metrics = inputs.metrics.last().map(read_metrics).transpose()?;
     let log = (!inputs.audit.is_empty()).then(|| Log::read(&inputs.audit, inputs.window, &mut warnings)).transpose()?;
     let (title, duration) = window(log.as_ref(), metrics.as_ref())?;
     let mut writer = ScenarioWriter::new(title, &duration, log.is_some());
@@ -115,6 +116,13 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     }
 
     let server = Server::new(inputs, version, &objects, log.as_ref(), metrics.as_ref(), &mut warnings);
+    if log.is_some() && server.flags.is_default() {
+        warnings.push(
+            "the server's seats are assumed, and a log fits many numbers of seats alike, so a close fit does not confirm \
+             them; add --metrics, or the apiserver's Pod with -f"
+                .into(),
+        );
+    }
     let mut privacy = Privacy::new(objects.schemas());
     let mut traffic = match (log, &metrics) {
         (Some(log), _) => traffic::from_log(
@@ -157,10 +165,9 @@ fn window(log: Option<&Log>, metrics: Option<&Metrics>) -> Result<(&'static str,
             let how = format!("from the first arrival, at {start:.3}, to the last");
             ("Imported from an audit log", Known::observed(just_over(log.end - log.start), how))
         }
-        (None, Some(metrics)) => (
-            "Imported from two scrapes",
-            Known::observed(just_over(metrics.interval).min(MAX_TIME), "between the scrapes"),
-        ),
+        (None, Some(metrics)) => {
+            ("Imported from scrapes", Known::observed(just_over(metrics.interval).min(MAX_TIME), "between the scrapes"))
+        }
         (None, None) => ("Imported from manifests", Known::default(Nanos::secs(600), "no traffic was recorded")),
     };
     if duration.value > MAX_TIME {

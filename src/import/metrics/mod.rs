@@ -48,6 +48,8 @@ pub(super) struct SchemaLoad {
     pub rejected: f64,
     /// Without watches.
     pub execution: Total,
+    /// A watch holds its seats only until it has sent its initial events.
+    pub watch_execution: Total,
     /// With those that timed out in their queue.
     pub wait: Total,
     pub seats: Total,
@@ -98,9 +100,16 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn read(paths: [&Path; 2], interval: Option<Nanos>, warnings: &mut Vec<String>) -> Result<Self> {
-        let (first, second) = (Source::read(paths[0])?, Source::read(paths[1])?);
-        let (mut before, after) = (scrape(&first)?, scrape(&second)?);
+    /// Without an earlier scrape, the figures cover the whole life of the process.
+    pub(super) fn read(
+        earlier: Option<&Path>,
+        later: &Path,
+        interval: Option<Nanos>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (first, second) = (earlier.map(Source::read).transpose()?, Source::read(later)?);
+        let (mut before, after) = (first.as_ref().map(scrape).transpose()?.unwrap_or_default(), scrape(&second)?);
+        let first = first.as_ref().map_or("the server's start", Source::name);
         let apiservers = after.series(DISPATCHED).map(|(labels, _)| labels.get("instance"));
         let apiservers = apiservers.collect::<std::collections::BTreeSet<_>>().len() as u32;
 
@@ -115,24 +124,26 @@ impl Metrics {
                  the figures therefore cover the whole life of the process in {}",
                 second.name()
             ));
+        } else if earlier.is_none() {
+            warnings.push(
+                "one scrape gives only the means over the server's whole life, which hide any busy time; \
+                 take a second one some minutes later"
+                    .into(),
+            );
         } else if fell && apiservers == 1 {
-            return Err(Diagnostic::error(format!("{} was scraped before {}", second.name(), first.name()))
+            return Err(Diagnostic::error(format!("{} was scraped before {first}", second.name()))
                 .help("give the earlier scrape first"));
         }
 
         let mut metrics =
             Self { before, after, interval: Nanos::ZERO, apiservers, schemas: BTreeMap::new(), calls: BTreeMap::new() };
         if metrics.increase(DISPATCHED) == 0.0 {
-            return Err(Diagnostic::error(format!(
-                "no request was served between {} and {}",
-                first.name(),
-                second.name()
-            ))
-            .help("take the second scrape some minutes after the first"));
+            return Err(Diagnostic::error(format!("no request was served between {first} and {}", second.name()))
+                .help("take the second scrape some minutes after the first"));
         }
         let known = if is_reset { metrics.elapsed().or(interval) } else { interval.or(metrics.elapsed()) };
         metrics.interval = known.ok_or_else(|| {
-            Diagnostic::error("the scrapes do not show the time between them").help("give it, as in --interval 5m")
+            Diagnostic::error("the scrapes do not show how long a time they cover").help("give it, as in --interval 5m")
         })?;
         metrics.schemas = metrics.schema_loads();
         for (labels, total) in metrics.totals("apiserver_request_sli_duration_seconds") {
@@ -182,9 +193,8 @@ impl Metrics {
             of(&mut loads, labels).rejected += count;
         }
         for (labels, total) in self.totals("apiserver_flowcontrol_request_execution_seconds") {
-            if labels.get("type") != "watch" {
-                of(&mut loads, &labels).execution.add(total);
-            }
+            let load = of(&mut loads, &labels);
+            if labels.get("type") == "watch" { &mut load.watch_execution } else { &mut load.execution }.add(total);
         }
         for (labels, total) in self.totals("apiserver_flowcontrol_request_wait_duration_seconds") {
             if labels.get("execute") == "true" {

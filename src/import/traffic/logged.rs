@@ -50,8 +50,10 @@ pub(in crate::import) fn from_log(
     let services = service::infer(&(0..groups.len()).map(profile).collect::<Vec<_>>(), &seat_seconds, server.metrics);
     let longest_trace = if as_rates { 0 } else { longest_trace(tasks.iter().map(|records| records.len()).collect()) };
 
-    let count = |records: &[Record]| records.iter().filter(|record| record.is_served()).count() as f64;
-    let served: Vec<_> = requests.iter().zip(&tasks).map(|(request, records)| (request, count(records))).collect();
+    let count = |request, records: &[Record]| {
+        (records.iter().filter(|record| record.is_served()).count() + service::streamed(request, records)) as f64
+    };
+    let served: Vec<_> = requests.iter().zip(&tasks).map(|(request, own)| (request, count(request, own))).collect();
     let cpu = CpuFit::new(server, &served, log.end - log.start);
 
     let traffic = Traffic { observed, ..Traffic::default() };

@@ -31,6 +31,8 @@ pub(super) struct Service {
 pub(super) struct Profile<'a> {
     stream: &'a Stream<'a>,
     served: f64,
+    /// Its streaming lists, whose time in their seats the log does not show.
+    streamed: f64,
     /// Of the latencies, less any wait that the log gives. The true mean is no higher.
     logged: Spread,
     is_calm: bool,
@@ -60,6 +62,7 @@ impl<'a> Profile<'a> {
         Self {
             stream,
             served: count as f64,
+            streamed: streamed(request, records) as f64,
             logged,
             is_calm: queued <= CALM_SHARE * logged.mean * count as f64,
             bound: own_time
@@ -68,6 +71,10 @@ impl<'a> Profile<'a> {
             variation: if samples >= ENOUGH_FOR_SHAPE { sample.variation } else { 1.0 },
         }
     }
+}
+
+pub(super) fn streamed(request: &RequestInfo, records: &[Record]) -> usize {
+    if request.lists() { records.iter().filter(|record| record.fate == Fate::WatchOpened).count() } else { 0 }
 }
 
 /// The median, over slices of time, of the mean latency. A passing backlog does not move it.
@@ -135,7 +142,20 @@ pub(super) fn infer(
             "its latency includes queuing, so this is from its FlowSchema's execution time",
         );
     }
+    for (service, profile) in services.iter_mut().zip(profiles).filter(|(_, profile)| profile.streamed > 0.0) {
+        if let Some(mean) = metrics.and_then(|metrics| streaming_time(&profile.stream.schema.name, profiles, metrics)) {
+            let known = Service { time: Spread { mean, variation: 0.0 }, is_logged: false };
+            *service = Known::inferred(Some(known), "from the execution time of its FlowSchema's watches");
+        }
+    }
     services
+}
+
+/// Other watches take next to no time, so the streaming lists of a schema took all of it.
+fn streaming_time(schema: &str, profiles: &[Profile], metrics: &Metrics) -> Option<f64> {
+    let watches = metrics.schemas.get(schema)?.watch_execution;
+    let alike = profiles.iter().filter(|profile| profile.stream.schema.name == schema);
+    Total { count: watches.count.min(alike.map(|profile| profile.streamed).sum()), ..watches }.mean()
 }
 
 fn alone(profile: &Profile) -> Known<Option<Service>> {

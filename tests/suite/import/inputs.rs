@@ -100,13 +100,13 @@ fn a_file_of_the_wrong_kind_is_refused_by_name() {
         assert!(message.contains(kind), "{message}");
     }
     let mut inputs = observed("v1.33.4", true, true);
-    let [before, after] = inputs.metrics.clone().unwrap();
+    let [before, after] = [0, 1].map(|index| inputs.metrics[index].clone());
     for (pair, cause) in [
         ([&inputs.audit[0].clone(), &after], "is an audit log, not a scrape"),
         ([&after, &before], "give the earlier scrape first"),
         ([&after, &after], "no request was served"),
     ] {
-        inputs.metrics = Some(pair.map(Clone::clone));
+        inputs.metrics = pair.map(Clone::clone).into();
         assert!(refusal(&inputs).contains(cause), "{cause}");
     }
 }
@@ -114,17 +114,41 @@ fn a_file_of_the_wrong_kind_is_refused_by_name() {
 #[test]
 fn after_a_restart_the_second_scrape_covers_the_new_process() {
     let mut inputs = observed("v1.34.3", false, true);
-    let [before, after] = inputs.metrics.clone().unwrap();
+    let [before, after] = [0, 1].map(|index| inputs.metrics[index].clone());
     let earlier_life = read_to_string(source::open(after).unwrap())
         .unwrap()
         .replace("\nprocess_start_time_seconds 1.7", "\nprocess_start_time_seconds 1.6");
     let (files, _folder) = logs(&[earlier_life]);
-    inputs.metrics = Some([files.audit[0].clone(), before]);
+    inputs.metrics = vec![files.audit[0].clone(), before];
     let imported = imported(&inputs);
     assert!(imported.warnings[0].starts_with("the counters were reset"));
     // The server had been serving for 18 s at its first scrape.
     assert!(scenario(&imported)["duration"].as_str().unwrap().starts_with("18."), "{}", text(&imported));
     assert!(imported.warnings.iter().all(|warning| !warning.contains("left out")));
+}
+
+#[test]
+fn one_scrape_covers_the_whole_life_of_its_process() {
+    let mut inputs = observed("v1.34.3", false, true);
+    let duration = |inputs: &Inputs| {
+        let scenario = scenario(&imported(inputs));
+        throttlesim::kube::parse_duration(scenario["duration"].as_str().unwrap()).unwrap()
+    };
+    let between = duration(&inputs);
+    inputs.metrics.remove(0);
+    assert!(duration(&inputs) > between);
+    assert!(imported(&inputs).warnings.iter().any(|warning| warning.contains("whole life")));
+}
+
+#[test]
+fn a_log_alone_says_that_its_seats_are_untested() {
+    let doubts = |scrapes| {
+        imported(&Inputs { flags: [None; 2], ..observed("v1.34.3", true, scrapes) })
+            .warnings
+            .iter()
+            .any(|it| it.contains("seats are assumed"))
+    };
+    assert_eq!([false, true].map(doubts), [true, false]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ pub fn observed(version: &str, log: bool, scrapes: bool) -> Inputs {
     let file = |name: &str| project(format!("tests/data/recorded/observed/{version}/{name}.gz"));
     Inputs {
         audit: log.then(|| file("audit.log")).into_iter().collect(),
-        metrics: scrapes.then(|| ["metrics-start.txt", "metrics-end.txt"].map(file)),
+        metrics: if scrapes { ["metrics-start.txt", "metrics-end.txt"].map(file).into() } else { Vec::new() },
         manifests: vec![file("flowcontrol.yaml")],
         // A log does not show the seats.
         flags: if scrapes { [None; 2] } else { [Some(80), Some(40)] },
@@ -90,6 +90,18 @@ fn a_level_that_only_the_scrapes_name_is_rebuilt() {
 }
 
 #[test]
+fn slow_streaming_lists_fill_their_level() {
+    let file = |name: &str| project("tests/data/recorded/streaming-lists").join(name);
+    let result = backtest(imported(&Inputs {
+        audit: vec![file("audit.log.gz")],
+        metrics: ["before.txt.gz", "after.txt.gz"].map(file).into(),
+        manifests: vec![file("apf.yaml.gz")],
+        ..Inputs::default()
+    }));
+    assert_eq!(result.levels["small"].close, Some(true), "{:?}", result.levels["small"]);
+}
+
+#[test]
 fn one_runs_recording_predicts_another_config() {
     let file = |name: &str| project(format!("tests/data/recorded/apiserver/what-if-{name}"));
     let mut table = String::from(
@@ -98,7 +110,11 @@ fn one_runs_recording_predicts_another_config() {
     for (label, scrapes, rates) in [("both", true, false), ("log", false, false), ("both, `--rates`", true, true)] {
         let imported = imported(&Inputs {
             audit: vec![file("a/audit.log.gz")],
-            metrics: scrapes.then(|| ["a/metrics-before.txt.gz", "a/metrics-after.txt.gz"].map(file)),
+            metrics: if scrapes {
+                ["a/metrics-before.txt.gz", "a/metrics-after.txt.gz"].map(file).into()
+            } else {
+                Vec::new()
+            },
             manifests: vec![file("a/apf-objects.json.gz")],
             flags: if scrapes { [None; 2] } else { [Some(40), Some(20)] },
             rates,

@@ -24,7 +24,7 @@ fn import(family: &Path) -> Imported {
     let files = fs::read_dir(family).unwrap().map(|entry| entry.unwrap().path());
     imported(&Inputs {
         audit: vec![family.join("audit.log.gz")],
-        metrics: Some(["before", "after"].map(|when| family.join(format!("metrics-{when}.txt.gz")))),
+        metrics: ["before", "after"].map(|when| family.join(format!("metrics-{when}.txt.gz"))).into(),
         manifests: files.filter(|file| file.file_name().unwrap().to_str().unwrap().starts_with("apf.")).collect(),
         ..Inputs::default()
     })
