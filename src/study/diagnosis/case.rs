@@ -122,7 +122,8 @@ impl<'a> Case<'a> {
 
     /// etcd, if it was slow and the task has calls that wait for it.
     fn slow_etcd(&self, id: TaskId) -> Option<Bottleneck> {
-        let mut requests = self.model.call_tree(id).into_iter().flat_map(|task| self.model.tasks[task].requests());
+        let callers = self.model.call_tree(id).into_iter().filter(|&task| self.outcome.tasks[task].attempts.0 > 0.0);
+        let mut requests = callers.flat_map(|task| self.model.tasks[task].requests());
         let waits = requests.any(|request| request.cost.given.is_none() && request.resource.is_some());
         (waits && self.outcome.etcd.was_slow()).then_some(Bottleneck::Etcd { etcd: self.outcome.etcd })
     }
