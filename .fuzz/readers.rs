@@ -104,7 +104,7 @@ fn scenario(text: &str) -> Result<Model> {
 fn run(text: &str) -> Result<()> {
     let model = Document::from_text("fuzz", text, None)?.resolve()?;
     if model.memory_bytes < 1e6 {
-        let outcome = sim::Simulation::new(&model, 1).record(measure::Recording { plots: true }).stop_after(0).run();
+        let outcome = sim::Simulation::new(&model, 1).record(measure::Recording::PLOTS).stop_after(0).run();
         let diagnosis = report::diagnosis::explain(&diagnose(&model, &outcome), None);
         let extras = Extras { diagnosis, plots: plots::all(&model, &outcome), ..Extras::default() };
         report(&Summary::of(&[outcome.clone(), outcome]), extras).text();
