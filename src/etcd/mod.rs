@@ -1,6 +1,6 @@
 //! etcd, as the apiservers feel it: how long a write or a read of the latest state takes.
 //!
-//! It is a state machine that is handed the time, and says through [`Notice`]s what happens next.
+//! It is a state machine that is handed the time, and says through notices what happens next.
 //! `docs/etcd-model.md` describes the model.
 
 mod disk;
