@@ -33,7 +33,7 @@ pub(super) fn find_events(line: &str, mut take: impl FnMut(Option<&str>, &Event)
 
 fn find_wrapped(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found {
     let mut found = Found::default();
-    let (mut done, mut failures) = (0, 0);
+    let (mut done, mut failures, mut tries_left) = (0, 0, MAX_FAILURES);
     for brace in memchr::memchr_iter(b'{', line.as_bytes()) {
         if brace < done {
             continue;
@@ -42,9 +42,18 @@ fn find_wrapped(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found
             take(apiserver_around(&line[done..brace], &line[end..]), &event);
             end
         };
-        let end = if begins_like_an_event(&line[brace + 1..]) {
+        let end = if begins_with_a_key_of_events(&line[brace..]) {
             let mut json = Json::new(&line[brace..]);
-            Event::read(&mut json).ok().map(|event| take_up_to(brace + json.parser.current_index(), event))
+            match Event::read(&mut json) {
+                Ok(event) => Some(take_up_to(brace + json.parser.current_index(), event)),
+                Err(_) if line[brace..].starts_with("{\"kind\":\"Event\",") => None,
+                // A provider's own record may begin with such a key too.
+                Err(_) if tries_left == 0 => break,
+                Err(_) => {
+                    tries_left -= 1;
+                    continue;
+                }
+            }
         } else if line[..brace].ends_with('"') && line[brace..].starts_with("{\\\"") {
             let mut json = Json::new(&line[brace - 1..]);
             let text = json.text().unwrap_or_default();
@@ -53,7 +62,7 @@ fn find_wrapped(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found
             continue;
         };
         match end {
-            Some(end) => (done, found.events) = (end, found.events + 1),
+            Some(end) => (done, found.events, tries_left) = (end, found.events + 1, MAX_FAILURES),
             None => (done, found.broken, failures) = (brace, true, failures + 1),
         }
         if failures == MAX_FAILURES {
@@ -68,15 +77,13 @@ const MAX_FAILURES: usize = 16;
 /// The most text that a provider puts around one event.
 const MAX_WRAPPING: usize = 4096;
 
-/// An event begins with its kind. An item of a list has none, and a pipeline may have sorted the keys.
-fn begins_like_an_event(after_brace: &str) -> bool {
-    let start = after_brace.chars().take(64).filter(|c| !c.is_whitespace());
-    let starts_with = |wanted: &str| start.clone().take(wanted.len()).eq(wanted.chars());
-    let others =
-        [r#""level":"Metadata""#, r#""level":"Request"#, r#""auditID":"#, r#""annotations":{"authorization.k8s.io"#];
-    starts_with(r#""kind":"Event","#)
-        || others.into_iter().any(starts_with)
-        || starts_with(r#""apiVersion":"audit.k8s.io/v1","auditID":"#)
+/// A pipeline may have reordered an event's keys, and an item of a list has no `kind`.
+fn begins_with_a_key_of_events(object: &str) -> bool {
+    const KEYS: &str = "kind apiVersion level auditID stage requestURI verb user impersonatedUser sourceIPs userAgent \
+                        objectRef responseStatus requestObject responseObject requestReceivedTimestamp stageTimestamp \
+                        annotations";
+    let Some(rest) = object[1..].trim_start().strip_prefix('"') else { return false };
+    KEYS.split(' ').any(|key| rest.strip_prefix(key).is_some_and(|rest| rest.starts_with('"')))
 }
 
 /// A name within the event's own record comes before one in the records around it.
@@ -123,6 +130,10 @@ mod tests {
             (format!("{{\"kubernetes\": {{\"audit\": {}}}}}", EVENT.replace("\":", "\": ")), vec!["-"]),
             (format!("{{\"items\": [{}]}}", EVENT.replace(r#""kind":"Event""#, r#""level": "Metadata""#)), vec!["-"]),
             (format!("2025-01-01 00:00:01,\"{}\"", EVENT.replace('"', "\"\"")), vec!["-"]),
+            (
+                format!(r#"{{"level":"info","audit":{}}}"#, EVENT.replace("{\"kind", r#"{"userAgent":"a","kind"#)),
+                vec!["-"],
+            ),
             (json!({"records": [aks, aks]}).to_string(), vec!["kube-apiserver-1"; 2]),
             (
                 json!({"events": [stream("kube-apiserver-a"), stream("kube-apiserver-b")]}).to_string(),
