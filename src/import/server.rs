@@ -229,7 +229,10 @@ impl<'a> Server<'a> {
 
     /// The apiserver's GOMAXPROCS, if its CPU is modelled.
     pub(super) fn cores(&self) -> Option<u32> {
-        self.metrics.filter(|metrics| metrics.cores_used().is_some())?.gomaxprocs().filter(|&procs| procs > 0)
+        self.metrics
+            .filter(|metrics| metrics.cores_used().is_some() && !metrics.calls.is_empty())?
+            .gomaxprocs()
+            .filter(|&procs| procs > 0)
     }
 }
 

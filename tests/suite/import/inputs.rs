@@ -141,6 +141,17 @@ fn one_scrape_covers_the_whole_life_of_its_process() {
 }
 
 #[test]
+fn scrapes_that_count_no_calls_give_no_request_any_cpu() {
+    let mut inputs = observed("v1.34.3", true, true);
+    assert!(text(&imported(&inputs)).contains("cost = { cpu"));
+    let without_calls =
+        |scrape| read_to_string(source::open(scrape).unwrap()).unwrap().replace("_sli_duration", "_other");
+    let (files, _folder) = logs(&Vec::from_iter(inputs.metrics.iter().map(without_calls)));
+    inputs.metrics = files.audit;
+    assert!(!text(&imported(&inputs)).contains("cost = { cpu"));
+}
+
+#[test]
 fn a_log_alone_says_that_its_seats_are_untested() {
     let doubts = |scrapes| {
         imported(&Inputs { flags: [None; 2], ..observed("v1.34.3", true, scrapes) })
