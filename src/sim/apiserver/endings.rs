@@ -109,7 +109,7 @@ impl<'a> Apiserver<'a> {
     /// A request that APF rejects on arrival has been read and authenticated by then, which takes CPU.
     #[cold]
     pub(super) fn begin_refusal(&mut self, id: RequestId, reason: Reason, cx: &mut Context) {
-        let (request, work) = (&mut self.requests[id], self.plan.costs.refusal(self.plan.model.apiserver.serving()));
+        let (request, work) = (&mut self.requests[id], self.refusal_cpu);
         let container = self.instances[request.attempt.instance].container;
         request.state =
             State::Refusing(cx.server_cpu(container, |cpu, now| cpu.run(now, id.number(), work, Pace::Brief)), reason);
@@ -120,10 +120,10 @@ impl<'a> Apiserver<'a> {
     pub(super) fn refuse_until_full(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
         let request = &self.requests[id];
         let Attempt { site, instance, in_window, .. } = request.attempt;
-        let (server, instance) = (&self.plan.model.apiserver, &mut self.instances[instance]);
+        let instance = &mut self.instances[instance];
         request.record(Ending::CacheNotFull, &self.routes, cx);
         request.seats().map(|seats| instance.apf.finish(cx.now(), seats));
-        cx.server_cpu(instance.container, |cpu, now| cpu.background(now, self.plan.costs.refusal(server.serving())));
+        cx.server_cpu(instance.container, |cpu, now| cpu.background(now, self.refusal_cpu));
         if let Some(caller) = request.caller {
             cx.meters.throttled(site.task, in_window);
             clients.refused(
@@ -166,7 +166,7 @@ impl<'a> Apiserver<'a> {
         match state {
             State::Queued(waiter) => {
                 self.instances[instance].apf.cancel(cx.now(), waiter);
-                let work = self.plan.costs.refusal(self.plan.model.apiserver.serving());
+                let work = self.refusal_cpu;
                 cx.server_cpu(self.instances[instance].container, |cpu, now| cpu.background(now, work));
                 self.reject(id, Reason::TimeOut, clients, cx);
                 return self.dispatch(instance, clients, cx);

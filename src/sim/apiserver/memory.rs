@@ -7,7 +7,7 @@ use super::stages::Progress;
 use crate::apf::ADJUSTMENT_PERIOD;
 use crate::cpu::Rest;
 use crate::engine::{Nanos, Time};
-use crate::model::footprint::{self, CONNECTION, WATCH};
+use crate::model::footprint::{CONNECTION, WATCH};
 use crate::sim::context::Context;
 use crate::sim::ids::InstanceId;
 use crate::sim::plan::{ListLoad, Stage};
@@ -28,9 +28,8 @@ impl<'a> Apiserver<'a> {
         let instances_up = self.instances.iter().filter(|instance| instance.up_since.is_some()).count();
         let rest = Rest {
             history: written.map(|(resource, &writes)| resource.history_bytes(writes as f64 / seconds)).sum(),
-            watches: WATCH * f64::from(instance.open_watches)
-                + CONNECTION * self.plan.connections() / instances_up as f64,
-            ..footprint::server_at_rest(model)
+            watches: WATCH * f64::from(instance.open_watches) + CONNECTION * self.connections / instances_up as f64,
+            ..self.uncalled
         };
         cx.change_heap(instance.container, |heap| heap.set_rest(rest));
     }

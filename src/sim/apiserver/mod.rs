@@ -30,11 +30,13 @@ use super::meters::Stretch;
 use super::plan::{CallSite, Plan};
 use super::protocol::{Attempt, Clients, Fetch, Server};
 use crate::apf::WatchSlot;
-use crate::engine::{IdVec, Slab, Time, Timeouts};
+use crate::cpu::Rest;
+use crate::engine::{IdVec, Nanos, Slab, Time, Timeouts};
 use crate::etcd::Etcd;
 use crate::kube::RequestInfo;
 use crate::measure::{Ending, Failure};
 use crate::model::ResourceId;
+use crate::model::footprint;
 
 pub(super) struct Apiserver<'a> {
     plan: &'a Plan<'a>,
@@ -45,6 +47,11 @@ pub(super) struct Apiserver<'a> {
     etcd: Etcd<Caller>,
     /// Numbers the calls to etcd, so that the answer to a request that has ended passes its successor by.
     etcd_calls: u32,
+    /// The CPU for answering one request 429.
+    refusal_cpu: Nanos,
+    /// What an instance keeps that nobody calls, and the connections to all instances.
+    uncalled: Rest,
+    connections: f64,
     /// By resource: the writes since the run began.
     writes: Vec<u64>,
     /// Of the requests that wait for webhooks.
@@ -62,6 +69,9 @@ impl<'a> Apiserver<'a> {
             wait_limits: Timeouts::new(plan.timeouts.iter().copied(), Event::WaitLimits),
             etcd: storage::etcd(plan.model, cx),
             etcd_calls: 0,
+            refusal_cpu: plan.costs.refusal(plan.model.apiserver.serving()),
+            uncalled: footprint::server_at_rest(plan.model),
+            connections: plan.connections(),
             writes: vec![0; plan.model.resources.len()],
             webhook_calls: HashMap::default(),
         };
