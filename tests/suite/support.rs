@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
-use throttlesim::measure::Outcome;
+use throttlesim::measure::{Exchange, Observer, Outcome};
 use throttlesim::scenario::{Document, Model};
 use throttlesim::sim;
 
@@ -18,6 +18,24 @@ pub fn simulate(toml: &str) -> Outcome {
     let model = Document::from_text("test.toml", toml, None).and_then(|document| document.resolve());
     let model = model.unwrap_or_else(|error| panic!("{}", error.render(false)));
     sim::run(&model, model.seed)
+}
+
+/// A run's result, and what `keep` makes of each of its exchanges, in the order in which they ended.
+pub fn with_exchanges<T>(model: &Model, seed: u64, keep: fn(&Exchange) -> T) -> (Outcome, Vec<T>) {
+    struct Log<T>(fn(&Exchange) -> T, Vec<T>);
+
+    impl<T> Observer for Log<T> {
+        fn wants_exchanges(&self) -> bool {
+            true
+        }
+
+        fn exchange(&mut self, exchange: &Exchange) {
+            self.1.push(self.0(exchange));
+        }
+    }
+
+    let mut log = Log(keep, Vec::new());
+    (sim::Simulation::new(model, seed).observe(&mut log).run(), log.1)
 }
 
 /// A file or a built-in scenario, after these `--set`s.

@@ -2,13 +2,10 @@
 
 use throttlesim::measure::{MissKind, Outcome};
 
+use super::missed;
 use crate::support::simulate;
 
 const MANY_SEATS: &str = "max_requests_inflight = 4000";
-
-fn missed(outcome: &Outcome) -> Vec<MissKind> {
-    outcome.misses.iter().map(|miss| miss.objective).collect()
-}
 
 fn assert_peak_is_near(outcome: &Outcome, published_gb: f64) {
     let ratio = outcome.apiserver.memory.peak_memory_bytes.0 / 1e9 / published_gb;

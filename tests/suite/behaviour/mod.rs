@@ -13,11 +13,10 @@ mod objectives;
 mod steps;
 mod theory;
 
-use throttlesim::measure::{Ending, Exchange, Observer, Outcome, TaskOutcome};
+use throttlesim::measure::{Ending, MissKind, Outcome, TaskOutcome, Verdict};
 use throttlesim::scenario::Document;
-use throttlesim::sim::Simulation;
 
-use crate::support::{assert_near, simulate};
+use crate::support::{assert_near, simulate, with_exchanges};
 
 /// Runs for 100 s from an idle start. `keys` belong to the task `app.main`, and further tables may follow them.
 fn outcome(keys: &str) -> Outcome {
@@ -46,29 +45,21 @@ struct Seen {
 
 /// A scenario's result, and all of its exchanges in the order in which they ended.
 fn exchanges(scenario: &str) -> (Outcome, Vec<Seen>) {
-    struct Log(Vec<Seen>);
-
-    impl Observer for Log {
-        fn wants_exchanges(&self) -> bool {
-            true
-        }
-
-        fn exchange(&mut self, exchange: &Exchange) {
-            self.0.push(Seen {
-                verb: exchange.request.verb.clone(),
-                replica: exchange.replica,
-                sent_s: exchange.arrived.as_secs(),
-                ended_s: exchange.ended.as_secs(),
-                seats: exchange.seats,
-                served: exchange.ending == Ending::Served,
-                answered: exchange.answered,
-            });
-        }
-    }
-
     let model = Document::from_text("test.toml", scenario, None).unwrap().resolve().unwrap();
-    let mut log = Log(Vec::new());
-    (Simulation::new(&model, 1).observe(&mut log).run(), log.0)
+    with_exchanges(&model, 1, |exchange| Seen {
+        verb: exchange.request.verb.clone(),
+        replica: exchange.replica,
+        sent_s: exchange.arrived.as_secs(),
+        ended_s: exchange.ended.as_secs(),
+        seats: exchange.seats,
+        served: exchange.ending == Ending::Served,
+        answered: exchange.answered,
+    })
+}
+
+fn missed(outcome: &Outcome) -> Vec<MissKind> {
+    assert_eq!(outcome.verdict == Verdict::Missed, !outcome.misses.is_empty());
+    outcome.misses.iter().map(|miss| miss.objective).collect()
 }
 
 /// A call that holds one seat for `wait` and uses no CPU.

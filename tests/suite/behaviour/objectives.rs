@@ -1,13 +1,8 @@
 //! What makes a run miss its objectives.
 
-use throttlesim::measure::{Cause, MissKind, Outcome, Verdict};
+use throttlesim::measure::{Cause, MissKind};
 
-use super::{get, level_of, outcome, outcome_over};
-
-fn missed(run: &Outcome) -> Vec<MissKind> {
-    assert_eq!(run.verdict == Verdict::Missed, !run.misses.is_empty());
-    run.misses.iter().map(|miss| miss.objective).collect()
-}
+use super::{get, level_of, missed, outcome, outcome_over};
 
 #[test]
 fn offering_22_calls_a_second_to_a_limiter_of_20_misses() {

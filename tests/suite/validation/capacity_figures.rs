@@ -1,12 +1,12 @@
 //! The figures to compare for a recording of memory, of the CPU of real objects, or of etcd.
 
 use serde_json::Value;
-use throttlesim::measure::{Exchange, Observer, Outcome, TaskOutcome};
-use throttlesim::sim::Simulation;
+use throttlesim::measure::{Outcome, TaskOutcome};
 
 use super::capacity_scenario::{Load, ROW_S};
 use super::recording::{Field, Recording, on_each_seed, replay};
 use super::score::{Figure, Metric};
+use crate::support::with_exchanges;
 
 const SLACK_MS: f64 = 2.0;
 /// Fewer LISTs at once hardly move the peak.
@@ -95,25 +95,11 @@ fn latencies(load: &Load, is_compared: fn(&&Value) -> bool) -> Vec<Figure> {
     figures
 }
 
-/// The ends of the LISTs that were answered in full, in milliseconds.
-struct Listed(Vec<f64>);
-
-impl Observer for Listed {
-    fn wants_exchanges(&self) -> bool {
-        true
-    }
-
-    fn exchange(&mut self, exchange: &Exchange) {
-        if exchange.request.verb == "list" && exchange.status() == Some(200) {
-            self.0.push(1e3 * exchange.ended.as_secs());
-        }
-    }
-}
-
 pub fn memory_limit(load: &Load) -> Vec<Figure> {
     let (runs, listed): (Vec<_>, Vec<_>) = on_each_seed(&load.recording.name, load.scenario(), |model, seed| {
-        let mut listed = Listed(Vec::new());
-        (Simulation::new(model, seed).observe(&mut listed).run(), listed.0)
+        let (outcome, is_whole) =
+            with_exchanges(model, seed, |it| it.request.verb == "list" && it.status() == Some(200));
+        (outcome, is_whole.into_iter().filter(|&is_whole| is_whole).count())
     })
     .into_iter()
     .unzip();
@@ -122,8 +108,7 @@ pub fn memory_limit(load: &Load) -> Vec<Figure> {
     let kills = |run: &Outcome| Some(run.apiserver.memory.oom_kills.0);
     vec![
         Figure::new("kills", Metric::Count, real("kills_count"), &runs, kills).slack(1.0),
-        Figure::new("LISTs completed", Metric::Count, real("list_ok_count"), &listed, |it| Some(it.len() as f64))
-            .slack(1.0),
+        Figure::new("LISTs completed", Metric::Count, real("list_ok_count"), &listed, |it| Some(*it as f64)).slack(1.0),
         peak("", &load.real["figures"]["peak_rss_mb"], &runs),
     ]
 }

@@ -3,12 +3,12 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 use statrs::statistics::Statistics;
-use throttlesim::measure::{Cause, Exchange, Observer, Outcome};
-use throttlesim::sim::Simulation;
+use throttlesim::measure::{Cause, Exchange, Outcome};
 
 use super::client_scenario::{LEAD_S, scenario};
 use super::recording::{Field, Recording, on_each_seed};
 use super::score::{Figure, Metric, median};
+use crate::support::with_exchanges;
 
 const SLACK_MS: f64 = 5.0;
 
@@ -16,9 +16,8 @@ type Figures = IndexMap<String, f64>;
 
 pub fn figures(recording: &Recording) -> Vec<Figure> {
     let runs = on_each_seed(&recording.name, scenario(recording), |model, seed| {
-        let mut log = Log(Vec::new());
-        let outcome = Simulation::new(model, seed).observe(&mut log).run();
-        Run { case: &recording.case, outcome, log: log.0, figures: Figures::new() }.figures()
+        let (outcome, log) = with_exchanges(model, seed, Seen::of);
+        Run { case: &recording.case, outcome, log, figures: Figures::new() }.figures()
     });
     let real = &recording.measured["figures"];
     let figure = |name: &String| {
@@ -50,15 +49,9 @@ struct Seen {
     ended: f64,
 }
 
-struct Log(Vec<Seen>);
-
-impl Observer for Log {
-    fn wants_exchanges(&self) -> bool {
-        true
-    }
-
-    fn exchange(&mut self, exchange: &Exchange) {
-        self.0.push(Seen {
+impl Seen {
+    fn of(exchange: &Exchange) -> Self {
+        Self {
             task: exchange.task.name.clone(),
             verb: exchange.request.verb.clone(),
             is_streaming_list: exchange.request.options.send_initial_events.is_some(),
@@ -66,11 +59,9 @@ impl Observer for Log {
             arrived: exchange.arrived.as_secs() - LEAD_S,
             wait: exchange.wait().as_secs(),
             ended: exchange.ended.as_secs() - LEAD_S,
-        });
+        }
     }
-}
 
-impl Seen {
     fn is_ok(&self) -> bool {
         matches!(self.status, Some(200 | 201))
     }
