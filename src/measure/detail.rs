@@ -26,7 +26,8 @@ pub struct Detail {
     pub timelines: Timelines,
     /// By task: (quantile, latency in ms) of the `ok` operations, ascending, denser towards the tail.
     pub distributions: IndexMap<String, Vec<(f64, f64)>>,
-    /// What the first replica's CPUs did over a few periods, for each container that has a limit.
+    /// What the first replica's CPUs did over a few periods, for each workload with a CPU table, and for an apiserver
+    /// with a limit.
     pub cpu_timelines: IndexMap<ContainerRef, CpuTimeline>,
     /// The flows that were seen, and their queues.
     pub flows: Vec<Flow>,

@@ -222,6 +222,7 @@ fn heat_map(answer: &Answer) -> Plot {
         rows: answer.rows.chunk_by(Row::shares_quota_with).map(line).collect(),
         columns,
         marked: "recommended".into(),
+        mark_is_good: true,
     };
     heat_map.draw("p99-by-limit-and-rule")
 }

@@ -33,6 +33,8 @@ pub struct Plot {
     /// Its file's name under `--plots`, without `.svg`. It is made safe there.
     pub name: String,
     pub svg: String,
+    /// The same, laid out for a phone.
+    pub narrow_svg: String,
 }
 
 /// Rows under a header. A column of figures is aligned to the right.

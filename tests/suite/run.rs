@@ -9,7 +9,7 @@ use throttlesim::report::run::plots;
 use throttlesim::scenario::Document;
 use throttlesim::sim::Simulation;
 
-use crate::support::{assert_section_fresh, project, stdout_of, throttlesim};
+use crate::support::{assert_section_fresh, load, project, stdout_of, throttlesim};
 
 const SMALL: &str = "tests/data/hostile-names.toml";
 const IMPOSSIBLE: [&str; 2] = ["--set", "workload.app.task.get.objective.p99=1us"];
@@ -139,4 +139,17 @@ fn a_workload_named_apiserver_has_a_cpu_plot_apart_from_the_servers() {
     let cpus: Vec<_> = drawn.iter().filter(|plot| plot.name.starts_with("cpu-")).collect();
     assert!(cpus[0].svg.contains("apiserver: limit 1 core, GOMAXPROCS 8, throttled in 100%"));
     assert!(cpus[1].svg.contains("the apiserver: limit 0.1 cores"));
+}
+
+#[test]
+fn the_cpu_plot_shows_a_busy_stretch_with_any_limit_or_none() {
+    for (limit, procs) in [("4", 1), ("4", 2), ("4", 8), ("none", 2), ("none", 8)] {
+        let settings = [format!("workload.app.cpu.limit={limit}"), format!("workload.app.cpu.gomaxprocs={procs}")];
+        let model = load("gomaxprocs-node", &[&settings[0], &settings[1]]);
+        let outcome = Simulation::new(&model, 1).record(Recording::PLOTS).run();
+        let timeline = &outcome.detail.cpu_timelines[0];
+        let busy: f64 = timeline.spans.iter().map(|span| (span.to - span.from).as_secs()).sum();
+        assert!(busy > 0.75 * f64::from(procs) * (timeline.to - timeline.from).as_secs(), "{settings:?}: {busy}");
+        assert!(plots::all(&model, &outcome).iter().any(|plot| plot.name == "cpu-app"), "{settings:?}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use plotters::style::text_anchor::HPos;
 
-use super::canvas::{Canvas, LINE, MARGIN, WIDTH, colour, fit, text_width};
+use super::canvas::{Canvas, LINE, MARGIN, colour, fit, text_width};
 use crate::units::number;
 
 /// What the figures on an axis are.
@@ -139,8 +139,6 @@ pub(super) struct Scale {
 impl Scale {
     /// The least distance between ticks that stand side by side.
     pub(super) const ACROSS: i32 = 70;
-    /// The height of what [`Scale::label_below`] draws.
-    pub(super) const LABELS_HEIGHT: i32 = 2 * LINE + 2;
 
     /// What is off the scale is drawn at its edge.
     pub(super) fn pixel(&self, value: f64) -> i32 {
@@ -156,25 +154,38 @@ impl Scale {
         }
     }
 
+    /// The height of what [`Scale::label_below`] draws.
+    pub(super) fn labels_height(label: &str, page_width: i32) -> i32 {
+        LINE * (1 + lines_of(label, page_width).len() as i32) + 2
+    }
+
     /// The ticks and name of a horizontal scale, under `y`.
     pub(super) fn label_below(&self, canvas: &Canvas, y: i32, label: &str) {
-        for (x, text) in self.legible_ticks() {
-            let half = text_width(&text) / 2;
-            canvas.text(&text, (x.clamp(half + 2, WIDTH - half - 4), y + LINE / 2 + 2), HPos::Center, colour::GREY);
+        let write = |text: &str, x: i32, row: i32, colour| {
+            let half = (text_width(text) / 2).min(canvas.width() / 2 - 4);
+            let x = x.clamp(half + 2, canvas.width() - half - 4);
+            canvas.text(text, (x, y + LINE / 2 + LINE * row + 2), HPos::Center, colour);
+        };
+        self.legible_ticks().for_each(|(x, text)| write(&text, x, 0, colour::GREY));
+        for (row, line) in (1..).zip(lines_of(label, canvas.width())) {
+            write(&line, (self.pixels.0 + self.pixels.1) / 2, row, colour::INK);
         }
-        let middle = (self.pixels.0 + self.pixels.1) / 2;
-        let label = fit(label, 2 * (middle.min(WIDTH - middle) - MARGIN));
-        canvas.text(&label, (middle, y + LINE * 3 / 2 + 2), HPos::Center, colour::INK);
     }
 
     /// As many evenly chosen ticks as fit side by side.
     fn legible_ticks(&self) -> impl Iterator<Item = (i32, String)> {
-        const MAX_LABEL: i32 = WIDTH / 5;
+        const MAX_LABEL: i32 = 136;
         let widest = self.ticks.iter().map(|(_, text)| text_width(text).min(MAX_LABEL)).max().unwrap_or(0);
         let needed = (widest + 6) as usize * self.ticks.len().saturating_sub(1);
         let every = needed.div_ceil((self.pixels.1 - self.pixels.0).max(1) as usize).max(1);
         self.ticks.iter().step_by(every).map(|(tick, text)| (self.pixel(*tick), fit(text, MAX_LABEL)))
     }
+}
+
+/// An axis's name, in the few lines that it may take.
+fn lines_of(label: &str, page_width: i32) -> Vec<String> {
+    let columns = (page_width - 2 * MARGIN) * 100 / text_width(&" ".repeat(100));
+    textwrap::wrap(label, columns as usize).into_iter().take(3).map(String::from).collect()
 }
 
 #[cfg(test)]

@@ -3,7 +3,9 @@
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale};
-use super::canvas::{Canvas, Colour, MARGIN, Swatch, WIDTH, colour, figure, fit, label_width, text_width};
+use super::canvas::{
+    Canvas, Colour, LINE, MARGIN, Swatch, at_each_width, colour, figure, fit, fit_apart, label_width, text_width,
+};
 use crate::report::Plot;
 
 /// Bars start at 0, and go left if they are negative.
@@ -32,28 +34,38 @@ const THICKNESS: i32 = 20;
 
 impl Bars {
     pub fn draw(&self, name: &str) -> Plot {
+        at_each_width(name, |width| self.svg(width))
+    }
+
+    fn svg(&self, width: i32) -> String {
         let is_used = |kind: usize| self.bars.iter().flat_map(|bar| &bar.parts).any(|part| part.0 == kind);
         let shown = self.legend.iter().enumerate().filter(|(kind, (name, _))| is_used(*kind) && !name.is_empty());
         let legend = shown.map(|(_, (name, colour))| (name.clone(), *colour, Swatch::Box)).collect();
-        let labels = label_width(self.bars.iter().map(|bar| &bar.label));
-        let notes = label_width(self.bars.iter().map(|bar| &bar.note));
+        let names = || self.bars.iter().map(|bar| &bar.label);
+        // Labels that are too long for a column stand above their bars.
+        let column = label_width(names(), width);
+        let above = names().any(|label| text_width(label) > column);
+        let labels = fit_apart(names(), width - 2 * MARGIN);
+        let notes = label_width(self.bars.iter().map(|bar| &bar.note), width.max(480));
         let ends = self.bars.iter().flat_map(|bar| {
             let (low, high) = bar.interval.unwrap_or_default();
             [0.0, low, high, bar.parts.iter().map(|part| part.1).sum()]
         });
-        let (left, right) = (MARGIN + labels + 8, WIDTH - MARGIN - notes.max(MARGIN) - 8);
+        let (left, right) = (MARGIN + if above { 0 } else { column + 8 }, width - MARGIN - notes.max(MARGIN) - 8);
         let x = self.axis.scale(ends, (left, right), Scale::ACROSS);
         let mut bottom = 0;
         let place = |bar: &Bar| {
-            bottom += THICKNESS + if bar.label.is_empty() { 2 } else { 10 };
+            bottom += THICKNESS + if bar.label.is_empty() { 2 } else { 10 + LINE * i32::from(above) };
             bottom - THICKNESS / 2
         };
         let middles: Vec<_> = self.bars.iter().map(place).collect();
         let height = bottom.max(THICKNESS) + 6;
-        figure(name, &self.title, &legend, height + Scale::LABELS_HEIGHT, |canvas| {
+        figure(&self.title, &legend, (width, height + Scale::labels_height(&self.axis.label, width)), |canvas| {
             x.grid(canvas, 4, height);
-            for (y, bar) in middles.into_iter().zip(&self.bars) {
-                canvas.text(&fit(&bar.label, labels), (left - 8, y), HPos::Right, colour::INK);
+            for ((y, bar), label) in middles.into_iter().zip(&self.bars).zip(&labels) {
+                let (place, align) =
+                    if above { ((left + 3, y - LINE), HPos::Left) } else { ((left - 8, y), HPos::Right) };
+                canvas.text(label, place, align, colour::INK);
                 self.draw_bar(canvas, bar, &x, y);
                 canvas.text(&fit(&bar.note, notes), (right + 8, y), HPos::Left, colour::INK);
             }

@@ -45,7 +45,9 @@ pub mod colour {
     }
 }
 
-pub(super) const WIDTH: i32 = 680;
+/// Shrinking a plot to fit a phone would shrink its text too, so each is drawn at two widths.
+const WIDE: i32 = 680;
+const NARROW: i32 = 360;
 pub(super) const MARGIN: i32 = 12;
 /// The height of a line of text.
 pub(super) const LINE: i32 = 19;
@@ -70,63 +72,87 @@ pub(super) fn text_width(text: &str) -> i32 {
     (display_width(text) as f64 * FONT_PX * 0.58).ceil() as i32
 }
 
-/// `text`, with its middle left out if it is wider than `width`. Similar names differ at either end.
+/// `text`, with its middle left out if it is wider than `width`.
 pub(super) fn fit(text: &str, width: i32) -> String {
     if text_width(text) <= width {
         return text.into();
     }
     let chars: Vec<_> = text.chars().collect();
     let shortened = |kept: usize| chars[..kept].iter().chain(&['…']).chain(&chars[chars.len() - kept..]).collect();
-    let mut candidates = (0..(chars.len() / 2).min(WIDTH as usize)).rev().map(shortened);
+    let mut candidates = (0..(chars.len() / 2).min(WIDE as usize)).rev().map(shortened);
     candidates.find(|text: &String| text_width(text) <= width).unwrap_or_default()
 }
 
+/// [`fit`]s each label. One that would then read like another starts shortly before the two differ.
+pub(super) fn fit_apart<'a>(labels: impl Iterator<Item = &'a String>, width: i32) -> Vec<String> {
+    const LEAD: usize = 3;
+    let fitted: Vec<_> = labels.map(|label| (label, fit(label, width))).collect();
+    let apart = |(label, short): &(&String, String)| {
+        let twins = fitted.iter().filter(|(other, other_short)| other != label && other_short == short);
+        let shared = twins.map(|(other, _)| other.chars().zip(label.chars()).take_while(|(a, b)| a == b).count());
+        let rest = |shared: usize| format!("…{}", String::from_iter(label.chars().skip(shared.saturating_sub(LEAD))));
+        shared.max().map_or_else(|| short.clone(), |shared| fit(&rest(shared), width))
+    };
+    fitted.iter().map(apart).collect()
+}
+
 /// The width of a column of row labels.
-pub(super) fn label_width<'a>(labels: impl Iterator<Item = &'a String>) -> i32 {
-    labels.map(|label| text_width(label)).max().unwrap_or(0).min(WIDTH / 3)
+pub(super) fn label_width<'a>(labels: impl Iterator<Item = &'a String>, page_width: i32) -> i32 {
+    labels.map(|label| text_width(label)).max().unwrap_or(0).min(page_width / 3)
+}
+
+pub(super) fn at_each_width(name: &str, svg: impl Fn(i32) -> String) -> Plot {
+    Plot { name: name.into(), svg: svg(WIDE), narrow_svg: svg(NARROW) }
 }
 
 /// Draws a title and a legend, and below them whatever `body` draws in `height` pixels.
-pub(super) fn figure(name: &str, title: &str, legend: &Legend, height: i32, body: impl FnOnce(&Canvas)) -> Plot {
-    let title: Vec<_> = textwrap::wrap(title, 78).into_iter().take(2).collect();
+pub(super) fn figure(title: &str, legend: &Legend, (width, height): Point, body: impl FnOnce(&Canvas)) -> String {
+    let title: Vec<_> = textwrap::wrap(title, (78 * width / WIDE) as usize).into_iter().take(3).collect();
     let legend_top = MARGIN + LINE / 2 + LINE * title.len() as i32 + 4;
-    let places = legend_places(legend, legend_top);
+    let labels = fit_apart(legend.iter().map(|(label, ..)| label), MAX_LEGEND_LABEL);
+    let places = legend_places(&labels, legend_top, width);
     let top = places.last().map_or(legend_top - LINE / 2, |(_, y)| y + LINE / 2 + 4);
     let mut svg = String::new();
-    let size = (WIDTH as u32, (top + height + MARGIN) as u32);
+    let size = (width as u32, (top + height + MARGIN) as u32);
     let page = Canvas(SVGBackend::with_string(&mut svg, size).into_drawing_area());
-    page.rectangle((0, 0), (WIDTH, size.1 as i32), colour::WHITE);
+    page.rectangle((0, 0), (width, size.1 as i32), colour::WHITE);
     for (row, line) in (0..).zip(title) {
         page.write(&line, (MARGIN, MARGIN + LINE / 2 + LINE * row), HPos::Left, colour::INK, FontStyle::Bold);
     }
-    legend.iter().zip(places).for_each(|(entry, place)| page.legend_entry(entry, place));
+    for ((&(_, colour, swatch), label), place) in legend.iter().zip(&labels).zip(places) {
+        page.legend_entry(label, colour, swatch, place);
+    }
     body(&Canvas(page.0.margin(top, 0, 0, 0)));
     drop(page);
-    Plot { name: name.into(), svg }
+    svg
 }
 
 const SWATCH_WIDTH: i32 = 26;
-const MAX_LEGEND_LABEL: i32 = WIDTH / 2;
+const MAX_LEGEND_LABEL: i32 = NARROW - SWATCH_WIDTH - 2 * MARGIN;
 
 /// Entries flow like words, so a legend always fits.
-fn legend_places(legend: &Legend, top: i32) -> Vec<Point> {
+fn legend_places(labels: &[String], top: i32, page_width: i32) -> Vec<Point> {
     let (mut x, mut y) = (MARGIN, top);
-    let place = |(label, ..): &(String, Colour, Swatch)| {
-        let width = SWATCH_WIDTH + text_width(label).min(MAX_LEGEND_LABEL);
-        if x + width > WIDTH - MARGIN {
+    let place = |label: &String| {
+        let width = SWATCH_WIDTH + text_width(label);
+        if x + width > page_width - MARGIN {
             (x, y) = (MARGIN, y + LINE);
         }
         let place = (x, y);
         x += width + 14;
         place
     };
-    legend.iter().map(place).collect()
+    labels.iter().map(place).collect()
 }
 
 /// A place to draw. Text is centred on its `y`.
 pub(super) struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
 
 impl<'a> Canvas<'a> {
+    pub(super) fn width(&self) -> i32 {
+        self.0.dim_in_pixel().0 as i32
+    }
+
     pub(super) fn rectangle(&self, from: Point, to: Point, fill: Colour) {
         self.draw(Rectangle::new([from, to], fill.filled()));
     }
@@ -171,16 +197,16 @@ impl<'a> Canvas<'a> {
         self.draw(Text::new(text, at, font.color(&colour).pos(Pos::new(align, VPos::Center))));
     }
 
-    fn legend_entry(&self, (label, colour, swatch): &(String, Colour, Swatch), (x, y): Point) {
+    fn legend_entry(&self, label: &str, colour: Colour, swatch: Swatch, (x, y): Point) {
         let end = x + SWATCH_WIDTH - 6;
         match swatch {
-            Swatch::Box => self.rectangle((x, y - 6), (end, y + 6), *colour),
-            Swatch::Shade => self.shade(vec![(x, y - 6), (end, y - 6), (end, y + 6), (x, y + 6)], *colour),
-            Swatch::Outline => self.outline((x, y - 6), (end, y + 6), *colour),
-            Swatch::Line => self.line(&[(x, y), (end, y)], *colour, 3),
-            Swatch::Dashes => self.dashes(&[(x, y), (end, y)], *colour, 2),
+            Swatch::Box => self.rectangle((x, y - 6), (end, y + 6), colour),
+            Swatch::Shade => self.shade(vec![(x, y - 6), (end, y - 6), (end, y + 6), (x, y + 6)], colour),
+            Swatch::Outline => self.outline((x, y - 6), (end, y + 6), colour),
+            Swatch::Line => self.line(&[(x, y), (end, y)], colour, 3),
+            Swatch::Dashes => self.dashes(&[(x, y), (end, y)], colour, 2),
         }
-        self.text(&fit(label, MAX_LEGEND_LABEL), (x + SWATCH_WIDTH, y), HPos::Left, colour::INK);
+        self.text(label, (x + SWATCH_WIDTH, y), HPos::Left, colour::INK);
     }
 
     fn draw<E: Drawable<SVGBackend<'a>>>(&self, element: E)

@@ -4,7 +4,9 @@ use plotters::style::RGBColor;
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale, Unit};
-use super::canvas::{Colour, LINE, Legend, MARGIN, Swatch, WIDTH, colour, figure, fit, label_width, text_width};
+use super::canvas::{
+    Colour, LINE, Legend, MARGIN, Swatch, at_each_width, colour, figure, fit, fit_apart, label_width, text_width,
+};
 use crate::report::Plot;
 
 #[derive(Clone, Debug, Default)]
@@ -19,12 +21,14 @@ pub struct HeatMap {
     pub rows: Vec<(String, Vec<Option<Cell>>)>,
     /// What the outline of a marked cell means.
     pub marked: String,
+    /// Whether that is good news, which is green, or bad, which is red.
+    pub mark_is_good: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Cell {
     pub value: f64,
-    /// Shown if it fits.
+    /// Shown if it fits, or else its first word is.
     pub text: String,
     pub marked: bool,
 }
@@ -34,23 +38,29 @@ const HEIGHT: i32 = 480;
 
 impl HeatMap {
     pub fn draw(&self, name: &str) -> Plot {
+        at_each_width(name, |width| self.svg(width))
+    }
+
+    fn svg(&self, width: i32) -> String {
         let cells = || self.rows.iter().flat_map(|(_, cells)| cells).flatten();
         let shades = Shades::spanning(cells().map(|cell| cell.value));
+        let mark = if self.mark_is_good { colour::GREEN } else { colour::RED };
         let mut legend = shades.legend(self.unit);
-        legend.extend(cells().find(|cell| cell.marked).map(|_| (self.marked.clone(), colour::RED, Swatch::Outline)));
-        let labels = label_width(self.rows.iter().map(|(label, _)| label));
-        let (left, right) = (MARGIN + labels + 8, WIDTH - MARGIN);
+        legend.extend(cells().find(|cell| cell.marked).map(|_| (self.marked.clone(), mark, Swatch::Outline)));
+        let column = label_width(self.rows.iter().map(|(label, _)| label), width);
+        let labels = fit_apart(self.rows.iter().map(|(label, _)| label), column);
+        let (left, right) = (MARGIN + column + 8, width - MARGIN);
         let x = Axis::categories("", &self.columns).scale(std::iter::empty(), (left, right), Scale::ACROSS);
         let rows = self.rows.len().max(1) as i32;
         let pitch = (HEIGHT / rows).clamp(3, 32);
         let height = LINE + 4 + pitch * rows;
-        figure(name, &self.title, &legend, height + Scale::LABELS_HEIGHT, |canvas| {
-            canvas.text(&fit(&self.y_label, WIDTH - 2 * MARGIN), (MARGIN, LINE / 2 + 2), HPos::Left, colour::INK);
-            for (row, (label, cells)) in (0..).zip(&self.rows) {
+        figure(&self.title, &legend, (width, height + Scale::labels_height(&self.x_label, width)), |canvas| {
+            canvas.text(&fit(&self.y_label, width - 2 * MARGIN), (MARGIN, LINE / 2 + 2), HPos::Left, colour::INK);
+            for (row, (_, cells)) in (0..).zip(&self.rows) {
                 let (top, bottom) = (LINE + 4 + pitch * row, LINE + 3 + pitch * (row + 1));
                 let y = (top + bottom) / 2;
                 if row % ((LINE - 5) / pitch + 1) == 0 {
-                    canvas.text(&fit(label, labels), (left - 8, y), HPos::Right, colour::GREY);
+                    canvas.text(&labels[row as usize], (left - 8, y), HPos::Right, colour::GREY);
                 }
                 for (column, cell) in
                     (0..).map(f64::from).zip(cells).filter_map(|(at, cell)| Some((at, cell.as_ref()?)))
@@ -59,10 +69,11 @@ impl HeatMap {
                     let (to, fill) = ((x.pixel(column + 0.5) - 1).max(from + 1), shades.of(cell.value));
                     canvas.rectangle((from, top), (to, bottom), fill);
                     if cell.marked {
-                        canvas.outline((from + 1, top + 1), (to - 1, bottom - 1), colour::RED);
+                        canvas.outline((from + 1, top + 1), (to - 1, bottom - 1), mark);
                     }
-                    if pitch >= LINE && text_width(&cell.text) < to - from {
-                        canvas.text(&cell.text, ((from + to) / 2, y), HPos::Center, colour::on(fill));
+                    let texts = [&*cell.text, cell.text.split(' ').next().unwrap_or_default()];
+                    if let Some(text) = texts.into_iter().find(|text| pitch >= LINE && text_width(text) < to - from) {
+                        canvas.text(text, ((from + to) / 2, y), HPos::Center, colour::on(fill));
                     }
                 }
             }

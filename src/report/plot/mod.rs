@@ -1,6 +1,6 @@
 //! Kinds of plot, drawn as SVG. Each is a plain struct: fill it in, then call `draw`.
 //!
-//! They know nothing of simulations. All have one width, and grow downwards with their content.
+//! They know nothing of simulations. Each is drawn for a desktop and for a phone, and grows downwards with their content.
 //!
 //! Axes, ticks and legends are laid out here, and plotters only draws the shapes. Without a font library it cannot
 //! measure text, so its own layout lets labels overlap.
@@ -24,7 +24,7 @@ mod tests {
     use super::*;
 
     /// One plot of each kind, with `text` wherever text goes and `values` wherever figures go.
-    fn every_kind(text: &str, values: &[f64], axis: Axis) -> [String; 4] {
+    fn every_kind(text: &str, values: &[f64], axis: Axis) -> Vec<String> {
         let legend = vec![(text.to_string(), colour::BLUE)];
         let series = Series::new(text, values.iter().map(|&v| (v, v))).band(values.iter().map(|&v| (v, -v, v)));
         let panel = Panel { title: text.into(), series: vec![series], marks: vec![Mark::Y(1.0, text.into())] };
@@ -52,7 +52,9 @@ mod tests {
             Tracks { title: text.into(), axis, range: (0.0, 1.0), legend, tracks, rules: values.into() }.draw(""),
             heat_map.draw(""),
         ]
-        .map(|plot| plot.svg)
+        .into_iter()
+        .flat_map(|plot| [plot.svg, plot.narrow_svg])
+        .collect()
     }
 
     #[test]
@@ -61,6 +63,24 @@ mod tests {
             assert!(svg.contains("&lt;script&gt;&quot;&amp;") && !svg.contains("<script"), "{svg}");
             assert!(!svg.contains(['\x07', '\u{ffff}']));
         }
+    }
+
+    #[test]
+    fn long_names_that_differ_in_the_middle_can_be_told_apart() {
+        let name = |team| format!("platform-observability-team-{team}-metrics-collector-agent.reconcile-configmaps");
+        let bars = [17, 33].map(|team| Bar { label: name(team), ..Bar::default() }).into();
+        let tracks = [17, 33].map(|team| Track { label: name(team), ..Track::default() }).into();
+        for plot in [Bars { bars, ..Bars::default() }.draw(""), Tracks { tracks, ..Tracks::default() }.draw("")] {
+            assert!([plot.svg, plot.narrow_svg].iter().all(|svg| svg.contains("m-1") && svg.contains("m-3")));
+        }
+    }
+
+    #[test]
+    fn a_curve_shows_from_under_another() {
+        let series = ["a", "b"].map(|name| Series::new(name, [(0.0, 1.0), (1.0, 2.0)]).stroke(Stroke::Dots)).into();
+        let svg = Lines { panels: vec![Panel { series, ..Panel::default() }], ..Lines::default() }.draw("").svg;
+        let radii: Vec<_> = svg.split(" r=\"").skip(1).map(|rest| &rest[..1]).collect();
+        assert_eq!(radii, ["6", "6", "4", "4"]);
     }
 
     #[test]

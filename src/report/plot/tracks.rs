@@ -3,7 +3,7 @@
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale};
-use super::canvas::{Colour, LINE, MARGIN, Swatch, WIDTH, colour, figure, fit, label_width};
+use super::canvas::{Colour, LINE, MARGIN, Swatch, at_each_width, colour, figure, fit_apart, label_width};
 use crate::report::Plot;
 
 #[derive(Clone, Debug, Default)]
@@ -37,18 +37,23 @@ const HEIGHT: i32 = 420;
 
 impl Tracks {
     pub fn draw(&self, name: &str) -> Plot {
+        at_each_width(name, |width| self.svg(width))
+    }
+
+    fn svg(&self, width: i32) -> String {
         let legend = self.legend.iter().map(|(name, colour)| (name.clone(), *colour, Swatch::Box)).collect();
-        let labels = label_width(self.tracks.iter().map(|track| &track.label));
-        let (left, right) = (MARGIN + labels + 8, WIDTH - 3 * MARGIN);
+        let column = label_width(self.tracks.iter().map(|track| &track.label), width);
+        let labels = fit_apart(self.tracks.iter().map(|track| &track.label), column);
+        let (left, right) = (MARGIN + column + 8, width - 3 * MARGIN);
         let x = self.axis.scale([self.range.0, self.range.1].into_iter(), (left, right), Scale::ACROSS);
         let rows = self.tracks.len().max(1) as i32;
         let pitch = (HEIGHT / rows).clamp(2, 22);
         let (gap, height) = (pitch / 5, pitch * rows + 8);
-        figure(name, &self.title, &legend, height + Scale::LABELS_HEIGHT, |canvas| {
+        figure(&self.title, &legend, (width, height + Scale::labels_height(&self.axis.label, width)), |canvas| {
             for (row, track) in (0..).zip(&self.tracks) {
                 let (top, bottom) = (6 + pitch * row, 6 + pitch * (row + 1) - gap);
                 if row % ((LINE - 5) / pitch + 1) == 0 {
-                    canvas.text(&fit(&track.label, labels), (left - 8, (top + bottom) / 2), HPos::Right, colour::INK);
+                    canvas.text(&labels[row as usize], (left - 8, (top + bottom) / 2), HPos::Right, colour::INK);
                 }
                 canvas.rectangle((left, top), (right, bottom), colour::GRID);
                 for (from, to, kind) in track.in_pixels(&x) {

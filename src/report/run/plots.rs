@@ -300,22 +300,23 @@ fn cpu(model: &Model, outcome: &Outcome, of: ContainerRef, timeline: &CpuTimelin
             kind: span.throttled.into(),
         });
     }
-    let throttled = percent(container.throttled_share());
-    let limit = counted(container.limit_cores.unwrap_or(f64::INFINITY), "core");
+    let (procs, since) = (number(procs), seconds(timeline.from.as_secs()));
+    let (title, about_rules, rules) = match container.limit_cores.map(|cores| counted(cores, "core")) {
+        None => (format!("{name}: no limit, GOMAXPROCS {procs}"), "", &[][..]),
+        Some(limit) => {
+            let throttled = percent(container.throttled_share());
+            let title = format!("{name}: limit {limit}, GOMAXPROCS {procs}, throttled in {throttled} of periods");
+            (title, ". Each vertical line starts a CFS period", &timeline.boundaries[..])
+        }
+    };
     let kinds = [("running", colour::BLUE), ("throttled", colour::RED), ("idle", colour::GRID)];
     Tracks {
-        title: format!("{name}: limit {limit}, GOMAXPROCS {}, throttled in {throttled} of periods", number(procs)),
-        axis: Axis::new(
-            format!(
-                "time since {}, in a busy stretch. Each vertical line starts a CFS period",
-                seconds(timeline.from.as_secs())
-            ),
-            Unit::Millis,
-        ),
+        title,
+        axis: Axis::new(format!("time since {since}, in a busy stretch{about_rules}"), Unit::Millis),
         range: (0.0, offset(timeline.to)),
         legend: kinds.map(|(name, colour)| (name.into(), colour)).into(),
         tracks,
-        rules: timeline.boundaries.iter().copied().map(offset).collect(),
+        rules: rules.iter().copied().map(offset).collect(),
     }
     .draw(&format!("cpu-{name}"))
 }

@@ -176,6 +176,7 @@ impl Grid<'_> {
             columns: self.columns.iter().map(|&column| column.into()).collect(),
             rows: self.rows.iter().map(row).collect(),
             marked: "an objective is missed".into(),
+            mark_is_good: false,
         }
         .draw(&format!("{}-{task}", figure::name(figure)))
     }

@@ -9,7 +9,6 @@ use crate::engine::{Nanos, Time};
 use crate::measure::CpuTimeline;
 use crate::model::{ContainerRef, Model};
 use crate::sim::containers::Containers;
-use crate::sim::meters::Tallies;
 
 /// CPUs are recorded over this many periods from the middle of the window, and the most throttled few are kept.
 const PERIODS_RECORDED: i64 = 100;
@@ -28,20 +27,13 @@ pub(in crate::sim) fn record_cpu_timelines(model: &Model, containers: &mut Conta
     }
 }
 
-/// The timelines of the containers that had a limit at the end of the window.
-pub(super) fn cpu_timelines(
-    model: &Model,
-    tallies: &Tallies,
-    containers: &mut Containers,
-) -> IndexMap<ContainerRef, CpuTimeline> {
+/// The timelines of the workloads with a CPU table, and of the apiserver if it had a limit at the end of the window.
+pub(super) fn cpu_timelines(model: &Model, containers: &mut Containers) -> IndexMap<ContainerRef, CpuTimeline> {
     let timeline = |of| {
-        let limit = match of {
-            ContainerRef::Workload(id) => tallies.workloads[id].cpu.millicores,
-            ContainerRef::Apiserver => containers.limit(of),
-        };
-        let period = limit.and(containers.spec(of))?.period;
+        let spec = containers.spec(of)?;
+        (of != ContainerRef::Apiserver || spec.limit_millicores.is_some()).then_some(())?;
         let (spans, boundary) = containers.take_spans(of)?;
-        Some((of, most_throttled(&spans, boundary, period)))
+        Some((of, most_throttled(&spans, boundary, spec.period)))
     };
     all_containers(model).filter_map(timeline).collect()
 }
@@ -51,9 +43,10 @@ fn most_throttled(spans: &[CpuSpan], origin: Time, period: Nanos) -> CpuTimeline
     let period_of = |span: &CpuSpan| (span.from - origin).0.div_euclid(period.0);
     let mut busy = BTreeMap::<i64, (Nanos, Nanos)>::new();
     for span in spans {
-        for first in period_of(span) - PERIODS_SHOWN + 1..=period_of(span) {
+        for first in period_of(span) - PERIODS_SHOWN + 1..=(span.to - origin).0.div_euclid(period.0) {
+            let [from, to] = [first, first + PERIODS_SHOWN].map(|number| origin + period * number);
             let (throttled, running) = busy.entry(first).or_default();
-            *(if span.throttled { throttled } else { running }) += span.to - span.from;
+            *(if span.throttled { throttled } else { running }) += span.to.min(to) - span.from.max(from);
         }
     }
     // A stretch that begins before the recording would show idle time where there was none.

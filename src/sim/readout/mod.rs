@@ -58,7 +58,7 @@ pub(super) fn outcome(plan: &Plan, seed: u64, apiserver: &Apiserver, mut cx: Con
         outcome.detail = Detail {
             timelines: timelines.finish(task_names(), level_names.into_iter()),
             distributions: task_names().zip(tallies.tasks.iter_mut().map(|task| task.distribution())).collect(),
-            cpu_timelines: cpu_timelines::cpu_timelines(model, &tallies, &mut cx.containers),
+            cpu_timelines: cpu_timelines::cpu_timelines(model, &mut cx.containers),
             flows: apiserver.flows(),
         };
     }
