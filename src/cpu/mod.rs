@@ -24,7 +24,7 @@ mod tests;
 
 pub use heap::{Footprint, Heap, MemorySpec, Rest};
 pub use pool::Phases;
-pub use process::{Done, Goroutine, Job, Process, Wake};
+pub use process::{Activity, Done, Glance, Goroutine, Job, Process, ThreadGlance, Wake};
 pub use shared::{Luck, Pace, SharedCpu, SharedDone, Ticket};
 pub use spans::CpuSpan;
 pub use spec::{CpuSpec, GcSpec, Gomaxprocs};

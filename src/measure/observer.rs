@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow;
 
-use super::Flow;
+use super::{Causes, Flow, Spent};
 use crate::apf::{Controller, Reason, Work};
-use crate::cpu::{CpuSpec, CpuStats};
+use crate::cpu::{CpuSpec, CpuStats, Glance, Process};
 use crate::engine::{Nanos, Time};
 use crate::kube::RequestInfo;
-use crate::model::{REPLICA, Task};
+use crate::model::{REPLICA, Task, TaskId};
 
 /// Is told of a run's progress, and if it asks, of every request and of the state at some times.
 pub trait Observer {
@@ -21,6 +21,12 @@ pub trait Observer {
     /// Called as each ends, in order of time.
     fn exchange(&mut self, _exchange: &Exchange) {}
 
+    /// Called as each ends, if the observer wants exchanges.
+    fn operation(&mut self, _operation: &Operation) {}
+
+    /// Called whenever the limits of an instance's levels may have changed. None while the instance is down.
+    fn limits(&mut self, _at: Time, _instance: u32, _apf: Option<&Controller>) {}
+
     /// From the start of the warm-up on.
     fn snapshot_times(&self) -> Vec<Time> {
         Vec::new()
@@ -33,6 +39,26 @@ pub trait Observer {
     }
 }
 
+/// One operation of a task, from its arrival to its end.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Operation<'a> {
+    /// Its name in [`Exchange::sender`] and in a [`Glance`]. A later operation may have the same.
+    pub name: u32,
+    pub task: TaskId,
+    pub arrived: Time,
+    pub ended: Time,
+    pub succeeded: bool,
+    pub(crate) spent: &'a Spent,
+}
+
+impl Operation<'_> {
+    /// Where its time went.
+    pub fn causes(&self) -> Causes {
+        self.spent.means(1.0)
+    }
+}
+
 /// One HTTP exchange, as the server saw it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -40,6 +66,8 @@ pub struct Exchange<'a> {
     /// Exchanges of one kind have the same task, request and flow.
     pub kind: (u32, u32),
     pub task: &'a Task,
+    /// The name of the [`Operation`] that sent it, or of one of its parallel branches.
+    pub sender: u32,
     pub replica: u32,
     pub instance: u32,
     pub method: &'static str,
@@ -59,6 +87,10 @@ pub struct Exchange<'a> {
     pub sli: Option<Nanos>,
     /// 0 if it got none.
     pub seats: u32,
+    /// When it gives them back. That is after its end for a write that has watchers, and for a streaming list.
+    pub seats_freed: Time,
+    /// The queue that it went through, if any.
+    pub queue: Option<u32>,
     pub ending: Ending,
     /// False if the client had gone, or had already been sent a 504.
     pub answered: bool,
@@ -153,4 +185,12 @@ pub struct Container<'a> {
     pub cpu: CpuSpec,
     /// Since the start of the warm-up.
     pub stats: CpuStats,
+    pub(crate) process: Option<&'a Process>,
+}
+
+impl Container<'_> {
+    /// What a replica's threads are doing at the time of the snapshot. None for an apiserver.
+    pub fn glance(&self, at: Time) -> Option<Glance> {
+        Some(self.process?.glance(at))
+    }
 }

@@ -2,12 +2,13 @@
 
 use super::containers::{Containers, Owner};
 use super::event::Agenda;
-use super::ids::ContainerId;
-use super::meters::Meters;
+use super::ids::{ContainerId, FiberId};
+use super::meters::{Account, Meters};
 use super::plan::Plan;
 use crate::cpu::{Heap, Process, SharedCpu};
-use crate::engine::{StreamKey, Time};
-use crate::measure::{Observer, Recording, Stop};
+use crate::engine::{Id, StreamKey, Time};
+use crate::measure::{Failure, Observer, Operation, Recording, Stop};
+use crate::model::TaskId;
 
 /// It is handed to every method that needs it, and its fields can be borrowed apart.
 pub(super) struct Context<'a> {
@@ -67,6 +68,27 @@ impl<'a> Context<'a> {
             }
             None => {}
         }
+    }
+
+    /// Counts an operation that has ended. Its account must be booked up to now.
+    #[inline(always)]
+    pub(super) fn operation_ended(
+        &mut self,
+        id: FiberId,
+        task: TaskId,
+        account: &Account,
+        result: Result<(), Failure>,
+    ) {
+        self.meters.operation_ended(task, account, self.now(), result);
+        if self.shows_exchanges {
+            self.show_operation(id, task, account, result.is_ok());
+        }
+    }
+
+    #[cold]
+    fn show_operation(&mut self, id: FiberId, task: TaskId, Account { arrived, spent, .. }: &Account, succeeded: bool) {
+        let operation = Operation { name: id.number(), task, arrived: *arrived, ended: self.now(), succeeded, spent };
+        self.observer.iter_mut().for_each(|observer| observer.operation(&operation));
     }
 
     /// A loop that starts many operations asks this, so that it ends with the run.

@@ -248,8 +248,11 @@ impl<'a> World<'a> {
 
     #[cold]
     fn show_snapshot(&mut self, at: Time, is_last: bool) {
+        let Some(observer) = self.cx.observer.take() else { return };
         let snapshot = readout::snapshot(self.plan.model, &self.apiserver, &self.workloads, &self.cx, at, is_last);
-        if self.cx.observer.as_mut().is_some_and(|observer| observer.snapshot(&snapshot).is_break()) {
+        let next = observer.snapshot(&snapshot);
+        self.cx.observer = Some(observer);
+        if next.is_break() {
             self.cx.stop(Stop::ByObserver);
         }
     }

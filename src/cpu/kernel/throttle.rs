@@ -2,7 +2,7 @@
 //! a thread starts or stops there, so it can go into debt.
 
 use super::Kernel;
-use crate::cpu::CpuSpec;
+use crate::cpu::{Activity, CpuSpec};
 use crate::engine::{Nanos, Time};
 
 /// `sched_cfs_bandwidth_slice_us`.
@@ -23,6 +23,22 @@ impl Kernel {
     #[inline]
     pub(crate) fn next_timer(&self) -> Time {
         self.pool.next_boundary().min(self.slack_at).min(self.tick.next())
+    }
+
+    /// What the pool and the settled CPUs hold between them, and the next boundary. None without a limit.
+    pub(crate) fn quota_left(&self) -> Option<(Nanos, Time)> {
+        let left = self.cpus.iter().fold(self.pool.left(), |sum, cpu| sum + cpu.balance);
+        self.pool.is_limited().then(|| (left.max(Nanos::ZERO), self.pool.next_boundary()))
+    }
+
+    /// The CPU of a started thread, and what it does there.
+    pub(crate) fn whereabouts(&self, thread: u32) -> (u32, Activity) {
+        let activity = match (self.is_throttled(thread), self.is_running(thread)) {
+            (true, _) => Activity::Throttled,
+            (_, true) => Activity::Running,
+            _ => Activity::Waiting,
+        };
+        (self.threads[thread as usize].cpu, activity)
     }
 
     /// Fires one timer. `now` is `next_timer`.

@@ -1,7 +1,9 @@
 //! A Go process: goroutines on Ps, each busy P a thread of the [`Kernel`].
 
+mod glance;
 mod scheduler;
 
+pub use self::glance::{Activity, Glance, ThreadGlance};
 use super::collector::{Collector, Worker};
 use super::kernel::Kernel;
 use super::overhead::Overhead;

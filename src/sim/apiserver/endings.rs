@@ -1,11 +1,12 @@
 //! The ways in which a request ends: answered, rejected, cut short, lost with its instance, or left when the run ends.
 
 use super::Apiserver;
+use super::instances::Instance;
 use super::request::{Handler, Request, State};
 use super::routes::Routes;
 use crate::apf::Reason;
 use crate::cpu::Pace;
-use crate::engine::{Alarm, Id, Nanos};
+use crate::engine::{Alarm, Id, IdVec, Nanos};
 use crate::measure::Ending;
 use crate::sim::context::Context;
 use crate::sim::ids::{InstanceId, RequestId};
@@ -22,9 +23,9 @@ impl<'a> Request<'a> {
 
     /// Counts the request as it ends, in the SLI and for the observer.
     #[inline(always)]
-    fn record(&self, ending: Ending, routes: &Routes, cx: &mut Context) {
+    fn record(&self, ending: Ending, routes: &Routes, instances: &IdVec<InstanceId, Instance>, cx: &mut Context) {
         if cx.shows_exchanges {
-            self.show_exchange(ending, routes, cx);
+            self.show_exchange(ending, routes, &instances[self.attempt.instance].apf, cx);
         }
         let now = cx.now();
         if let Some((series, handling)) = self.attempt.site.sli.zip(self.sli_time(ending, now)) {
@@ -56,7 +57,7 @@ impl<'a> Apiserver<'a> {
     #[inline(always)]
     pub(super) fn respond(&mut self, id: RequestId, ending: Ending, clients: &mut impl Clients<'a>, cx: &mut Context) {
         let request = &mut self.requests[id];
-        request.record(ending, &self.routes, cx);
+        request.record(ending, &self.routes, &self.instances, cx);
         let Request { attempt: Attempt { site, in_window, key, .. }, route, .. } = *request;
         let caller = request.caller.take();
         let (writer, instance) = (request.attempt.instance, &mut self.instances[request.attempt.instance]);
@@ -120,8 +121,8 @@ impl<'a> Apiserver<'a> {
     pub(super) fn refuse_until_full(&mut self, id: RequestId, clients: &mut impl Clients<'a>, cx: &mut Context) {
         let request = &self.requests[id];
         let Attempt { site, instance, in_window, .. } = request.attempt;
+        request.record(Ending::CacheNotFull, &self.routes, &self.instances, cx);
         let instance = &mut self.instances[instance];
-        request.record(Ending::CacheNotFull, &self.routes, cx);
         request.seats().map(|seats| instance.apf.finish(cx.now(), seats));
         cx.server_cpu(instance.container, |cpu, now| cpu.background(now, self.refusal_cpu));
         if let Some(caller) = request.caller {
@@ -148,7 +149,7 @@ impl<'a> Apiserver<'a> {
         let level = request.route.and_then(|route| self.routes[route].level).expect("only a level rejects");
         let retry_after = self.instances[instance].apf.retry_after(cx.now(), level);
         cx.meters.rejected(instance, level, reason, in_window, cx.now());
-        request.record(Ending::Rejected(reason), &self.routes, cx);
+        request.record(Ending::Rejected(reason), &self.routes, &self.instances, cx);
         if let Some(caller) = request.caller {
             cx.meters.throttled(site.task, in_window);
             let answer = Answer::TooManyRequests { retry_after_s: retry_after.as_secs() as u8 };
@@ -199,7 +200,7 @@ impl<'a> Apiserver<'a> {
             }
             self.take_callees(id).for_each(|callee| clients.orphan_webhook(callee));
             if request.is_open() {
-                request.record(Ending::Lost, &self.routes, cx);
+                request.record(Ending::Lost, &self.routes, &self.instances, cx);
                 if request.caller.is_none() {
                     cx.meters.settle(request.attempt.in_window);
                 }
@@ -216,7 +217,7 @@ impl<'a> Apiserver<'a> {
         for id in self.requests.slots() {
             let request = &self.requests[id];
             if request.is_open() {
-                request.record(Ending::Unfinished, &self.routes, cx);
+                request.record(Ending::Unfinished, &self.routes, &self.instances, cx);
             }
             if !matches!(request.state, State::Free) {
                 request.count_usage(&mut self.routes, cx);

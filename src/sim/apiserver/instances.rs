@@ -3,12 +3,11 @@
 use super::Apiserver;
 use super::watch_caches::WatchCaches;
 use crate::apf::{ADJUSTMENT_PERIOD, Controller, WatchCounts};
-use crate::engine::{Alarm, Nanos, Time};
+use crate::engine::{Alarm, Id, Nanos, Time};
 use crate::model::ContainerRef;
 use crate::sim::context::Context;
 use crate::sim::event::Event;
 use crate::sim::ids::{ContainerId, InstanceId};
-use crate::sim::meters::Meters;
 use crate::sim::protocol::Clients;
 
 /// From the moment its caches are full until a starting server reports that it is ready.
@@ -33,11 +32,17 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    fn report_limits(&self, meters: &mut Meters) {
-        meters.note_levels(self.apf.levels());
+    fn report_limits(&self, id: InstanceId, cx: &mut Context) {
+        cx.meters.note_levels(self.apf.levels());
         if self.up_since.is_some() {
-            meters.note_limits(self.apf.levels());
+            cx.meters.note_limits(self.apf.levels());
         }
+        self.show_limits(id, cx);
+    }
+
+    fn show_limits(&self, id: InstanceId, cx: &mut Context) {
+        let (now, apf) = (cx.now(), self.up_since.map(|_| &self.apf));
+        cx.observer.iter_mut().for_each(|observer| observer.limits(now, id.number(), apf));
     }
 }
 
@@ -62,7 +67,7 @@ impl<'a> Apiserver<'a> {
                 adjustment: Alarm::OFF,
             };
             instance.adjustment = cx.agenda.schedule(first, Event::Adjust(self.instances.next_id()));
-            instance.report_limits(&mut cx.meters);
+            instance.report_limits(self.instances.next_id(), cx);
             self.instances.push(instance);
         }
     }
@@ -78,7 +83,7 @@ impl<'a> Apiserver<'a> {
     /// Shows the meters the limits and the memory that stand as the window opens.
     pub(crate) fn on_window_open(&self, cx: &mut Context) {
         for id in self.instances.ids() {
-            self.instances[id].report_limits(&mut cx.meters);
+            self.instances[id].report_limits(id, cx);
             cx.meters.note_list_bytes(id, self.instances[id].list_bytes);
             self.weigh_rest(id, cx);
         }
@@ -98,7 +103,7 @@ impl<'a> Apiserver<'a> {
         cx.change_heap(instance.container, |heap| heap.shrink(ADJUSTMENT_PERIOD));
         self.weigh_rest(id, cx);
         self.dispatch(id, clients, cx);
-        self.instances[id].report_limits(&mut cx.meters);
+        self.instances[id].report_limits(id, cx);
     }
 
     /// Every instance reads the plan's next config.
@@ -108,7 +113,7 @@ impl<'a> Apiserver<'a> {
             self.instances[id].apf.reload(cx.now(), config);
             self.dispatch(id, clients, cx);
         }
-        self.instances.iter().for_each(|instance| instance.report_limits(&mut cx.meters));
+        self.instances.ids().for_each(|id| self.instances[id].report_limits(id, cx));
     }
 
     /// The instance begins to shut down.
@@ -135,6 +140,7 @@ impl<'a> Apiserver<'a> {
         instance.up_since = None;
         instance.ready_at = None;
         instance.adjustment = Alarm::OFF;
+        instance.show_limits(id, cx);
         cx.containers.stop(instance.container, now);
         cx.change_heap(instance.container, |_emptied| {});
         if let Some(down) = down {

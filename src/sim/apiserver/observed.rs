@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::Apiserver;
 use super::request::{Request, State};
 use super::routes::Routes;
-use crate::apf::{Controller, Seats};
-use crate::engine::{Id, IdVec, Time};
+use crate::apf::{Controller, Seats, Work};
+use crate::engine::{Id, IdVec, Nanos, Time};
 use crate::measure::{Ending, Exchange, Flow, Occupant, Phase};
 use crate::sim::context::Context;
 use crate::sim::ids::{InstanceId, RequestId};
@@ -40,20 +40,20 @@ impl Apiserver<'_> {
 
     fn occupant(&self, id: RequestId, now: Time) -> Option<Occupant<'_>> {
         let request = &self.requests[id];
-        let queues = |level| &self.instances[request.attempt.instance].apf.level(level).queues;
-        let holder = || request.seats().map(|seats| queues(seats.level()).find_holder(seats));
-        let (phase, (queue, work)) = match request.state {
+        let phase = match request.state {
             State::Free | State::Refusing(..) => return None,
-            State::Queued(waiter) => (Phase::Waiting, queues(waiter.level()).find_waiter(waiter)),
-            State::Lingering | State::Streaming => (Phase::Lingering, holder()?),
+            State::Queued(_) => Phase::Waiting,
+            State::Lingering | State::Streaming => Phase::Lingering,
             State::Running
             | State::Waiting(_)
             | State::Cpu(_)
             | State::Webhooks
             | State::Etcd { .. }
-            | State::Denied => (Phase::Running, holder()?),
+            | State::Denied => Phase::Running,
         };
-        let so_far = request.exchange(Ending::Unfinished, &self.routes, now);
+        let apf = &self.instances[request.attempt.instance].apf;
+        let (queue, work) = request.place(apf)?;
+        let so_far = request.exchange(Ending::Unfinished, &self.routes, apf, now);
         Some(Occupant { owner: id.number(), phase, queue, work, flow: so_far.flow?, so_far })
     }
 
@@ -79,16 +79,33 @@ impl Apiserver<'_> {
 
 impl Request<'_> {
     #[cold]
-    pub(super) fn show_exchange(&self, ending: Ending, routes: &Routes, cx: &mut Context) {
-        let exchange = self.exchange(ending, routes, cx.now());
+    pub(super) fn show_exchange(&self, ending: Ending, routes: &Routes, apf: &Controller, cx: &mut Context) {
+        let exchange = self.exchange(ending, routes, apf, cx.now());
         cx.observer.iter_mut().for_each(|observer| observer.exchange(&exchange));
     }
 
-    fn exchange<'s>(&'s self, ending: Ending, routes: &'s Routes, now: Time) -> Exchange<'s> {
+    /// Its queue and its work, if it waits for seats or has some.
+    fn place(&self, apf: &Controller) -> Option<(Option<u32>, Work)> {
+        match self.state {
+            State::Queued(waiter) => Some(apf.level(waiter.level()).queues.find_waiter(waiter)),
+            _ => self.seats().map(|seats| apf.level(seats.level()).queues.find_holder(seats)),
+        }
+    }
+
+    fn exchange<'s>(&'s self, ending: Ending, routes: &'s Routes, apf: &Controller, now: Time) -> Exchange<'s> {
+        let (queue, work) = self.place(apf).unwrap_or_default();
+        let seats_freed = match (self.seats(), ending) {
+            (Some(seats), Ending::Served) if self.attempt.site.streams_for > Nanos::ZERO => {
+                now.max(seats.since() + self.attempt.site.streams_for)
+            }
+            (None, _) | (_, Ending::Lost) => now,
+            (Some(_), _) => now + work.extra,
+        };
         let (site, flow) = (self.attempt.site, self.route.and_then(|route| routes.flow(route)));
         Exchange {
             kind: (site.id.number(), flow.map_or(0, |(number, _)| number + 1)),
             task: routes.task_of(site),
+            sender: self.sender.number(),
             replica: self.attempt.replica.number(),
             instance: self.attempt.instance.number(),
             method: site.request.method,
@@ -101,6 +118,8 @@ impl Request<'_> {
             ended: now,
             sli: self.sli_time(ending, now),
             seats: self.seats().map_or(0, Seats::width),
+            seats_freed,
+            queue,
             ending,
             answered: self.caller.is_some(),
         }

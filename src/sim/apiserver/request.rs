@@ -16,6 +16,8 @@ pub(super) struct Request<'a> {
     pub attempt: Attempt<'a>,
     /// None once the caller has been answered, or has given up. A handler that cannot be stopped goes on regardless.
     pub caller: Option<FiberId>,
+    /// The caller that it had, for an observer.
+    pub sender: FiberId,
     /// How many of its site's stages the request has begun.
     pub stages_begun: usize,
     pub state: State,
@@ -71,6 +73,7 @@ impl<'a> Request<'a> {
         Self {
             attempt,
             caller: Some(caller),
+            sender: caller,
             stages_begun: 0,
             state: State::Running,
             timer: Alarm::OFF,

@@ -234,6 +234,10 @@ impl Containers {
         self.all[id].cpu.clone().stats(now)
     }
 
+    pub(super) fn peek_process(&self, id: ContainerId) -> Option<&Process> {
+        if let Cpu::Process(process) = &self.all[id].cpu { Some(process) } else { None }
+    }
+
     /// GOMAXPROCS. None without a CPU table.
     pub(super) fn procs(&self, id: ContainerId) -> Option<u32> {
         self.all[id].cpu.procs()

@@ -12,7 +12,7 @@ pub(in crate::sim) fn snapshot<'s>(
     model: &'s Model,
     apiserver: &'s Apiserver,
     workloads: &Workloads,
-    cx: &Context,
+    cx: &'s Context,
     at: Time,
     is_last: bool,
 ) -> Snapshot<'s> {
@@ -20,7 +20,8 @@ pub(in crate::sim) fn snapshot<'s>(
     let mut add = |of, workload, count: u32| {
         let Some(cpu) = cx.containers.spec(of) else { return };
         for (id, replica) in cx.containers.members(of).iter().zip(0..count) {
-            containers.push(Container { workload, replica, cpu, stats: cx.containers.peek(id, cx.now()) });
+            let (stats, process) = (cx.containers.peek(id, cx.now()), cx.containers.peek_process(id));
+            containers.push(Container { workload, replica, cpu, stats, process });
         }
     };
     add(ContainerRef::Apiserver, None, model.apiserver.weights.len() as u32);

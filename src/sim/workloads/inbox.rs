@@ -55,7 +55,7 @@ impl Workloads<'_> {
         let job = task.job().expect("only a task with steps has an inbox");
         if let Some(shed) = job.shed {
             let Some(may_start) = self.inbox(id).shedder.admit(shed, cx.now()) else {
-                cx.meters.operation_ended(task.id, &self.fibers[id].account, cx.now(), Err(Failure::Rejected));
+                cx.operation_ended(id, task.id, &self.fibers[id].account, Err(Failure::Rejected));
                 self.free_fiber(id);
                 return Err(Failure::Rejected);
             };

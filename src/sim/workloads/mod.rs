@@ -92,7 +92,7 @@ impl<'a> Workloads<'a> {
         self.close_informers(cx);
         for id in self.operations() {
             let account = self.account_so_far(id, server, cx);
-            cx.meters.operation_ended(self.fibers[id].task.id, &account, cx.now(), Err(Failure::Unfinished));
+            cx.operation_ended(id, self.fibers[id].task.id, &account, Err(Failure::Unfinished));
         }
         self.fibers.slots().for_each(|id| self.end_call(id, cx));
     }

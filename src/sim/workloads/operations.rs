@@ -186,7 +186,7 @@ impl<'a> Workloads<'a> {
         cx: &mut Context,
     ) {
         let fiber = &mut self.fibers[id];
-        cx.meters.operation_ended(fiber.task.id, &fiber.account, cx.now(), result);
+        cx.operation_ended(id, fiber.task.id, &fiber.account, result);
         if fiber.task.fast.is_tracked || !matches!(fiber.origin, Origin::Nobody) {
             self.follow_up(id, result, server, cx);
         } else {

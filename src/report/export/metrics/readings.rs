@@ -60,7 +60,7 @@ fn occupancy(store: &mut Store, occupants: &[Occupant]) {
 }
 
 /// As cAdvisor, it has CFS counters only for a container with a limit.
-fn cpu(store: &mut Store, &Container { workload, replica, cpu, stats }: &Container) {
+fn cpu(store: &mut Store, &Container { workload, replica, cpu, stats, .. }: &Container) {
     let (namespace, name) = workload.map_or(("kube-system", "kube-apiserver"), |name| ("throttlesim", name));
     let pod = format!("{name}-{replica}");
     let kubelet = [("job", "kubelet"), ("metrics_path", "/metrics/cadvisor")];
