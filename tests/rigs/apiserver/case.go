@@ -71,6 +71,7 @@ type Server struct {
 	MemoryLimitMB       float64  `json:"memory_limit_mb"`
 	RestartBackOffS     float64  `json:"restart_back_off_s"`
 	Env                 []string `json:"env"`
+	PrometheusS         float64  `json:"prometheus_s"`
 }
 
 type CFS struct {
@@ -115,6 +116,8 @@ type Stream struct {
 	StopS      float64  `json:"stop_s"`
 	TimeoutS   float64  `json:"timeout_s"`
 	Retry      string   `json:"retry"`
+	QPS        float64  `json:"qps"`
+	Burst      int      `json:"burst"`
 	Service    *Dist    `json:"service"`
 	Process    *Process `json:"process"`
 	Paged      bool     `json:"paged"`

@@ -22,6 +22,7 @@ type client struct {
 	url, auth string
 	dials     atomic.Int64
 	gzip      bool
+	limiter   *limiter
 }
 
 func (r *rig) newClient(user string) *client {
@@ -39,6 +40,9 @@ func (r *rig) newClient(user string) *client {
 }
 
 func (c *client) send(ctx context.Context, method, path, body, accept string) (*http.Response, error) {
+	if err := c.limiter.wait(ctx); err != nil {
+		return nil, err
+	}
 	req := Must(http.NewRequestWithContext(ctx, method, c.url+path, strings.NewReader(body)))
 	req.Header = http.Header{"Authorization": {c.auth}, "Accept": {accept}, "User-Agent": {"apfrig"}}
 	if c.gzip {

@@ -72,6 +72,7 @@ func (r *rig) newRunner(s Stream, pad string) *runner {
 			c.Transport.(*http.Transport).HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, MaxReceiveBufferPerConnection: 1 << 30}
 		}
 		c.call("GET", "/livez", "") // opens the connection; probes are exempt
+		c.limiter = newLimiter(s.QPS, s.Burst)
 		run.clients = append(run.clients, c)
 	}
 	return run

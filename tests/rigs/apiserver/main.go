@@ -17,7 +17,7 @@ var (
 	workDir      = flag.String("work", "", "temporary directory")
 	outDir       = flag.String("out", "", "directory for the results")
 	dataDir      = flag.String("data", "", "etcd's data from an earlier run, or where to save it for later ones")
-	port         = flag.Int("port", 26440, "kube-apiserver's port on 127.0.0.1, and the first of eight")
+	port         = flag.Int("port", 26440, "kube-apiserver's port on 127.0.0.1, and the first of nine")
 	serverCgroup = flag.String("server-cgroup", "", "kube-apiserver's cgroup v1 cpu directory")
 	clientCgroup = flag.String("client-cgroup", "", "the cgroup v1 cpu directory for a stream's process")
 	hostCores    = flag.Int("host-cores", runtime.NumCPU(), "the host's core count, for the report")
@@ -51,6 +51,9 @@ func main() {
 
 func (r *rig) record() {
 	r.startServers()
+	if r.Server.PrometheusS > 0 {
+		r.startPrometheus()
+	}
 	go r.limitRSS()
 	switch {
 	case r.Rows != nil:
