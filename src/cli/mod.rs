@@ -13,6 +13,7 @@ mod import;
 mod lint;
 mod memory;
 mod plot_folder;
+mod prometheus;
 mod run;
 mod schema;
 mod seats;

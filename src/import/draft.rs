@@ -50,12 +50,14 @@ pub(super) struct Workload {
     /// In millicores. `None` if no pod template was given.
     pub cpu_limit: Option<Known<Option<u64>>>,
     pub gomaxprocs: Option<Known<Gomaxprocs>>,
+    /// The instance that it calls. `None` spreads its replicas over all.
+    pub apiserver: Option<Known<u32>>,
     pub tasks: Vec<Task>,
 }
 
 impl Workload {
     pub(super) fn new(owner: Owner) -> Self {
-        Self { owner, cpu_limit: None, gomaxprocs: None, tasks: Vec::new() }
+        Self { owner, cpu_limit: None, gomaxprocs: None, apiserver: None, tasks: Vec::new() }
     }
 }
 

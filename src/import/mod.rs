@@ -10,6 +10,7 @@ mod draft;
 mod metrics;
 mod pods;
 mod privacy;
+pub mod prometheus;
 mod server;
 mod server_pod;
 mod traffic;
@@ -24,7 +25,9 @@ use self::backtest::Observed;
 pub use self::backtest::{Backtest, LevelCheck, LevelFigures, Saved};
 use self::draft::Known;
 use self::metrics::Metrics;
+pub use self::metrics::queries;
 use self::privacy::Privacy;
+use self::prometheus::{Matcher, Prometheus};
 use self::server::Server;
 use self::server_pod::ServerPod;
 use self::write::ScenarioWriter;
@@ -47,6 +50,10 @@ pub struct Inputs {
     pub metrics: Vec<PathBuf>,
     /// The time between them, if they do not show it.
     pub interval: Option<Nanos>,
+    /// In place of scrapes. Where the window is open, it is that of the audit logs.
+    pub prometheus: Option<Prometheus>,
+    /// Only its series with these labels.
+    pub labels: Vec<Matcher>,
     /// APF objects and pod templates.
     pub manifests: Vec<PathBuf>,
     pub version: Option<Version>,
@@ -93,6 +100,8 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     let read_metrics = |later: &PathBuf| Metrics::read(earlier, later, inputs.interval, &mut warnings);
     let metrics = inputs.metrics.last().map(read_metrics).transpose()?;
     let log = (!inputs.audit.is_empty()).then(|| Log::read(&inputs.audit, inputs.window, &mut warnings)).transpose()?;
+    let query = |source| Metrics::query(source, &inputs.labels, inputs.window.or_that_of(log.as_ref()), &mut warnings);
+    let metrics = inputs.prometheus.as_ref().map(query).transpose()?.or(metrics);
     let (title, duration) = window(log.as_ref(), metrics.as_ref())?;
     let mut writer = ScenarioWriter::new(title, &duration, log.is_some());
 
@@ -123,6 +132,7 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
                 .into(),
         );
     }
+    warnings.extend(server_pod::unknown_limit(pod.as_ref(), metrics.as_ref()));
     let mut privacy = Privacy::new(objects.schemas());
     let mut traffic = match (log, &metrics) {
         (Some(log), _) => traffic::from_log(
@@ -166,12 +176,12 @@ fn window(log: Option<&Log>, metrics: Option<&Metrics>) -> Result<(&'static str,
             ("Imported from an audit log", Known::observed(just_over(log.end - log.start), how))
         }
         (None, Some(metrics)) => {
-            ("Imported from scrapes", Known::observed(just_over(metrics.interval).min(MAX_TIME), "between the scrapes"))
+            (metrics.title, Known { value: just_over(metrics.interval), source: metrics.interval_source.clone() })
         }
         (None, None) => ("Imported from manifests", Known::default(Nanos::secs(600), "no traffic was recorded")),
     };
     if duration.value > MAX_TIME {
-        return Err(Diagnostic::error(format!("the audit logs cover {:.0} days", duration.value.as_secs() / 86_400.0))
+        return Err(Diagnostic::error(format!("the recording covers {:.0} days", duration.value.as_secs() / 86_400.0))
             .help("import a shorter stretch, with --since and --until"));
     }
     Ok((title, duration))

@@ -199,7 +199,7 @@ impl<'a> Server<'a> {
         let bytes = |mean: f64| (mean.round() as u64).clamp(1, MAX_OBJECT_BYTES);
         Stock {
             count: match stored.count {
-                Some(count) => Known::observed((count as u64).min(MAX_COUNT.into()), "at the second scrape"),
+                Some(count) => Known::observed((count as u64).min(MAX_COUNT.into()), "at the last scrape"),
                 None => Known::default(DEFAULT_COUNT, "this figure decides the seats of a list"),
             },
             size: match (stored.mean_bytes, stored.answer_bytes) {

@@ -1,9 +1,11 @@
 //! What the apiserver's own pod says of it.
 
 use super::draft::Known;
+use super::metrics::Metrics;
 use crate::engine::Nanos;
 use crate::kube::{Container, DEFAULT_INFLIGHT, PodTemplate, Version, parse_duration};
 use crate::scenario::limits::MAX_INFLIGHT;
+use crate::units::percent;
 
 const PROGRAM: &str = "kube-apiserver";
 
@@ -35,10 +37,6 @@ impl ServerPod {
         parse_duration(self.flag("request-timeout")?).ok().filter(|&timeout| timeout > Nanos::ZERO)
     }
 
-    pub(super) fn cpu_limit_millicores(&self) -> Option<u64> {
-        self.0.limit_millicores
-    }
-
     pub(super) fn memory_limit_bytes(&self) -> Option<u64> {
         self.0.memory_limit_bytes
     }
@@ -57,4 +55,20 @@ impl ServerPod {
         let settings = self.words().zip(self.words().skip(1));
         settings.filter(|(flag, _)| flag.strip_prefix("--") == Some(name)).map(|(_, value)| value).last()
     }
+}
+
+/// The apiserver's CPU limit in millicores. What Prometheus recorded is preferred, since the pod may have changed since.
+pub(super) fn cpu_limit(pod: Option<&ServerPod>, metrics: Option<&Metrics>) -> Option<Known<u64>> {
+    let recorded = metrics.and_then(|metrics| metrics.container.limit_millicores);
+    let recorded = recorded.map(|limit| Known::observed(limit, "of the apiserver's container, in Prometheus"));
+    recorded.or_else(|| Some(Known::observed(pod?.0.limit_millicores?, "in the apiserver's pod")))
+}
+
+/// A warning, if the apiserver was throttled by a limit that no input gives.
+pub(super) fn unknown_limit(pod: Option<&ServerPod>, metrics: Option<&Metrics>) -> Option<String> {
+    let share = metrics?.container.throttled.filter(|&share| share > 0.0 && cpu_limit(pod, metrics).is_none())?;
+    Some(format!(
+        "the apiserver was throttled in {} of its CFS periods, but its CPU limit is not known; pass its Pod with -f",
+        percent(share)
+    ))
 }

@@ -6,7 +6,7 @@ use std::fmt::{Display, Write};
 use super::audit::Shape;
 use super::draft::{Arrival, Cost, Known, Row, Spread, Task, Workload};
 use super::server::{self, Server};
-use super::server_pod::ServerPod;
+use super::server_pod::{self, ServerPod};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
 use crate::kube::{Resource, User};
@@ -76,8 +76,8 @@ impl ScenarioWriter {
         if let Some(timeout) = pod.and_then(ServerPod::request_timeout) {
             self.set("request_timeout", toml_string(timeout), &in_pod);
         }
-        if let Some(limit) = pod.and_then(ServerPod::cpu_limit_millicores) {
-            self.set("cpu.limit", toml_string(limit_text(Some(limit), Millicores::in_millis)), &in_pod);
+        if let Some(limit) = server_pod::cpu_limit(pod, server.metrics) {
+            self.set("cpu.limit", toml_string(limit_text(Some(limit.value), Millicores::in_millis)), &limit);
         }
         if let Some(limit) = pod.and_then(ServerPod::memory_limit_bytes) {
             self.set("memory.limit", limit, &in_pod);
@@ -130,6 +130,9 @@ impl ScenarioWriter {
         self.identity(&owner.user);
         if owner.replicas.value != 1 {
             self.set("replicas", owner.replicas.value, &owner.replicas);
+        }
+        if let Some(apiserver) = &workload.apiserver {
+            self.set("apiserver", apiserver.value, apiserver);
         }
         if let (Some(limit), Some(gomaxprocs)) = (&workload.cpu_limit, &workload.gomaxprocs) {
             let millicores = limit.value.map(|millicores| millicores.min(u64::from(Gomaxprocs::MAX) * 1_000));

@@ -27,6 +27,22 @@ pub(super) fn not_a_scrape(name: &str, text: &str) -> Option<Diagnostic> {
     recognise(name, text).filter(|_| !is_scrape(text))
 }
 
+/// An error for a file of a kind that is known, and is no answer of Prometheus.
+pub(super) fn not_an_answer(name: &str, text: &str) -> Option<Diagnostic> {
+    let (kind, help) = if text.contains("auditID") {
+        ("an audit log", "pass it with --audit")
+    } else if is_scrape(text) {
+        ("a scrape of /metrics", "pass it with --metrics")
+    } else {
+        return recognise(name, text).filter(|_| !is_answer(text));
+    };
+    Some(Diagnostic::error(format!("{name} is {kind}, not an answer of Prometheus")).help(help))
+}
+
+fn is_answer(text: &str) -> bool {
+    text.contains("\"resultType\"")
+}
+
 fn is_scrape(text: &str) -> bool {
     text.lines().any(|line| line.starts_with("# TYPE ") || line.starts_with("apiserver_"))
 }
@@ -36,6 +52,8 @@ fn recognise(name: &str, text: &str) -> Option<Diagnostic> {
         ("a GKE audit log, which has neither the users' groups nor the requests' timings", SCRAPES)
     } else if is_scrape(text) {
         ("a scrape of /metrics, not an audit log", "pass two of them with --metrics")
+    } else if is_answer(text) {
+        ("an answer of Prometheus", "pass it with --prometheus")
     } else if text.contains("httplog.go") {
         ("the apiserver's own log, which names no users", SCRAPES)
     } else if text.contains("apiVersion") && !text.contains("auditID") {

@@ -104,6 +104,8 @@ pub struct Workload {
     pub name: String,
     /// May be 0.
     pub replicas: u32,
+    /// The instance to which they first connect. It wraps around if there are fewer.
+    pub apiserver: Option<u32>,
     pub cpu: Option<CpuSpec>,
     pub memory: Option<MemorySpec>,
     /// Without it the workload is already running; with it, replicas start cold, evenly over `spread`.

@@ -74,6 +74,7 @@ pub(super) fn model(roles: impl IntoIterator<Item = Role>) -> Model {
             memory: None,
             start: None,
             spread: Nanos::ZERO,
+            apiserver: None,
             restart_delay: Nanos::secs(10),
             clients: vec![Client { retries: 0, protobuf: true, gzip: false, ..Client::plain(Version::NEWEST) }],
         }],

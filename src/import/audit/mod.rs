@@ -20,7 +20,7 @@ use crate::source::{Diagnostic, Result};
 /// Files whose events overlap by less than this come from one apiserver, one after the other.
 const ROTATION_OVERLAP: Nanos = Nanos::secs(1);
 
-/// The stretch of the logs to import.
+/// The stretch of time to import.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Window {
     pub since: Option<jiff::Timestamp>,
@@ -28,6 +28,12 @@ pub struct Window {
 }
 
 impl Window {
+    /// Closes its open ends at a log's first and last arrival.
+    pub(super) fn or_that_of(self, log: Option<&Log>) -> Self {
+        let stamp = |time: fn(&Log) -> Time| jiff::Timestamp::from_nanosecond(time(log?).0.into()).ok();
+        Self { since: self.since.or(stamp(|log| log.start)), until: self.until.or(stamp(|log| log.end)) }
+    }
+
     fn admits(&self, start: Time, end: Time) -> bool {
         self.since.is_none_or(|since| i128::from(end.0) >= since.as_nanosecond())
             && self.until.is_none_or(|until| i128::from(start.0) < until.as_nanosecond())

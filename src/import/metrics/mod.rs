@@ -1,23 +1,32 @@
-//! What happened between two scrapes of an apiserver's `/metrics`. No histogram's buckets are needed.
+//! What the apiservers' metrics show, from saved scrapes or from Prometheus. No histogram's buckets are needed.
 
+mod container;
+mod history;
+mod queried;
+mod queries;
+mod scrapes;
 mod text;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::ops::Range;
 
-use self::text::{Labels, Scrape};
+use self::container::Container;
+use self::history::{History, Part};
+pub use self::queries::queries;
+use super::draft::Known;
+use super::prometheus::Labels;
 use crate::engine::Nanos;
 use crate::kube::RequestInfo;
 use crate::measure::sli::SliKey;
-use crate::source::{Diagnostic, Result, Source};
 
-/// These histograms weigh a ratio by nanoseconds, so their counts are a clock.
-const CLOCKS: [&str; 3] = [
-    "apiserver_flowcontrol_read_vs_write_current_requests_count",
-    "apiserver_flowcontrol_priority_level_seat_utilization_count",
-    "apiserver_flowcontrol_demand_seats_count",
-];
 const DISPATCHED: &str = "apiserver_flowcontrol_dispatched_requests_total";
+const REJECTED: &str = "apiserver_flowcontrol_rejected_requests_total";
+const WAITING: &str = "apiserver_flowcontrol_current_inqueue_requests";
+const EXECUTION: &str = "apiserver_flowcontrol_request_execution_seconds";
+const WAIT: &str = "apiserver_flowcontrol_request_wait_duration_seconds";
+const SEATS: &str = "apiserver_flowcontrol_work_estimated_seats";
+const LATENCY: &str = "apiserver_request_sli_duration_seconds";
+const STARTED: &str = "process_start_time_seconds";
 
 /// Observations and their sum.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,6 +62,30 @@ pub(super) struct SchemaLoad {
     /// With those that timed out in their queue.
     pub wait: Total,
     pub seats: Total,
+    /// How many more were waiting at the end than at the start.
+    pub backlog_growth: f64,
+    /// The seats that its level could use at the end.
+    pub limit: Option<u32>,
+}
+
+impl SchemaLoad {
+    pub(super) fn arrivals(&self) -> f64 {
+        (self.dispatched + self.rejected + self.backlog_growth).max(0.0)
+    }
+
+    /// Adds the load of the time that follows.
+    pub(super) fn extend(&mut self, next: &Self) {
+        if !next.level.is_empty() {
+            (self.level, self.limit) = (next.level.clone(), next.limit);
+        }
+        self.dispatched += next.dispatched;
+        self.rejected += next.rejected;
+        self.backlog_growth += next.backlog_growth;
+        self.execution.add(next.execution);
+        self.watch_execution.add(next.watch_execution);
+        self.wait.add(next.wait);
+        self.seats.add(next.seats);
+    }
 }
 
 /// The labels of a kind of call.
@@ -74,7 +107,7 @@ impl CallKey {
     }
 }
 
-/// A resource at the second scrape.
+/// A resource at the last scrape.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Stored {
     pub count: Option<f64>,
@@ -87,12 +120,15 @@ pub(super) struct Stored {
 
 #[derive(Debug)]
 pub(super) struct Metrics {
-    before: Scrape,
-    after: Scrape,
+    history: History,
     /// The time that the counters cover.
     pub interval: Nanos,
+    /// The comment on that time in a scenario.
+    pub interval_source: String,
+    pub title: &'static str,
     /// More than 1 only if the scrapes come from a Prometheus.
     pub apiservers: u32,
+    pub container: Container,
     /// By name.
     pub schemas: BTreeMap<String, SchemaLoad>,
     /// The seconds that calls took, without queue wait and webhooks. Watches are left out.
@@ -100,110 +136,85 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    /// Without an earlier scrape, the figures cover the whole life of the process.
-    pub(super) fn read(
-        earlier: Option<&Path>,
-        later: &Path,
-        interval: Option<Nanos>,
-        warnings: &mut Vec<String>,
-    ) -> Result<Self> {
-        let (first, second) = (earlier.map(Source::read).transpose()?, Source::read(later)?);
-        let (mut before, after) = (first.as_ref().map(scrape).transpose()?.unwrap_or_default(), scrape(&second)?);
-        let first = first.as_ref().map_or("the server's start", Source::name);
-        let apiservers = after.series(DISPATCHED).map(|(labels, _)| labels.get("instance"));
-        let apiservers = apiservers.collect::<std::collections::BTreeSet<_>>().len() as u32;
-
-        let started = |scrape: &Scrape| scrape.series("process_start_time_seconds").map(|(_, time)| time).next();
-        let same_process = started(&before).zip(started(&after)).map(|(then, now)| (then - now).abs() < 2.0);
-        let fell = after.series(DISPATCHED).any(|(labels, now)| before.value(DISPATCHED, labels) > Some(now));
-        let is_reset = apiservers == 1 && same_process.map_or(fell, |same| !same);
-        if is_reset {
-            before = Scrape::default();
-            warnings.push(format!(
-                "the counters were reset between the scrapes: the apiserver restarted, or another one answered; \
-                 the figures therefore cover the whole life of the process in {}",
-                second.name()
-            ));
-        } else if earlier.is_none() {
-            warnings.push(
-                "one scrape gives only the means over the server's whole life, which hide any busy time; \
-                 take a second one some minutes later"
-                    .into(),
-            );
-        } else if fell && apiservers == 1 {
-            return Err(Diagnostic::error(format!("{} was scraped before {first}", second.name()))
-                .help("give the earlier scrape first"));
-        }
-
-        let mut metrics =
-            Self { before, after, interval: Nanos::ZERO, apiservers, schemas: BTreeMap::new(), calls: BTreeMap::new() };
-        if metrics.increase(DISPATCHED) == 0.0 {
-            return Err(Diagnostic::error(format!("no request was served between {first} and {}", second.name()))
-                .help("take the second scrape some minutes after the first"));
-        }
-        let known = if is_reset { metrics.elapsed().or(interval) } else { interval.or(metrics.elapsed()) };
-        metrics.interval = known.ok_or_else(|| {
-            Diagnostic::error("the scrapes do not show how long a time they cover").help("give it, as in --interval 5m")
-        })?;
-        metrics.schemas = metrics.schema_loads();
-        for (labels, total) in metrics.totals("apiserver_request_sli_duration_seconds") {
+    fn new(history: History, interval: Known<Nanos>, title: &'static str) -> Self {
+        let mut metrics = Self {
+            apiservers: history.apiservers,
+            history,
+            interval: interval.value,
+            interval_source: interval.source,
+            title,
+            container: Container::default(),
+            schemas: BTreeMap::new(),
+            calls: BTreeMap::new(),
+        };
+        metrics.schemas = metrics.schemas_in(&(Nanos::ZERO..metrics.interval), None);
+        for (labels, total) in metrics.totals(LATENCY) {
             if !matches!(labels.get("verb"), "WATCH" | "CONNECT") {
                 metrics.calls.entry(CallKey::from_labels(&labels)).or_default().add(total);
             }
         }
-        Ok(metrics)
+        metrics
     }
 
-    fn elapsed(&self) -> Option<Nanos> {
-        let stamped = self.before.time.zip(self.after.time).map(|(then, now)| (now - then) * 1e6);
-        let clocked = CLOCKS.into_iter().flat_map(|name| self.increases(name)).map(|(_, nanos)| nanos).reduce(f64::max);
-        clocked.or(stamped).map(Nanos::from_f64).filter(|&time| time >= Nanos::millis(1))
+    /// The interval, cut into steps of about one scrape each.
+    pub(super) fn steps(&self) -> Vec<Range<Nanos>> {
+        let Range { start, end } = self.history.time;
+        let steps = ((end - start) / self.history.usual_step()).round().clamp(1.0, queries::FINE_STEPS.into());
+        let border = |step: u32| self.interval.scaled(f64::from(step) / steps);
+        (0..steps as u32).map(|step| border(step)..border(step + 1)).collect()
     }
 
-    /// A series that is missing from the first scrape, or that fell, started from 0.
-    fn increases<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a Labels, f64)> {
-        self.after.series(name).map(move |(labels, now)| {
-            (labels, (now - self.before.value(name, labels).filter(|&then| then <= now).unwrap_or(0.0)).max(0.0))
-        })
+    /// Each series' value at the end.
+    fn last(&self, name: &str) -> impl Iterator<Item = (&Labels, f64)> + use<'_> {
+        self.history.last(name, &self.history.whole())
     }
 
     fn increase(&self, name: &str) -> f64 {
-        self.increases(name).map(|(_, increase)| increase).sum()
+        self.history.gains(name, &self.history.whole()).map(|(_, increase)| increase).sum()
     }
 
     /// The series of a histogram that had observations.
     fn totals(&self, name: &str) -> Vec<(Labels, Total)> {
-        let (sum, count) = (format!("{name}_sum"), format!("{name}_count"));
-        let sums: BTreeMap<_, _> = self.increases(&sum).collect();
-        let total = |(labels, count): (&Labels, f64)| Some((labels.clone(), Total { count, sum: *sums.get(labels)? }));
-        self.increases(&count).filter(|(_, count)| *count > 0.0).filter_map(total).collect()
+        self.totals_in(name, &self.history.whole()).map(|(labels, total)| (labels.clone(), total)).collect()
     }
 
-    fn schema_loads(&self) -> BTreeMap<String, SchemaLoad> {
+    fn totals_in(&self, name: &str, part: &Part) -> impl Iterator<Item = (&Labels, Total)> + use<'_> {
+        let sums: BTreeMap<_, _> = self.history.gains(&format!("{name}_sum"), part).collect();
+        let counts = self.history.gains(&format!("{name}_count"), part).filter(|(_, count)| *count > 0.0);
+        counts.filter_map(move |(labels, count)| Some((labels, Total { count, sum: *sums.get(labels)? })))
+    }
+
+    /// By name, the load in a part of the interval, on one apiserver or on all.
+    pub(super) fn schemas_in(&self, time: &Range<Nanos>, apiserver: Option<u32>) -> BTreeMap<String, SchemaLoad> {
         fn of<'a>(loads: &'a mut BTreeMap<String, SchemaLoad>, labels: &Labels) -> &'a mut SchemaLoad {
             let new = || SchemaLoad { level: labels.get("priority_level").into(), ..SchemaLoad::default() };
             loads.entry(labels.get("flow_schema").into()).or_insert_with(new)
         }
-        let mut loads = BTreeMap::new();
-        let counts = |name| self.increases(name).filter(|(_, count)| *count > 0.0);
+        let Range { start, end } = self.history.time;
+        let at = |time: Nanos| end - (end - start) * (1.0 - time.as_secs() / self.interval.as_secs());
+        let (part, mut loads) = (&Part { time: at(time.start)..at(time.end), apiserver }, BTreeMap::new());
+        let counts = |name| self.history.gains(name, part).filter(|(_, count)| *count > 0.0);
         for (labels, count) in counts(DISPATCHED) {
             of(&mut loads, labels).dispatched += count;
         }
-        for (labels, count) in counts("apiserver_flowcontrol_rejected_requests_total") {
+        for (labels, count) in counts(REJECTED) {
             of(&mut loads, labels).rejected += count;
         }
-        for (labels, total) in self.totals("apiserver_flowcontrol_request_execution_seconds") {
-            let load = of(&mut loads, &labels);
+        for (labels, growth) in self.history.changes(WAITING, part).filter(|(_, growth)| *growth != 0.0) {
+            of(&mut loads, labels).backlog_growth += growth;
+        }
+        for (labels, total) in self.totals_in(EXECUTION, part) {
+            let load = of(&mut loads, labels);
             if labels.get("type") == "watch" { &mut load.watch_execution } else { &mut load.execution }.add(total);
         }
-        for (labels, total) in self.totals("apiserver_flowcontrol_request_wait_duration_seconds") {
-            if labels.get("execute") == "true" {
-                of(&mut loads, &labels).wait.add(total);
-            }
+        for (labels, total) in self.totals_in(WAIT, part).filter(|(labels, _)| labels.get("execute") == "true") {
+            of(&mut loads, labels).wait.add(total);
         }
-        for (labels, total) in self.totals("apiserver_flowcontrol_work_estimated_seats") {
-            of(&mut loads, &labels).seats.add(total);
+        for (labels, total) in self.totals_in(SEATS, part) {
+            of(&mut loads, labels).seats.add(total);
         }
+        let limits = self.limits_in("current", part);
+        loads.values_mut().for_each(|load| load.limit = limits.get(&*load.level).copied());
         loads
     }
 
@@ -216,17 +227,20 @@ impl Metrics {
 
     /// A server that emulates an older release behaves as that one.
     pub(super) fn version(&self) -> Option<&str> {
-        let mut components = self.after.series("version_info").map(|(labels, _)| labels);
+        let mut components = self.last("version_info").map(|(labels, _)| labels);
         let emulated =
             components.find(|labels| labels.get("component") == "kube").map(|labels| labels.get("emulation"));
-        emulated
-            .or_else(|| self.after.series("kubernetes_build_info").next().map(|(labels, _)| labels.get("git_version")))
+        emulated.or_else(|| self.last("kubernetes_build_info").next().map(|(labels, _)| labels.get("git_version")))
     }
 
     /// By level, the highest value of `apiserver_flowcontrol_KIND_limit_seats`.
     pub(super) fn limits(&self, kind: &str) -> BTreeMap<&str, u32> {
+        self.limits_in(kind, &self.history.whole())
+    }
+
+    fn limits_in(&self, kind: &str, part: &Part) -> BTreeMap<&str, u32> {
         let mut limits = BTreeMap::new();
-        for (labels, seats) in self.after.series(&format!("apiserver_flowcontrol_{kind}_limit_seats")) {
+        for (labels, seats) in self.history.last(&format!("apiserver_flowcontrol_{kind}_limit_seats"), part) {
             let highest = limits.entry(labels.get("priority_level")).or_default();
             *highest = (seats as u32).max(*highest);
         }
@@ -234,13 +248,14 @@ impl Metrics {
     }
 
     pub(super) fn gomaxprocs(&self) -> Option<u32> {
-        self.after.series("go_sched_gomaxprocs_threads").next().map(|(_, procs)| procs as u32)
+        self.last("go_sched_gomaxprocs_threads").next().map(|(_, procs)| procs as u32)
     }
 
     /// The mean CPU use of one apiserver.
     pub(super) fn cores_used(&self) -> Option<f64> {
-        let seconds = Some(self.increase("process_cpu_seconds_total")).filter(|&seconds| seconds > 0.0)?;
-        Some(seconds / self.interval.as_secs() / f64::from(self.apiservers))
+        let seconds = Some(self.increase("process_cpu_seconds_total")).filter(|&seconds| seconds > 0.0);
+        let own = seconds.map(|seconds| seconds / self.interval.as_secs() / f64::from(self.apiservers));
+        own.or(self.container.cores_used)
     }
 
     pub(super) fn calls_webhooks(&self) -> bool {
@@ -249,7 +264,7 @@ impl Metrics {
 
     /// Whether lists went to etcd, and none was ever served as a consistent read from the cache.
     pub(super) fn lacks_consistent_reads(&self) -> bool {
-        let ever = |name| self.after.series(name).any(|(_, count)| count > 0.0);
+        let ever = |name| self.last(name).any(|(_, count)| count > 0.0);
         ever("apiserver_storage_list_total") && !ever("apiserver_watch_cache_consistent_read_total")
     }
 
@@ -262,7 +277,7 @@ impl Metrics {
             (group.to_string(), plural.to_string())
         };
         // A count that the server failed to take reads -1.
-        let gauge = |name| self.after.series(name).filter(|(_, value)| *value >= 0.0);
+        let gauge = |name| self.last(name).filter(|(_, value)| *value >= 0.0);
         for (labels, count) in gauge("apiserver_storage_objects").chain(gauge("apiserver_resource_objects")) {
             all.entry(key(labels)).or_default().count = Some(count);
         }
@@ -283,13 +298,4 @@ impl Metrics {
         }
         all
     }
-}
-
-fn scrape(source: &Source) -> Result<Scrape> {
-    let scrape = Scrape::parse(source)?;
-    if scrape.series(DISPATCHED).next().is_none() {
-        return Err(Diagnostic::error(format!("{} has no `{DISPATCHED}`", source.name()))
-            .help("scrape kube-apiserver itself, with `kubectl get --raw /metrics`"));
-    }
-    Ok(scrape)
 }

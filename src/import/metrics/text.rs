@@ -2,26 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::import::prometheus::{Labels, Point, Series};
 use crate::import::wrong_kind;
 use crate::source::{Diagnostic, Result, Source};
-
-/// Names and values in order of name, each ended by a NUL, which no text file has. A map takes several times the room.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Labels(String);
-
-impl Labels {
-    /// A label that is empty is the same as one that is absent, and is left out.
-    fn new(pairs: &BTreeMap<&str, String>) -> Self {
-        let present = pairs.iter().filter(|(_, value)| !value.is_empty());
-        Self(present.flat_map(|(name, value)| [name, "\0", value, "\0"]).collect())
-    }
-
-    pub(super) fn get(&self, name: &str) -> &str {
-        let mut parts = self.0.split('\0');
-        let mut pairs = std::iter::from_fn(|| parts.next().zip(parts.next()));
-        pairs.find(|&(other, _)| other == name).map_or("", |(_, value)| value)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 struct Sample<'a> {
@@ -69,6 +52,17 @@ impl Scrape {
 
     pub(super) fn series(&self, name: &str) -> impl Iterator<Item = (&Labels, f64)> + use<'_> {
         self.families.get(name).into_iter().flatten().map(|(labels, &value)| (labels, value))
+    }
+
+    /// This scrape's series, at time 1, with their values in an earlier scrape at time 0.
+    pub(super) fn since(&self, earlier: &Self) -> Vec<Series> {
+        let all = self.families.iter().flat_map(|(name, family)| family.iter().map(move |series| (name, series)));
+        all.map(|(name, (labels, &value))| {
+            let then = Point { at: 0.0, value: earlier.value(name, labels).unwrap_or(0.0) };
+            let points = vec![then, Point { at: 1.0, value }];
+            Series { name: name.clone(), labels: labels.clone(), points, absent_at: None }
+        })
+        .collect()
     }
 
     pub(super) fn value(&self, name: &str, labels: &Labels) -> Option<f64> {

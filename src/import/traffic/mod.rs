@@ -1,4 +1,4 @@
-//! Workloads and their tasks, from an audit log or else from two scrapes.
+//! Workloads and their tasks, from an audit log or else from metrics.
 
 mod backoff;
 mod families;
@@ -6,6 +6,7 @@ mod logged;
 mod loops;
 mod occupancy;
 mod pages;
+mod phases;
 mod rates;
 mod retries;
 mod scraped;

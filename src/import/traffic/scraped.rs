@@ -1,15 +1,15 @@
-//! Tasks from two scrapes alone. They name no client, so one made-up client stands for each FlowSchema.
+//! Tasks from metrics alone. They name no client, so a made-up one stands for each FlowSchema, with a task for each phase.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Traffic;
 use super::families::NODE_PATTERN;
-
+use super::phases::{self, Phase};
 use crate::engine::Nanos;
 use crate::import::audit::Shape;
 use crate::import::backtest;
 use crate::import::cpu::CpuFit;
-use crate::import::draft::{self, Arrival, Cost, Known, Owner, Retries, Spread, Task};
+use crate::import::draft::{Arrival, Cost, Known, Owner, Retries, Spread, Task, Workload};
 use crate::import::metrics::{CallKey, Metrics, SchemaLoad, Total};
 use crate::import::server::Server;
 use crate::kube::{ANY, Distinguisher, FlowSchema, Objects, Origin, RequestInfo, Rule, Subject, User};
@@ -19,6 +19,8 @@ const CANDIDATES: usize = 200;
 /// Above this use of its seats, a level's mean load explains its queues.
 const SATURATED: f64 = 0.9;
 const MAX_WORKERS: f64 = 100_000.0;
+/// A load is uneven if one apiserver has this many times the mean.
+const UNEVEN: f64 = 1.25;
 
 /// Gives each schema that the scrapes name, and the objects lack, a user of its own name.
 pub(crate) fn add_missing_schemas(objects: &mut Objects, metrics: &Metrics) {
@@ -41,46 +43,94 @@ pub(crate) fn add_missing_schemas(objects: &mut Objects, metrics: &Metrics) {
 pub(crate) fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
     let mut traffic = Traffic { observed: backtest::scraped(metrics, server.apiservers.value), ..Traffic::default() };
     traffic.warnings.push(
-        "scrapes name no client and show no bursts, so each FlowSchema has one made-up client; \
+        "metrics name no client and show no burst between two scrapes, so each FlowSchema has one made-up client; \
          to see who suffers from whom, add an audit log"
             .into(),
     );
+    let senders = senders(metrics, server, &mut traffic.warnings);
+    let all_servers = f64::from(server.apiservers.value) / f64::from(metrics.apiservers);
+    let phases = senders.iter().flat_map(|sender| &sender.phases);
+    let dispatched =
+        |phase: &Phase| phase.load.dispatched / phase.seconds * (phase.time.end - phase.time.start).as_secs();
+    let served = phases.map(|(phase, client)| (&client.request, dispatched(phase) * all_servers));
+    let cpu = CpuFit::new(server, &served.collect::<Vec<_>>(), metrics.interval);
+    for sender in &senders {
+        let mut workload = Workload::new(owner(sender, server));
+        workload.apiserver = sender.apiserver.map(|it| Known::observed(it, "the apiservers' loads differed"));
+        for (phase, client) in &sender.phases {
+            let mut task = task(phase, client, all_servers, metrics, &cpu);
+            if sender.is_heaviest && concentrate(&mut task, phase, client, &workload, metrics, server) {
+                let finding = format!(
+                    "`{}` queued or was refused more than its mean load explains, so it became a burst; that burst is \
+                     sized from the same figures that level `{}` is tested against, so a close fit there proves little",
+                    sender.schema.name, sender.schema.level
+                );
+                traffic.findings.extend((!traffic.findings.contains(&finding)).then_some(finding));
+            }
+            workload.tasks.push(task);
+        }
+        traffic.workloads.push(workload);
+    }
+    traffic
+}
+
+/// The made-up client of a FlowSchema.
+struct Sender<'a> {
+    schema: &'a FlowSchema,
+    /// `None` if it calls all of them.
+    apiserver: Option<u32>,
+    /// Whether its schema uses more of its level's seats than any other.
+    is_heaviest: bool,
+    /// There is at least one, and all have the same user.
+    phases: Vec<(Phase, Client)>,
+}
+
+/// One for each schema, or one on each apiserver if their loads differ. The heaviest come first.
+fn senders<'a>(metrics: &Metrics, server: &'a Server, warnings: &mut Vec<String>) -> Vec<Sender<'a>> {
     let mut calls: Vec<_> = metrics.calls.iter().collect();
     calls.sort_by(|a, b| b.1.count.total_cmp(&a.1.count));
     calls.truncate(CANDIDATES);
-    let mut levels = BTreeSet::new();
     let mut loads: Vec<_> = metrics.schemas.iter().collect();
     loads.sort_by(|a, b| b.1.execution.sum.total_cmp(&a.1.execution.sum));
-    let mut reached = Vec::new();
+    let apiservers = 0..if metrics.apiservers == server.apiservers.value { metrics.apiservers } else { 0 };
+    let by_apiserver = apiservers.clone().map(|it| metrics.schemas_in(&(Nanos::ZERO..metrics.interval), Some(it)));
+    let (by_apiserver, steps): (Vec<_>, _) = (by_apiserver.collect(), metrics.steps());
+
+    let (mut levels, mut courses, mut senders) = (BTreeSet::new(), BTreeMap::new(), Vec::new());
     for (name, load) in loads {
         let schema = server.config.schemas().iter().find(|schema| schema.name == *name);
-        let Some((schema, client)) = schema.and_then(|schema| Some((schema, client(schema, load, &calls, server)?)))
-        else {
-            traffic.warnings.push(format!(
+        let Some((schema, usual)) = schema.and_then(|it| Some((it, client(it, load, &calls, None, server)?))) else {
+            warnings.push(format!(
                 "left out the traffic of FlowSchema `{name}`, which no request reaches under these objects"
             ));
             continue;
         };
-        reached.push((name, load, schema, client));
-    }
-    let all_servers = f64::from(server.apiservers.value) / f64::from(metrics.apiservers);
-    let served = reached.iter().map(|(_, load, _, client)| (&client.request, load.dispatched * all_servers));
-    let cpu = CpuFit::new(server, &served.collect::<Vec<_>>(), metrics.interval);
-    for (name, load, schema, client) in reached {
         let is_heaviest = levels.insert(&schema.level);
-        let owner = owner(schema, client.user.clone(), server);
-        let task = task(load, client, owner.replicas.value, is_heaviest, metrics, server, &cpu);
-        if task.stop.is_some() {
-            traffic.findings.push(format!(
-                "`{name}` queued or was refused more than its mean load explains, so it became one burst; that burst \
-                 is sized from \
-                 the same figures that level `{}` is tested against, so a close fit there proves little",
-                schema.level
-            ));
+        let places = if is_uneven(name, &by_apiserver) { apiservers.clone().map(Some).collect() } else { vec![None] };
+        for apiserver in places {
+            let course: &Vec<_> = courses
+                .entry(apiserver)
+                .or_insert_with(|| steps.iter().map(|time| metrics.schemas_in(time, apiserver)).collect());
+            let each =
+                steps.iter().cloned().zip(course.iter().map(|loads| loads.get(name).cloned().unwrap_or_default()));
+            let phases = phases::of(each.map(|(time, load)| Phase::new(time, load)).collect());
+            let phases = phases.into_iter().filter(|phase| phase.load.arrivals() > 0.0).filter_map(|phase| {
+                client(schema, &phase.load, &calls, Some(&usual.user), server).map(|client| (phase, client))
+            });
+            senders.push(Sender { schema, apiserver, is_heaviest, phases: phases.collect() });
         }
-        draft::assign(&mut traffic.workloads, owner, task);
     }
-    traffic
+    senders.retain(|sender| !sender.phases.is_empty());
+    senders
+}
+
+/// Whether one apiserver got more of a schema's requests, or spent more time on them, than chance explains.
+fn is_uneven(schema: &str, by_apiserver: &[BTreeMap<String, SchemaLoad>]) -> bool {
+    [SchemaLoad::arrivals, |load: &SchemaLoad| load.execution.sum].into_iter().any(|figure| {
+        let mut each = by_apiserver.iter().map(|loads| loads.get(schema).map_or(0.0, figure));
+        let mean = each.clone().sum::<f64>() / by_apiserver.len() as f64;
+        each.any(|own| own > UNEVEN * mean + 3.0 * mean.sqrt())
+    })
 }
 
 struct Client {
@@ -91,7 +141,13 @@ struct Client {
 }
 
 /// A user and a call that reach the schema, and are most like its requests in time, seats and number.
-fn client(schema: &FlowSchema, load: &SchemaLoad, calls: &[(&CallKey, &Total)], server: &Server) -> Option<Client> {
+fn client(
+    schema: &FlowSchema,
+    load: &SchemaLoad,
+    calls: &[(&CallKey, &Total)],
+    only: Option<&User>,
+    server: &Server,
+) -> Option<Client> {
     let level = server.config.level_of(schema);
     let entries = || schema.rules.iter().flat_map(|rule| &rule.resource_rules);
     let named = |words: &[String]| words.first().filter(|&word| word != ANY).cloned();
@@ -120,7 +176,8 @@ fn client(schema: &FlowSchema, load: &SchemaLoad, calls: &[(&CallKey, &Total)], 
         ..Shape::default()
     });
 
-    let users: Vec<User> = schema.rules.iter().flat_map(|rule| &rule.subjects).map(example_user).collect();
+    let users = schema.rules.iter().flat_map(|rule| &rule.subjects).map(example_user);
+    let users: Vec<User> = users.filter(|user| only.is_none_or(|only| only == user)).collect();
     candidates.into_iter().map(|(_, shape)| shape).chain(from_rules).chain(paths).find_map(|shape| {
         let request = shape.request()?;
         let reaches =
@@ -167,29 +224,23 @@ fn shape(call: &CallKey, namespace: &str) -> Option<Shape> {
     Some(shape)
 }
 
-fn owner(schema: &FlowSchema, mut user: User, server: &Server) -> Owner {
-    let mut replicas = Known::default(server.apiservers.value, "one on each apiserver");
+fn owner(sender: &Sender, server: &Server) -> Owner {
+    let (schema, mut user) = (&sender.schema.name, sender.phases[0].1.user.clone());
+    let (name, called) = match sender.apiserver {
+        Some(apiserver) => (format!("{schema} on {apiserver}"), 1),
+        None => (schema.clone(), server.apiservers.value),
+    };
+    let mut replicas = Known::default(called, "one on each apiserver");
     if let Some(nodes) = server.nodes().filter(|&nodes| nodes > 0 && user.is_in(User::NODES)) {
-        (user.name, replicas) = (NODE_PATTERN.into(), Known::observed(nodes, "Node objects"));
+        let own = (nodes * called).div_ceil(server.apiservers.value);
+        (user.name, replicas) = (NODE_PATTERN.into(), Known::observed(own, "Node objects"));
     }
-    Owner {
-        name: schema.name.clone(),
-        user: Known::default(user, format!("stands for all users of FlowSchema {}", schema.name)),
-        replicas,
-    }
+    Owner { name, user: Known::default(user, format!("stands for all users of FlowSchema {schema}")), replicas }
 }
 
-fn task(
-    load: &SchemaLoad,
-    client: Client,
-    replicas: u32,
-    is_heaviest: bool,
-    metrics: &Metrics,
-    server: &Server,
-    cpu: &CpuFit,
-) -> Task {
-    let share_of_servers = f64::from(server.apiservers.value) / f64::from(metrics.apiservers);
-    let rate = (load.dispatched + load.rejected) * share_of_servers / metrics.interval.as_secs();
+/// A steady load. `all_servers` is the number of apiservers for each that was scraped.
+fn task(phase: &Phase, client: &Client, all_servers: f64, metrics: &Metrics, cpu: &CpuFit) -> Task {
+    let Phase { time, load, .. } = phase;
     let cost = match load.execution.mean() {
         Some(mean) => {
             let cost = Cost { time: Some(Spread::exponential(mean)), mean, shares: cpu.shares(&client.request, mean) };
@@ -197,50 +248,67 @@ fn task(
         }
         None => Known::default(None, "built in, since the scrapes do not show it"),
     };
-    let mut task = Task {
-        name: client.shape.api.clone(),
+    // The first phase also fills the warm-up.
+    let start = Some(time.start).filter(|&start| start > Nanos::ZERO);
+    Task {
+        name: match start {
+            Some(start) => format!("{} from {:.0}s", client.shape.api, start.as_secs()),
+            None => client.shape.api.clone(),
+        },
         shape: Known::inferred(
             client.shape.clone(),
             format!("it is the call most like the FlowSchema's requests; it goes to level {}", load.level),
         ),
-        arrival: Known::observed(Arrival::Poisson(rate), "the mean rate"),
+        arrival: Known::observed(Arrival::Poisson(load.arrivals() * all_servers / phase.seconds), "the mean rate"),
         later_pages: None,
-        start: None,
-        stop: None,
-        retries: (load.rejected > 0.0).then(|| Known::inferred(Retries::NONE, "any retries are part of the rate")),
+        start,
+        stop: Some(time.end).filter(|&end| end < metrics.interval),
+        retries: (metrics.schemas.values().any(|other| other.level == load.level && other.rejected > 0.0))
+            .then(|| Known::inferred(Retries::NONE, "any retries are part of the rate")),
         cost,
-    };
-    if let Some((busy, running)) = burst(load, &client, metrics, server).filter(|_| is_heaviest) {
-        // By Little's law.
-        let workers = running * (1.0 + load.wait.sum / load.execution.sum) * f64::from(server.apiservers.value);
-        let clients = (workers.min(MAX_WORKERS) / f64::from(replicas)).round() as u32;
-        task.arrival = if is_overflowing(load) || clients == 0 {
-            Known::inferred(Arrival::Poisson(rate / busy), "all its requests, in one burst that fills the seats")
-        } else {
-            let think = Spread { mean: 0.0, variation: 0.0 };
-            Known::inferred(Arrival::Closed { clients, think }, "one burst that gives the observed mean wait")
-        };
-        (task.start, task.stop) = (Some(Nanos::ZERO), Some(metrics.interval.scaled(busy)));
     }
-    task
 }
 
-fn is_overflowing(load: &SchemaLoad) -> bool {
-    load.rejected >= 0.01 * load.dispatched
-}
-
-/// If a schema was rejected, or waited longer than it ran, although its level was often idle, its load came in bursts.
-///
-/// Returns the share of the time for which it kept all seats busy, and how many of its requests then ran at once.
-fn burst(load: &SchemaLoad, client: &Client, metrics: &Metrics, server: &Server) -> Option<(f64, f64)> {
+/// If a schema was rejected, or waited longer than it ran, although a steady load would not have, its load came in
+/// bursts. This makes one burst of the task, for the share of the phase in which the schema kept all seats busy.
+fn concentrate(
+    task: &mut Task,
+    phase: &Phase,
+    client: &Client,
+    workload: &Workload,
+    metrics: &Metrics,
+    server: &Server,
+) -> bool {
     const LEAST_SECONDS: f64 = 0.005;
-    let execution = load.execution.mean()?;
-    let limit = metrics.limits("current").get(&*load.level).copied().unwrap_or(server.limits[client.level].nominal);
+    let load = &phase.load;
+    let (Some(execution), Arrival::Poisson(rate)) = (load.execution.mean(), &task.arrival.value) else { return false };
+    let [scraped, called] = [metrics.apiservers, server.apiservers.value]
+        .map(|all| if workload.apiserver.is_some() { 1.0 } else { all.into() });
+    let limit = load.limit.unwrap_or(server.limits[client.level].nominal);
     let running = f64::from((limit / server.work(&client.request, client.level).width()).max(1));
-    let seconds = load.execution.sum / (running * f64::from(metrics.apiservers));
-    let busy = seconds / metrics.interval.as_secs();
+    let seconds = load.execution.sum / (running * scraped);
+    let busy = (seconds / phase.seconds).min(1.0);
+
+    let is_overflowing = load.rejected >= 0.01 * load.dispatched;
     let has_queued = load.wait.mean() > Some(execution.max(LEAST_SECONDS));
     // A level without queues rejects some of a steady load well before it is saturated.
-    let is_bursty = (has_queued && busy < SATURATED) || (is_overflowing(load) && busy < SATURATED / 2.0);
-    (is_bursty && seconds >= LEAST_SECONDS).then_some((busy, running))
+    let is_bursty =
+        if is_overflowing { busy < if has_queued { SATURATED } else { SATURATED / 2.0 } } else { has_queued };
+    // Where a backlog builds up or drains, the phases around this one explain the wait.
+    let is_turning = load.backlog_growth.abs() > 0.1 * load.dispatched;
+    if !is_bursty || is_turning || seconds < LEAST_SECONDS {
+        return false;
+    }
+    // By Little's law.
+    let workers = running * (1.0 + load.wait.sum / load.execution.sum) * called;
+    let clients = (workers.min(MAX_WORKERS) / f64::from(workload.owner.replicas.value)).round() as u32;
+    task.arrival = if is_overflowing || clients == 0 {
+        Known::inferred(Arrival::Poisson(rate / busy), "all its requests, in one burst that fills the seats")
+    } else {
+        let think = Spread { mean: 0.0, variation: 0.0 };
+        Known::inferred(Arrival::Closed { clients, think }, "one burst that gives the observed mean wait")
+    };
+    let start = phase.time.start;
+    (task.start, task.stop) = (Some(start), Some(start + (phase.time.end - start).scaled(busy)));
+    true
 }

@@ -8,7 +8,7 @@ use super::{
     Share, Size,
 };
 use crate::engine::Nanos;
-use crate::scenario::limits::MAX_REPLICAS;
+use crate::scenario::limits::{MAX_APISERVERS, MAX_REPLICAS};
 use crate::scenario::tree::{At, OrNone};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -23,6 +23,8 @@ pub(crate) struct Workload {
     pub user: Option<At<String>>,
     /// Groups beside those that authentication adds.
     pub groups: Option<Vec<String>>,
+    /// The instance to which its replicas first connect, counted from 0. Without it, they are spread over all.
+    pub apiserver: OrNone<Count<0, MAX_APISERVERS>>,
     /// The container's CPU. Without it, CPU steps are plain delays.
     pub cpu: OrNone<At<Cpu>>,
     /// The container's memory, which its informers and lists fill. Without it, none is counted.
@@ -56,6 +58,7 @@ impl Default for Workload {
             service_account: None,
             user: None,
             groups: None,
+            apiserver: OrNone(None),
             cpu: OrNone(None),
             memory: OrNone(None),
             client: Client::default(),

@@ -65,6 +65,7 @@ pub(super) fn resolve(name: &str, table: &format::Workload, server: Version) -> 
     Ok(Workload {
         name: name.into(),
         replicas: table.replicas.0,
+        apiserver: table.apiserver.0.map(|index| index.0),
         cpu: table.cpu.0.as_ref().map(|cpu| apiserver::cpu(cpu, CpuSpec::default().gomaxprocs)).transpose()?,
         memory: table.memory.0.map(apiserver::memory),
         start: table.start.0.map(format::Duration::instant),

@@ -50,6 +50,11 @@ impl<'a> Workloads<'a> {
         let (workload, of) = (&self.plan.model.workloads[id], ContainerRef::Workload(id));
         let (containers, offset) = (cx.containers.members(of).iter(), cx.containers.key(of).unit());
         self.fleets.push(Fleet::new(workload.replicas, containers.len()));
+        let weights = &self.plan.model.apiserver.weights;
+        let chosen = workload
+            .apiserver
+            .map(|index| index as usize % weights.len())
+            .map(|index| (weights[..index].iter().sum::<f64>() + weights[index] / 2.0) / weights.iter().sum::<f64>());
         self.replicas.push_all(containers.zip(0..).map(|(container, number)| {
             // Even steps from a drawn offset spread a small workload over the instances as evenly as a large one.
             let position = (f64::from(number) + offset) / f64::from(workload.replicas.max(1));
@@ -58,7 +63,7 @@ impl<'a> Workloads<'a> {
                 index: ReplicaIndex::from_number(number),
                 container,
                 life: Life::Down,
-                instance: server.connect(position.fract(), cx.now()),
+                instance: server.connect(chosen.unwrap_or(position.fract()), cx.now()),
                 buckets: vec![TokenBucket::default(); self.plan.workloads[id].buckets.len()].into(),
                 syncing: 0,
             }

@@ -2,6 +2,8 @@
 
 mod inputs;
 mod privacy;
+mod prometheus;
+mod prometheus_server;
 mod recorded;
 mod twins;
 
