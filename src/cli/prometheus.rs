@@ -42,6 +42,13 @@ impl Flags {
         self.prometheus.iter().filter_map(|word| word.to_str()).find(|word| word.contains("://"))
     }
 
+    /// As `localhost:9090` does.
+    fn lacks_scheme(&self) -> bool {
+        let word = &self.prometheus[0];
+        let has_port = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
+        !word.exists() && word.to_string_lossy().split(':').skip(1).any(has_port)
+    }
+
     /// `None` without `--prometheus`.
     pub(super) fn source(&self) -> Result<Option<Prometheus>> {
         let refuse = |problem: &str| Err(Diagnostic::error(problem));
@@ -53,6 +60,9 @@ impl Flags {
                 Ok(Some(Prometheus::Server(Server::new(address, self.token()?, timeout)?)))
             }
             (Some(_), _) => refuse("--prometheus takes either one address or files"),
+            (None, 1) if self.lacks_scheme() => {
+                refuse("an address for --prometheus must start with http:// or https://")
+            }
             (None, _) if self.token_file.is_some() || self.query_timeout.is_some() => {
                 refuse("--token-file and --query-timeout need an address, such as --prometheus http://localhost:9090")
             }

@@ -35,9 +35,13 @@ use crate::engine::Nanos;
 use crate::kube::{Manifests, Objects, Version};
 use crate::scenario::limits::MAX_TIME;
 use crate::source::{Diagnostic, Existing, Result, write_together};
+use crate::units::number;
 
 /// The file that an import is run by.
 pub const SCENARIO: &str = "scenario.toml";
+
+/// A scenario with more would take minutes for each run.
+const MAX_REQUESTS: f64 = 1e8;
 
 const PASS_OBJECTS: &str = "pass the output of `kubectl get flowschemas,prioritylevelconfigurations -o yaml` with -f";
 
@@ -180,6 +184,15 @@ fn window(log: Option<&Log>, metrics: Option<&Metrics>) -> Result<(&'static str,
         }
         (None, None) => ("Imported from manifests", Known::default(Nanos::secs(600), "no traffic was recorded")),
     };
+    let requests = metrics.filter(|_| log.is_none()).map_or(0.0, Metrics::requests);
+    if requests > MAX_REQUESTS {
+        return Err(Diagnostic::error(format!(
+            "the window holds {} requests, and at most {} are simulated",
+            number(requests.round()),
+            number(MAX_REQUESTS)
+        ))
+        .help("import a shorter stretch, with --since and --until"));
+    }
     if duration.value > MAX_TIME {
         return Err(Diagnostic::error(format!("the recording covers {:.0} days", duration.value.as_secs() / 86_400.0))
             .help("import a shorter stretch, with --since and --until"));

@@ -123,6 +123,12 @@ impl History {
         points.for_each(|point| point.value *= share);
     }
 
+    pub(super) fn covers_a_start(&self) -> bool {
+        let mut starts =
+            self.instances.iter().flat_map(|instance| instance.restarts.iter().chain(&instance.scrapes[..1]));
+        starts.any(|&at| at > self.time.start + self.usual_step() && at <= self.time.end)
+    }
+
     /// The median time from one scrape of an instance to the next.
     pub(super) fn usual_step(&self) -> f64 {
         let steps =

@@ -129,6 +129,8 @@ pub(super) struct Metrics {
     /// More than 1 only if the scrapes come from a Prometheus.
     pub apiservers: u32,
     pub container: Container,
+    /// Whether some apiserver started in that time.
+    pub covers_a_start: bool,
     /// By name.
     pub schemas: BTreeMap<String, SchemaLoad>,
     /// The seconds that calls took, without queue wait and webhooks. Watches are left out.
@@ -139,6 +141,7 @@ impl Metrics {
     fn new(history: History, interval: Known<Nanos>, title: &'static str) -> Self {
         let mut metrics = Self {
             apiservers: history.apiservers,
+            covers_a_start: history.covers_a_start(),
             history,
             interval: interval.value,
             interval_source: interval.source,
@@ -154,6 +157,10 @@ impl Metrics {
             }
         }
         metrics
+    }
+
+    pub(super) fn requests(&self) -> f64 {
+        self.schemas.values().map(SchemaLoad::arrivals).sum()
     }
 
     /// The interval, cut into steps of about one scrape each.
@@ -230,7 +237,8 @@ impl Metrics {
         let mut components = self.last("version_info").map(|(labels, _)| labels);
         let emulated =
             components.find(|labels| labels.get("component") == "kube").map(|labels| labels.get("emulation"));
-        emulated.or_else(|| self.last("kubernetes_build_info").next().map(|(labels, _)| labels.get("git_version")))
+        let built = self.last("kubernetes_build_info").map(|(labels, _)| labels.get("git_version"));
+        emulated.into_iter().chain(built).find(|version| !version.is_empty())
     }
 
     /// By level, the highest value of `apiserver_flowcontrol_KIND_limit_seats`.

@@ -57,7 +57,8 @@ impl Metrics {
                 .help("give the earlier scrape first"));
         }
 
-        let born = started(&after).filter(|_| is_reset || earlier.is_none());
+        let covers_a_start = is_reset || earlier.is_none();
+        let born = started(&after).filter(|_| covers_a_start);
         let stamped = before.time.map(|ms| ms / 1e3).or(born).zip(after.time).map(|(then, now)| now / 1e3 - then);
         let mut history = History::new(after.since(&before), 0.0..1.0).ok_or_else(|| {
             Diagnostic::error(format!("no request was served between {first} and {}", second.name()))
@@ -66,7 +67,7 @@ impl Metrics {
         let gains = |name| history.gains(name, &history.whole()).map(|(_, gain)| gain);
         let clocked = CLOCKS.into_iter().flat_map(gains).reduce(f64::max).map(|nanos| nanos / 1e9);
         let (shown, given) = (clocked.or(stamped).filter(|&seconds| seconds >= 1e-3), interval.map(Nanos::as_secs));
-        let how = if born.is_some() { "the life of the process" } else { "between the scrapes" };
+        let how = if covers_a_start { "the life of the process" } else { "between the scrapes" };
         let seconds = if is_reset { shown.or(given) } else { given.or(shown) };
         let seconds = seconds.map(|seconds| Known::observed(seconds, how));
         let seconds = seconds.or_else(|| life_until_saved(born?, later, warnings)).ok_or_else(|| {
@@ -78,7 +79,8 @@ impl Metrics {
         history.scale(share);
         let part = if share < 1.0 { ", cut short at the same rates" } else { "" };
         let interval = Nanos::from_secs(seconds.value * share).max(Nanos::millis(1));
-        Ok(Self::new(history, Known { value: interval, source: seconds.source + part }, "Imported from scrapes"))
+        let interval = Known { value: interval, source: seconds.source + part };
+        Ok(Self { covers_a_start, ..Self::new(history, interval, "Imported from scrapes") })
     }
 }
 

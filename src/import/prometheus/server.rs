@@ -134,6 +134,7 @@ impl Server {
             401 | 403 if self.token.is_some() => "check that the token is valid, and may read metrics".into(),
             401 | 403 => GIVE_A_TOKEN.into(),
             ..=299 | 404 | 405 => CHECK_ADDRESS.into(),
+            400 => format!("check the address and whether it needs https, or {ASK_FOR_LESS}"),
             _ => format!("try again later, or {ASK_FOR_LESS}"),
         }
     }

@@ -47,7 +47,7 @@ pub(crate) fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
          to see who suffers from whom, add an audit log"
             .into(),
     );
-    let senders = senders(metrics, server, &mut traffic.warnings);
+    let senders = senders(metrics, server, &mut traffic);
     let all_servers = f64::from(server.apiservers.value) / f64::from(metrics.apiservers);
     let phases = senders.iter().flat_map(|sender| &sender.phases);
     let dispatched =
@@ -86,7 +86,7 @@ struct Sender<'a> {
 }
 
 /// One for each schema, or one on each apiserver if their loads differ. The heaviest come first.
-fn senders<'a>(metrics: &Metrics, server: &'a Server, warnings: &mut Vec<String>) -> Vec<Sender<'a>> {
+fn senders<'a>(metrics: &Metrics, server: &'a Server, traffic: &mut Traffic) -> Vec<Sender<'a>> {
     let mut calls: Vec<_> = metrics.calls.iter().collect();
     calls.sort_by(|a, b| b.1.count.total_cmp(&a.1.count));
     calls.truncate(CANDIDATES);
@@ -100,9 +100,7 @@ fn senders<'a>(metrics: &Metrics, server: &'a Server, warnings: &mut Vec<String>
     for (name, load) in loads {
         let schema = server.config.schemas().iter().find(|schema| schema.name == *name);
         let Some((schema, usual)) = schema.and_then(|it| Some((it, client(it, load, &calls, None, server)?))) else {
-            warnings.push(format!(
-                "left out the traffic of FlowSchema `{name}`, which no request reaches under these objects"
-            ));
+            leave_out(name, metrics, traffic);
             continue;
         };
         let is_heaviest = levels.insert(&schema.level);
@@ -122,6 +120,20 @@ fn senders<'a>(metrics: &Metrics, server: &'a Server, warnings: &mut Vec<String>
     }
     senders.retain(|sender| !sender.phases.is_empty());
     senders
+}
+
+/// For a schema that no request reaches. That is a flaw of the scenario, with one exception: until a new server has
+/// read its FlowSchemas, it sends all requests to `catch-all`.
+fn leave_out(schema: &str, metrics: &Metrics, traffic: &mut Traffic) {
+    let level = &metrics.schemas[schema].level;
+    let is_alone = metrics.schemas.values().filter(|load| load.level == *level).count() == 1;
+    let reason = if schema == "catch-all" && metrics.covers_a_start && is_alone {
+        traffic.observed.remove(level);
+        "which got it only while the server was starting"
+    } else {
+        "which no request reaches under these objects"
+    };
+    traffic.warnings.push(format!("left out the traffic of FlowSchema `{schema}`, {reason}"));
 }
 
 /// Whether one apiserver got more of a schema's requests, or spent more time on them, than chance explains.

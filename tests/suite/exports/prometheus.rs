@@ -141,3 +141,21 @@ fn prometheus_shows_the_throttling_the_seats_and_the_names() {
     assert_eq!(fullest, number(&run.result["levels"]["global-default"]["limit_seats"]["max"]));
     assert_eq!([115, 125, 155].map(|at| prometheus.value("sum(up)", at)), [2.0, 1.0, 2.0]);
 }
+
+#[test]
+#[ignore = "needs prometheus and promtool"]
+fn an_exported_run_comes_back_through_the_queries_of_import() {
+    let run = Exported::new("apiserver-lost", &["metrics"], &[]);
+    let prometheus = Prometheus::load(&run);
+    let [since, until] =
+        [0, prometheus.length].map(|at| jiff::Timestamp::from_second((START + at) as i64).unwrap().to_string());
+    let (url, out) = (prometheus.server.url(""), run.folder.path().join("imported"));
+    let flags = ["--prometheus", &url, "--since", &since, "--until", &until, "--out", out.to_str().unwrap()];
+    let (status, stdout, stderr) = crate::support::throttlesim(["import", "-o", "json"].into_iter().chain(flags));
+    assert!(status == 0 && stderr.contains("3 apiservers came and went"), "{stderr}");
+    let result: Value = serde_json::from_str(&stdout).unwrap();
+    let observed =
+        result["levels"].as_object().unwrap().values().map(|level| level["observed"]["requests"].as_f64().unwrap());
+    let total = |at| prometheus.value("sum(last_over_time(apiserver_flowcontrol_dispatched_requests_total[1d]))", at);
+    crate::support::assert_near(observed.sum::<f64>(), total(prometheus.length) - total(0), 0.01);
+}

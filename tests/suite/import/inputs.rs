@@ -140,6 +140,41 @@ fn one_scrape_covers_the_whole_life_of_its_process() {
     assert!(imported(&inputs).warnings.iter().any(|warning| warning.contains("whole life")));
 }
 
+fn one_scrape(counts: &[(&str, &str, u64)], more: &str) -> (Inputs, TempDir) {
+    let line = |(schema, level, count): &(&str, &str, u64)| {
+        format!(
+            "apiserver_flowcontrol_dispatched_requests_total{{flow_schema=\"{schema}\",priority_level=\"{level}\"}} {count}\n"
+        )
+    };
+    let (files, folder) = logs(&[counts.iter().map(line).collect::<String>() + more]);
+    (Inputs { metrics: files.audit, ..Inputs::default() }, folder)
+}
+
+#[test]
+fn a_scrape_without_a_clock_is_as_old_as_its_file_and_its_start_up_is_not_tested() {
+    let counts = [("catch-all", "catch-all", 40), ("service-accounts", "workload-low", 600)];
+    let (inputs, _folder) = one_scrape(&counts, "process_start_time_seconds 1700000000");
+    let saved = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_700_000_300);
+    fs::File::options().write(true).open(&inputs.metrics[0]).unwrap().set_modified(saved).unwrap();
+    let imported = imported(&inputs);
+    assert!(text(&imported).contains("poisson = 2 }"), "{}", text(&imported));
+    assert!(imported.warnings.iter().any(|warning| warning.contains("a life of 5 minutes")));
+    assert_eq!(Vec::from_iter(backtest(imported).levels.keys()), ["workload-low"]);
+}
+
+#[test]
+fn a_long_life_is_cut_short_at_the_same_rates() {
+    // 1,000 requests a second for 100 days.
+    let counts = [("service-accounts", "workload-low", 8_640_000_000)];
+    let (inputs, _folder) = one_scrape(&counts, "apiserver_flowcontrol_demand_seats_count 8.64e15");
+    let imported = imported(&inputs);
+    assert!(
+        ["poisson = 1000 }", "duration = \"2000."].iter().all(|it| text(&imported).contains(it)),
+        "{}",
+        text(&imported)
+    );
+}
+
 #[test]
 fn scrapes_that_count_no_calls_give_no_request_any_cpu() {
     let mut inputs = observed("v1.34.3", true, true);

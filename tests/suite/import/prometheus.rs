@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use throttlesim::engine::Nanos;
 use throttlesim::import::Window;
 use throttlesim::import::prometheus::Prometheus;
 use throttlesim::measure::{Outcome, Recording};
@@ -17,6 +18,7 @@ use crate::support::{assert_near, assert_section_fresh, project};
 pub const START: i64 = 1_780_000_000;
 const DISPATCHED: &str = "apiserver_flowcontrol_dispatched_requests_total";
 const REJECTED: &str = "apiserver_flowcontrol_rejected_requests_total";
+const OWN_QUERIES: [&str; 5] = ["prometheus-1", "prometheus-2", "prometheus-3", "prometheus-4", "prometheus-5"];
 
 fn saved(files: Vec<PathBuf>) -> Inputs {
     Inputs { prometheus: Some(Prometheus::Saved(files)), ..Inputs::default() }
@@ -53,6 +55,7 @@ fn an_incident_comes_back_with_its_429s_and_its_onset() {
     for (family, level, label, files) in [
         ("twins/webhook-burst", "workload-low", "a range query with steps of 15 s", &["query-range"][..]),
         ("twins/webhook-burst", "workload-low", "the samples, 15 s apart", &["raw-samples"]),
+        ("incident", "tenants", "those to `import`'s own queries, of samples 5 s apart", &OWN_QUERIES),
     ] {
         let file = |name| project(format!("tests/data/recorded/{family}/prometheus/{name}.json.gz"));
         let imported =
@@ -70,7 +73,7 @@ fn an_incident_comes_back_with_its_429s_and_its_onset() {
             errors.push(error);
         }
         let (name, error) = (family.rsplit('/').next().unwrap(), errors.iter().sum::<f64>() / 5.0);
-        writeln!(table, "| `{name}` | {label} | {} | {} | {error:+.0} s |", percent(real_share), percent(shares / 5.0))
+        writeln!(table, "| `{name}` | {label} | {} | {} | {error:+.1} s |", percent(real_share), percent(shares / 5.0))
             .unwrap();
     }
     assert_section_fresh("docs/validation.md", "import-prometheus", &table);
@@ -90,6 +93,35 @@ fn beside_a_log_prometheus_does_what_two_scrapes_do() {
     assert!(scenario["workload"].get("runner").is_some());
     let level = &backtest(imported).levels["workload-low"];
     assert_eq!(level.close, Some(true), "{level:?}");
+}
+
+/// So a metric or a label that `import` reads cannot be missing from its queries.
+#[test]
+fn the_queries_select_all_that_two_scrapes_give() {
+    let scrapes = Inputs { interval: Some(Nanos::secs(60)), ..recorded::observed("v1.34.3", false, true) };
+    let (queries, mut all) = (import::queries(&[]), Vec::new());
+    for (file, at) in scrapes.metrics.iter().zip([START, START + 60]) {
+        let text = std::io::read_to_string(throttlesim::source::open(file).unwrap()).unwrap();
+        for (series, value) in text.lines().filter_map(|line| line.rsplit_once(' ')) {
+            let (name, labels) = series.split_once('{').unwrap_or((series, ""));
+            let Some(query) = queries.iter().find(|query| query.metrics.iter().any(|it| it == name)) else { continue };
+            let pairs = labels.trim_end_matches("\"}").split("\",").filter_map(|pair| pair.split_once("=\""));
+            let kept = pairs.filter(|(label, _)| query.by.contains(label)).chain([("__name__", name)]);
+            all.push(json!({"metric": Value::from_iter(kept), "values": [[at, value]]}));
+        }
+    }
+    // One row for each series, as a server sends it.
+    let mut rows = std::collections::BTreeMap::<_, Value>::new();
+    for row in all {
+        let known = rows.entry(row["metric"].to_string()).or_insert(json!({"metric": row["metric"], "values": []}));
+        known["values"].as_array_mut().unwrap().push(row["values"][0].clone());
+    }
+    let answers = [answer(&Vec::from_iter(rows.into_values()))];
+    let queried = try_import(&answers, |inputs| inputs.manifests = scrapes.manifests.clone()).unwrap();
+    let [queried, scraped] =
+        [queried, imported(&scrapes)].map(|imported| text(&imported).split_once("[apiserver]").unwrap().1.to_owned());
+    assert_eq!(queried.lines().zip(scraped.lines()).find(|(a, b)| a != b), None);
+    assert_eq!(queried.len(), scraped.len());
 }
 
 /// A series of the FlowSchema `service-accounts`, scraped every 30 s for 10 minutes whenever it has a value.
@@ -262,6 +294,7 @@ fn what_cannot_be_used_is_refused_with_its_reason() {
         (good.replacen('{', r#"{"warnings":["a store is down"],"#, 1), "a store is down"),
         (good.replacen('{', r#"{"isPartial":true,"#, 1), "may be incomplete"),
         (r#"{"status":"error","errorType":"timeout","error":"query timed out"}"#.into(), "query timed out"),
+        (answer(&[series(DISPATCHED, "a", |at| Some(1e6 * at as f64))]), "at most 100"),
         (answer(&[]), "no `apiserver_flowcontrol_dispatched_requests_total`"),
         (answer(&[steady("a"), two_starts]), "took turns"),
         ("# TYPE up gauge\nup 1\n".into(), "pass it with --metrics"),
