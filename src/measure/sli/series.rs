@@ -213,7 +213,7 @@ static BUCKETS: [u8; GRAINS] = {
 
 #[inline(always)]
 fn bucket_of(value: Nanos) -> usize {
-    BUCKETS[((value.0 + GRAIN - 1) as usize / GRAIN as usize).min(GRAINS - 1)].into()
+    BUCKETS[((value.0 + GRAIN - 1) as u64 / GRAIN as u64).min(GRAINS as u64 - 1) as usize].into()
 }
 
 /// Running totals, padded to `len` buckets.
