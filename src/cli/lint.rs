@@ -13,7 +13,6 @@ use crate::lint::{self, Input, Rule};
 use crate::report::{self};
 use crate::scenario::{Document, Example};
 use crate::source::{Diagnostic, Result, Severity};
-use crate::units;
 
 /// Find mistakes in APF objects and in containers' CPU and memory settings
 #[derive(clap::Args)]
@@ -89,7 +88,7 @@ impl Args {
         let input = Input { version, seats, node_cores: self.node_cores, base: &base, manifests: &manifests, scenario };
         let findings = lint::lint(&input, &allowed)?;
         match self.output.format {
-            Format::Text => terminal::print_styled(&report::lint::text(&findings, &checked(&input)))?,
+            Format::Text => terminal::print_styled(&report::lint::text(&findings, &report::lint::checked(&input)))?,
             Format::Json => terminal::print_json(&with_format(report::lint::json(&findings)))?,
             Format::Github => terminal::print(report::lint::github(&findings))?,
         }
@@ -115,21 +114,4 @@ fn is_scenario(path: &Path) -> bool {
     let name = path.to_string_lossy().to_lowercase();
     let is_built_in = Example::find(&name).is_some() && !path.exists();
     name.trim_end_matches(".gz").ends_with(".toml") || is_built_in
-}
-
-/// So that a clean result shows what it covers.
-fn checked(input: &Input) -> String {
-    let Manifests { objects, workloads, .. } = input.manifests;
-    let counts = [
-        (objects.schemas().len(), "FlowSchema"),
-        (objects.levels().len(), "priority level"),
-        (workloads.len(), "pod template"),
-    ];
-    let counted =
-        counts.iter().filter(|(count, _)| *count > 0).map(|&(count, noun)| units::counted(count as f64, noun));
-    let mut parts: Vec<_> = counted.chain(input.scenario.map(|_| "the scenario".into())).collect();
-    if parts.is_empty() {
-        parts.push(if input.manifests.refused.is_empty() { "the default objects" } else { "the manifests" }.into());
-    }
-    format!("{} for Kubernetes {}", parts.join(", "), input.version)
 }

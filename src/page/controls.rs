@@ -1,9 +1,12 @@
-//! The sliders that a scenario gets. Each sets one key to one of a few values.
+//! The sliders that a scenario gets. Each sets one key to one of a few values, and shows the value that was simulated.
 
 use std::ops::RangeInclusive;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
+use super::setup::Settings;
+use super::standing::Standing;
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::kube::{CATCH_ALL, PriorityLevel};
 use crate::measure::Outcome;
@@ -12,40 +15,50 @@ use crate::units::{Millicores, limit_text};
 
 /// Levels, workloads and the tasks of each get controls up to this number.
 const MOST: usize = 30;
+/// This many culprits and victims come before the levels that they share.
+const FOREMOST: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Control {
     group: String,
     label: String,
     /// As `--set` takes them.
-    pub key: String,
-    pub stops: Vec<String>,
-    /// The stop that the scenario has.
-    initial: String,
-    /// The key of a control that this one must not exceed. The page moves it down to fit.
-    at_most: Option<String>,
+    key: String,
+    stops: Vec<String>,
+    value: String,
 }
 
-/// For the workloads, the levels that had traffic, and the apiserver if it had any. Levels that were crowded come first.
-pub(super) fn controls(document: &Document, model: &Model, outcome: &Outcome) -> Vec<Control> {
-    let number = |key| Some(document.get(key).ok()??.as_integer()? as f64);
-    let mut groups = Vec::new();
-    if let Some(nodes) = number("cluster.nodes") {
+/// For the workloads, the levels that had traffic, and the apiserver if it had any, in the order of the `standing`.
+pub(super) fn controls(
+    document: &Document,
+    model: &Model,
+    outcome: &Outcome,
+    standing: &Standing,
+    settings: &Settings,
+) -> Vec<Control> {
+    let mut ranked: Vec<_> =
+        IndexSet::<_>::from_iter(standing.clients.iter().map(|it| model.tasks[it.task].workload)).into_iter().collect();
+    let was_moved = |id: WorkloadId| {
+        let table = dotted_key(["workload", &model.workloads[id].name]) + ".";
+        settings.keys().any(|key| key.starts_with(&table))
+    };
+    let others = ranked.split_off(ranked.len().min(MOST));
+    ranked.extend(others.into_iter().filter(|&id| was_moved(id)));
+    let mut groups: Vec<_> = ranked.into_iter().map(|id| workload(document, model, id)).collect();
+
+    // The server lets no one edit the exempt level or the catch-all.
+    let used = IndexSet::<_>::from_iter(standing.clients.iter().flat_map(|client| &client.levels));
+    let levels = used.into_iter().filter_map(|name| model.apiserver.objects.levels().find(|it| it.name == *name));
+    let levels = levels.filter(|level| !level.is_exempt() && level.name != CATCH_ALL).take(MOST);
+    let at = groups.len().min(FOREMOST);
+    groups.splice(at..at, levels.map(level));
+
+    if let Some(nodes) = number(document, "cluster.nodes") {
         let mut group = Group::new("Cluster".into(), "cluster".into());
         group.slider("nodes", "nodes", nodes, whole(1.0..=nodes * 4.0));
-        groups.push(group);
+        groups.insert(if outcome.misses.is_empty() { 0 } else { at }, group);
     }
-    let traffic = |level: &PriorityLevel| outcome.levels.get(&level.name).filter(|level| level.had_traffic());
-    // The server lets no one edit these two.
-    let editable = model.apiserver.objects.levels().filter(|level| !level.is_exempt() && level.name != CATCH_ALL);
-    let (crowded, calm): (Vec<_>, Vec<_>) = editable
-        .filter_map(|level| Some((level, traffic(level)?)))
-        .partition(|(_, seen)| seen.rejected.total() > 0.0 || seen.wait_ms.p99 > Some(0.0));
-    let levels = |levels: Vec<(_, _)>| levels.into_iter().take(MOST).map(|(found, _)| level(found)).collect::<Vec<_>>();
-    groups.extend(levels(crowded));
-    groups.extend((0..model.workloads.len().min(MOST)).map(|id| workload(model, id)));
-    groups.extend(levels(calm));
-    if let Some(inflight) = number("apiserver.max_requests_inflight")
+    if let Some(inflight) = number(document, "apiserver.max_requests_inflight")
         && outcome.tasks.values().any(|task| task.attempts.0 > 0.0)
     {
         let mut group = Group::new("Apiserver".into(), "apiserver".into());
@@ -54,6 +67,12 @@ pub(super) fn controls(document: &Document, model: &Model, outcome: &Outcome) ->
         groups.push(group);
     }
     groups.into_iter().flat_map(|group| group.controls).collect()
+}
+
+/// A key's own value. The model has it only after `load` has multiplied it.
+fn number(document: &Document, key: &str) -> Option<f64> {
+    let value = document.get(key).ok()??;
+    value.as_float().or(value.as_integer().map(|whole| whole as f64))
 }
 
 fn level(level: &PriorityLevel) -> Group {
@@ -68,25 +87,33 @@ fn level(level: &PriorityLevel) -> Group {
     let response = if level.queuing().is_some() { "Queue" } else { "Reject" };
     group.slider("when full", "limit_response", response, []).then(["Queue", "Reject"]);
     if let Some(queuing) = level.queuing() {
-        let queues =
-            group.slider("queues", "queues", queuing.queues, (0..10).map(|power| f64::from(1 << power))).key.clone();
-        group.slider("hand size", "hand_size", queuing.hand_size, whole(1.0..=8.0)).at_most = Some(queues);
+        group.slider("queues", "queues", queuing.queues, (0..8).map(|power| f64::from(1 << power)));
+        group.slider("hand size", "hand_size", queuing.hand_size, whole(1.0..=8.0));
         group.slider("queue length", "queue_length_limit", queuing.queue_length_limit, whole(1.0..=1000.0));
     }
     group
 }
 
-fn workload(model: &Model, id: WorkloadId) -> Group {
+fn workload(document: &Document, model: &Model, id: WorkloadId) -> Group {
     let workload = &model.workloads[id];
     let mut group = Group::new(format!("Workload {}", workload.name), dotted_key(["workload", &workload.name]));
-    group.slider("replicas", "replicas", workload.replicas, whole(1.0..=f64::from(workload.replicas.max(2)) * 5.0));
-    for task in model.tasks.iter().filter(|task| task.workload == id).take(MOST) {
-        group.load(&task.name[workload.name.len() + 1..], task);
+    let tasks = || model.tasks.iter().filter(|task| task.workload == id);
+    // A trace names the replica of each arrival, so only its `load` can be varied freely.
+    if tasks().any(|task| matches!(arrival(task), Some(Arrival::Trace(_)))) {
+        let load = number(document, &format!("{}.load", group.table)).unwrap_or(1.0);
+        group.slider("recorded traffic ×", "load", load, round_numbers(0.1..=10.0));
+    } else {
+        group.slider("replicas", "replicas", workload.replicas, whole(1.0..=f64::from(workload.replicas.max(2)) * 5.0));
     }
+    tasks().take(MOST).for_each(|task| group.load(document, &task.name[workload.name.len() + 1..], task));
     if let Some(cpu) = &workload.cpu {
         group.cpu(cpu);
     }
     group
+}
+
+fn arrival(task: &Task) -> Option<&Arrival> {
+    if let Role::Steps(job) = &task.role { job.arrival.as_ref() } else { None }
 }
 
 /// The controls of one table of the scenario.
@@ -101,40 +128,35 @@ impl Group {
         Self { name, table, controls: Vec::new() }
     }
 
-    /// Its stops are `numbers`, and `initial` if that is one.
+    /// Its stops are `numbers`, and `value` if that is one.
     fn slider(
         &mut self,
         label: &str,
         key: &str,
-        initial: impl ToString,
+        value: impl ToString,
         numbers: impl IntoIterator<Item = f64>,
     ) -> &mut Control {
-        let initial = initial.to_string();
-        let mut numbers: Vec<_> = numbers.into_iter().chain(initial.parse().ok()).collect();
+        let value = value.to_string();
+        let mut numbers: Vec<_> = numbers.into_iter().chain(value.parse().ok()).collect();
         numbers.sort_by(f64::total_cmp);
         numbers.dedup();
         let (key, stops) = (format!("{}.{key}", self.table), numbers.iter().map(f64::to_string).collect());
-        self.controls.push_mut(Control {
-            group: self.name.clone(),
-            label: label.into(),
-            key,
-            stops,
-            initial,
-            at_most: None,
-        })
+        self.controls.push_mut(Control { group: self.name.clone(), label: label.into(), key, stops, value })
     }
 
-    fn load(&mut self, name: &str, task: &Task) {
-        let Role::Steps(job) = &task.role else { return };
-        let (what, kind, now, least) = match job.arrival {
-            Some(Arrival::Poisson { per_second }) => ("arrivals a second", "poisson", per_second, per_second / 10.0),
-            Some(Arrival::Closed { clients, .. }) => ("clients", "closed", clients.into(), 1.0),
-            Some(Arrival::Once { count }) => ("arrivals at once", "once", count.into(), 1.0),
-            Some(Arrival::Every { batch, .. }) => ("batch size", "batch", batch.into(), 1.0),
+    fn load(&mut self, document: &Document, name: &str, task: &Task) {
+        let (what, kind) = match arrival(task) {
+            Some(Arrival::Poisson { .. }) => ("arrivals a second", "poisson"),
+            Some(Arrival::Closed { .. }) => ("clients", "closed"),
+            Some(Arrival::Once { .. }) => ("arrivals at once", "once"),
+            Some(Arrival::Every { .. }) => ("batch size", "batch"),
             _ => return,
         };
+        let key = dotted_key(["task", name, "arrival", kind]);
+        let now = number(document, &format!("{}.{key}", self.table)).unwrap_or(1.0);
+        let least = if kind == "poisson" { now / 10.0 } else { 1.0 };
         let stops = round_numbers(least..=now.max(1.0) * 10.0).filter(|stop| kind == "poisson" || stop.fract() == 0.0);
-        self.slider(&format!("{name}: {what}"), &dotted_key(["task", name, "arrival", kind]), now, stops);
+        self.slider(&format!("{name}: {what}"), &key, now, stops);
     }
 
     fn cpu(&mut self, cpu: &CpuSpec) {

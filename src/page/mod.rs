@@ -1,18 +1,18 @@
-//! The interactive page, with no HTTP in it: its files, and a [`Playground`] that takes settings and answers in JSON.
+//! The course and the playground: their files, and the [`Playground`] that answers their questions in JSON.
+//!
+//! There is no HTTP here. `serve` carries the questions to the native program, and the static site carries them to this
+//! same code, built as WebAssembly. The scripts in `assets/` only ask and draw.
 
 mod controls;
 mod playground;
+mod progress;
+mod replay;
+mod run;
+mod setup;
+#[cfg(feature = "cli")]
+pub mod site;
+mod standing;
+mod tools;
 
 pub use playground::Playground;
-
-use crate::report::STYLE_SHEET;
-
-/// The media type and the text of the page's file at `path`.
-pub fn asset(path: &str) -> Option<(&'static str, String)> {
-    match path {
-        "/" => Some(("text/html", include_str!("assets/page.html").into())),
-        "/page.js" => Some(("text/javascript", include_str!("assets/page.js").into())),
-        "/page.css" => Some(("text/css", [STYLE_SHEET, include_str!("assets/page.css")].concat())),
-        _ => None,
-    }
-}
+pub use setup::Served;

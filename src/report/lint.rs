@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::{Report, Table, Tone};
-use crate::lint::{RULES, Rule};
+use crate::kube::Manifests;
+use crate::lint::{Input, RULES, Rule};
 use crate::source::{Diagnostic, Severity, printable};
 use crate::units;
 
@@ -43,6 +44,23 @@ pub fn text(findings: &[Diagnostic], checked: &str) -> String {
         }
     };
     findings.iter().map(|finding| finding.render(true) + "\n\n").chain([summary + "\n"]).collect()
+}
+
+/// So that a clean result shows what it covers.
+pub fn checked(input: &Input) -> String {
+    let Manifests { objects, workloads, .. } = input.manifests;
+    let counts = [
+        (objects.schemas().len(), "FlowSchema"),
+        (objects.levels().len(), "priority level"),
+        (workloads.len(), "pod template"),
+    ];
+    let counted =
+        counts.iter().filter(|(count, _)| *count > 0).map(|&(count, noun)| units::counted(count as f64, noun));
+    let mut parts: Vec<_> = counted.chain(input.scenario.map(|_| "the scenario".into())).collect();
+    if parts.is_empty() {
+        parts.push(if input.manifests.refused.is_empty() { "the default objects" } else { "the manifests" }.into());
+    }
+    format!("{} for Kubernetes {}", parts.join(", "), input.version)
 }
 
 pub fn json(findings: &[Diagnostic]) -> impl Serialize {

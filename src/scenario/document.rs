@@ -68,10 +68,6 @@ impl Document {
         self.memory_budget = budget;
     }
 
-    pub(crate) fn memory_budget(&self) -> MemoryBudget {
-        self.memory_budget
-    }
-
     /// Applies `KEY=VALUE`. A value that is not TOML is a string, and a table is merged into the present one.
     /// Whether the key exists and its value makes sense shows in [`Document::resolve`].
     pub fn set(&mut self, assignment: &str) -> Result<()> {

@@ -44,13 +44,18 @@ pub const EXAMPLES: &[Example] = examples![
     "apiserver-restart-stuck",
     "istio-pilot",
     "istio-mixer",
+    "lessons/request",
+    "lessons/classify",
     "lessons/shares",
     "lessons/qps",
     "lessons/borrowing",
     "lessons/sharding",
     "lessons/wide-lists",
     "lessons/queue-or-reject",
+    "lessons/overload",
+    "lessons/retry-storm",
     "lessons/green-sli",
+    "lessons/memory",
     "lessons/idle-pod",
 ];
 

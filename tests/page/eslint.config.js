@@ -1,4 +1,7 @@
 import js from "@eslint/js";
+import globals from "globals";
 
-// tsc knows the browser's globals, and reports any other name.
-export default [js.configs.recommended, { rules: { "no-undef": "off", eqeqeq: "error", "prefer-const": "error" } }];
+// The tests run in Node, and hand functions to a browser.
+const languageOptions = { globals: { ...globals.browser, ...globals.node } };
+
+export default [js.configs.recommended, { languageOptions, rules: { eqeqeq: "error", "prefer-const": "error" } }];

@@ -5,7 +5,6 @@
 
 mod apf;
 mod behaviour;
-mod browser;
 mod cpu;
 #[cfg(unix)]
 mod docs;
@@ -28,6 +27,7 @@ mod properties;
 mod run;
 mod scenario_files;
 mod scenarios;
+mod server;
 mod sli;
 pub mod support;
 mod unused_input;

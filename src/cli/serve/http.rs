@@ -1,20 +1,29 @@
-//! The page's few routes, and who may use them. No request has a body, and none names a file.
+//! The site's few routes, and who may use them. No request names a file.
+
+use std::io::Read;
 
 use tiny_http::{Header, Method, Request, Response};
 
-use crate::page::{self, Playground};
+use super::stream;
+use crate::page::Playground;
+use crate::page::site::{self, Backend};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
-                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+/// A page cannot forbid its own framing. It brings the rest of its policy with it.
+const POLICY: &str = "frame-ancestors 'none'";
 
 /// Another site's page cannot send a header of our own without our leave, which it never gets.
 const OWN_PAGE: &str = "X-Throttlesim";
 
-const MAX_URL_BYTES: usize = 64 << 10;
+enum Route {
+    /// A media type and a text.
+    File(&'static str, String),
+    Question(String),
+}
 
-pub(super) fn answer(request: Request, playground: &Playground) {
-    let (status, kind, body) = match route(&request, playground) {
-        Ok((kind, body)) => (200, kind, body),
+pub(super) fn answer(mut request: Request, playground: &Playground) {
+    let (status, kind, body) = match route(&mut request) {
+        Ok(Route::Question(question)) => return stream::answer(request.into_writer(), playground, &question),
+        Ok(Route::File(kind, body)) => (200, kind, body),
         Err((status, why)) => (status, "text/plain", why.into()),
     };
     let mut response = Response::from_data(body).with_status_code(status);
@@ -30,29 +39,29 @@ pub(super) fn answer(request: Request, playground: &Playground) {
     let _ = request.respond(response);
 }
 
-/// A media type and a body, or a status and its reason.
-fn route(request: &Request, playground: &Playground) -> Result<(&'static str, String), (u16, &'static str)> {
+/// Fails with a status and its reason.
+fn route(request: &mut Request) -> Result<Route, (u16, &'static str)> {
     let header =
         |name| request.headers().iter().find(|header| header.field.equiv(name)).map(|found| found.value.as_str());
     if !is_local(header("Host"), header("Origin")) {
         return Err((403, "this server answers only its own page, at 127.0.0.1 or localhost"));
     }
-    if *request.method() != Method::Get {
-        return Err((405, "only GET is served"));
-    }
-    if request.url().len() > MAX_URL_BYTES {
-        return Err((414, "the address is too long"));
-    }
-    let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
-    Ok(match path {
-        "/scenarios" | "/run" if header(OWN_PAGE).is_none() => return Err((403, "only the page may ask this")),
-        "/scenarios" => ("application/json", playground.names()),
-        "/run" => {
-            let settings = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-            ("application/json", playground.run(settings))
+    match (request.method(), request.url().split('?').next().unwrap_or_default()) {
+        (Method::Post, "/ask") if header(OWN_PAGE).is_none() => Err((403, "only the page may ask this")),
+        (Method::Post, "/ask") => {
+            // The one byte more makes the playground refuse it.
+            let mut body = request.as_reader().take(Playground::MAX_QUESTION_BYTES as u64 + 1);
+            let mut question = Vec::new();
+            body.read_to_end(&mut question).or(Err((400, "the question broke off")))?;
+            Ok(Route::Question(String::from_utf8_lossy(&question).into()))
         }
-        _ => page::asset(path).ok_or((404, "there is no such page"))?,
-    })
+        (Method::Get, path) => {
+            let path = if path == "/" { "playground.html" } else { path.trim_start_matches('/') };
+            let (kind, text) = site::file(path, Backend::Server).ok_or((404, "there is no such page"))?;
+            Ok(Route::File(kind, text))
+        }
+        _ => Err((405, "only GET is served here")),
+    }
 }
 
 /// Another host's name means DNS rebinding, and another origin a foreign page. Any port will do, as a tunnel changes it.

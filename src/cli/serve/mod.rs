@@ -1,17 +1,18 @@
-//! `serve`: a local page on which controls change a scenario and its result follows.
+//! `serve`: the playground and the course, over this program and the user's own files.
 
 mod http;
+mod stream;
 
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::flags::Overrides;
-use super::{Status, terminal};
-use crate::page::Playground;
+use super::{Status, memory, terminal};
+use crate::page::{Playground, Served};
 use crate::scenario::EXAMPLES;
 use crate::source::{Diagnostic, Result};
 
-/// Explore scenarios in a browser: move a control and see the result change
+/// Open the playground and the course in a browser, with your own scenario if you name one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   throttlesim serve
@@ -29,11 +30,10 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let playground =
-            Playground::new(self.overrides.load(&self.scenario)?, self.overrides.arguments(&self.scenario))?;
-        let server = tiny_http::Server::http((Ipv4Addr::LOCALHOST, self.port)).map_err(|error| {
-            Diagnostic::error(format!("cannot listen on port {}: {error}", self.port))
-                .help("`--port 0` picks a free one")
+        let port = self.port;
+        let playground = Playground::new(Some(self.served()?), memory::budget());
+        let server = tiny_http::Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
+            Diagnostic::error(format!("cannot listen on port {port}: {error}")).help("`--port 0` picks a free one")
         })?;
         terminal::print(format!("http://{}/\n", server.server_addr()))?;
         terminal::note("Open this address in a browser. Ctrl-C stops the server.");
@@ -43,4 +43,18 @@ impl Args {
         });
         Ok(Status::Done)
     }
+
+    fn served(self) -> Result<Served> {
+        let Self { scenario, overrides, .. } = self;
+        let first = overrides.load(&scenario)?;
+        first.resolve()?;
+        let (name, arguments) = (first.name().into(), overrides.arguments(&scenario));
+        let reads_once = overrides.manifests.paths.iter().chain([&scenario]).any(|path| is_pipe(path));
+        let load = move || if reads_once { Ok(first.clone()) } else { overrides.load(&scenario) };
+        Ok(Served { name, arguments, load: Box::new(load) })
+    }
+}
+
+fn is_pipe(path: &Path) -> bool {
+    path == "-" || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }

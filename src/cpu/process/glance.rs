@@ -5,6 +5,7 @@ use crate::engine::{Nanos, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Glance {
+    pub gomaxprocs: u32,
     /// The quota that is not spent yet, and when more comes. None without a limit.
     pub quota: Option<(Nanos, Time)>,
     /// The threads that are awake.
@@ -45,6 +46,7 @@ impl Process {
         let queued = goroutines.slots().map(|id| &goroutines[id]);
         let runnable = queued.filter(|record| matches!(record.place, Place::Woken | Place::Preempted));
         Glance {
+            gomaxprocs: self.procs,
             quota: kernel.quota_left(),
             threads: threads.collect(),
             runnable: runnable.map(|record| record.owner).collect(),

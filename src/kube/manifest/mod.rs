@@ -54,7 +54,12 @@ impl Manifests {
 
     /// Like [`Manifests::read`], for text at hand.
     pub fn parse(source: &Source, version: Version) -> Result<Self> {
-        Self::build(&[Input::parse(source)?], version, Wanted::ApfAndPods)?.accepted()
+        Self::inspect_text(source, version)?.accepted()
+    }
+
+    /// Like [`Manifests::inspect`], for text at hand.
+    pub fn inspect_text(source: &Source, version: Version) -> Result<Self> {
+        Self::build(&[Input::parse(source)?], version, Wanted::ApfAndPods)
     }
 
     /// Like [`Manifests::read`], but an invalid object goes to `refused` and the rest are kept.

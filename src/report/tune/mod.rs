@@ -28,7 +28,7 @@ pub struct Answer<'a> {
     pub by_hand: Vec<String>,
     /// What `-f` and `--set` take to simulate the change.
     apf_objects: String,
-    set: Vec<String>,
+    pub set: Vec<String>,
     #[serde(flatten)]
     pub manifests: Manifests,
     changes_tried: usize,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Exported, SCENARIO, call, number};
-use crate::browser::Server;
+use crate::server::Server;
 
 const START: u64 = 1_735_689_600;
 const SLI: &str = "apiserver_request_sli_duration_seconds";
