@@ -81,9 +81,7 @@ fn audit_log(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("import");
     group.sample_size(10).sampling_mode(SamplingMode::Flat).throughput(Throughput::BytesDecimal(bytes));
     group.bench_function("audit-log", |bencher| {
-        bencher.iter(|| {
-            import::import(&inputs).unwrap().save(folder.path(), Existing::Replace).unwrap().backtest().unwrap()
-        });
+        bencher.iter(|| import::import(&inputs).unwrap().save(folder.path(), Existing::Replace).unwrap());
     });
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     status

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::borrowing::{self, Borrower};
 use super::queue_set::{Admission, Dispatched, QueueSet, Seats, Waiter};
 use super::rejection::RetryAfter;
-use super::{Config, DemandSummary, LevelId, Limits, Work, seat_limits};
+use super::{Config, DemandSummary, LevelId, Limits, RecentDemand, Work, seat_limits};
 use crate::engine::{Nanos, Time};
 use crate::kube::{PriorityLevel, Version};
 
@@ -77,6 +77,16 @@ impl Controller {
         };
         controller.reload(now, config);
         controller
+    }
+
+    /// Gives a new controller the limits that this demand, by level, would have led to.
+    pub fn recall(&mut self, now: Time, recent: &[(String, RecentDemand)]) {
+        for (name, demand) in recent {
+            if let Some(id) = self.level_id(name) {
+                self.levels[id.index()].queues.recall(*demand);
+            }
+        }
+        self.adjust(now);
     }
 
     /// A level that keeps its name keeps its requests and its history. Ends with an adjustment.

@@ -14,6 +14,13 @@ pub struct DemandSummary {
     pub smoothed: f64,
 }
 
+/// What a real server's metrics show of a level's last period.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RecentDemand {
+    pub peak: u32,
+    pub smoothed: f64,
+}
+
 /// Integrates the seats that are in use or waited for.
 #[derive(Clone, Debug, Default)]
 pub struct DemandMeter {
@@ -44,6 +51,11 @@ impl DemandMeter {
     #[inline(always)]
     pub fn remove(&mut self, seats: u32) {
         self.seats -= i64::from(seats);
+    }
+
+    /// Takes a recorded period for the present one, which must have no length yet.
+    pub fn recall(&mut self, recent: RecentDemand) {
+        (self.peak, self.summary.smoothed) = (recent.peak.into(), recent.smoothed);
     }
 
     /// Ends the period and starts the next. A period of no length changes only the peak.

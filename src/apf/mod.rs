@@ -22,7 +22,7 @@ mod work;
 pub use borrowing::ADJUSTMENT_PERIOD;
 pub use config::{Classification, Config, classify};
 pub use controller::{Controller, Level, Status, idle_seats};
-pub use demand::{DemandMeter, DemandSummary};
+pub use demand::{DemandMeter, DemandSummary, RecentDemand};
 pub use estimate::{Demand, Estimator, ResourceStats};
 pub use hand::{deal, flow_hash};
 pub use limits::{Limits, seat_limits};

@@ -10,7 +10,7 @@ use crate::kube::Omission;
 use crate::report::compare::report;
 use crate::scenario::Document;
 use crate::source::{Diagnostic, Result, listed};
-use crate::study::{Comparison, Trial, Variant, check_room_for, run_all, seeds};
+use crate::study::{Comparison, Trial, Uncertainty, Variant, check_room_for, readings, run_all, seeds};
 
 const MAX_SCENARIOS: usize = 20;
 
@@ -59,11 +59,18 @@ impl Args {
         let seeds = seeds(self.overrides.seed.unwrap_or(models[0].seed), self.runs.runs);
         models.iter().try_for_each(|model| check_room_for(model, models.len() * seeds.len(), models.len()))?;
         let variants: Vec<_> = models.iter().map(|model| (model, &seeds[..])).collect();
-        let runs = run_all(&variants, self.files.recording(), &Progress::new("simulating", 0));
+        let progress = Progress::new("simulating", 0);
+        let runs = run_all(&variants, self.files.recording(), &progress);
         let trials = sides.iter().zip(&models).zip(runs);
         let trials: Vec<_> =
             trials.map(|(((name, _), model), runs)| Trial { name: name.clone(), model, runs }).collect();
-        let comparison = Comparison::of(&trials);
+        let mut comparison = Comparison::of(&trials);
+        let changed = comparison.variants.iter_mut().zip(sides.iter().zip(&trials).skip(1));
+        for (variant, ((_, document), trial)) in changed.filter(|_| seeds.len() > 1) {
+            variant.side.result.range =
+                Uncertainty::of(&readings(document, trial.model, &progress)?, &trial.runs, &progress);
+        }
+        drop(progress);
         self.output.print(&comparison, || report(&comparison, false))?;
         if self.files.wanted() {
             let inputs = sides.iter().map(|(name, document)| Ok((format!("`{name}`:"), document.expanded()?)));

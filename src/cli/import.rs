@@ -100,7 +100,7 @@ impl Args {
             keep_names: self.keep_names,
         })?;
         imported.warnings.iter().for_each(|warning| terminal::diagnose(&Diagnostic::warning(warning)));
-        let result = imported.save(&out, existing)?.backtest()?;
+        let result = imported.save(&out, existing)?;
         self.output.print(&with_format(&result), || report::import::report(&result))?;
         Ok(Status::Done)
     }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use super::Status;
 use super::exports::Exports;
 use super::files::Files;
-use super::flags::{Check, Output, Overrides, Runs};
+use super::flags::{Check, Output, Overrides};
 use super::terminal::{self, Progress};
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::run::{Extras, plots, report};
 use crate::source::Result;
-use crate::study::{STEPS_PER_RUN, Summary, check_room_for, diagnose, replicate_after, seeds};
+use crate::study::{STEPS_PER_RUN, Summary, Uncertainty, check_room_for, diagnose, readings, replicate_after, seeds};
 
 /// Simulate a scenario: what its clients see, whether its objectives hold, and where the time goes
 #[derive(clap::Args)]
@@ -23,8 +23,10 @@ pub(super) struct Args {
     scenario: PathBuf,
     #[command(flatten)]
     overrides: Overrides,
-    #[command(flatten)]
-    runs: Runs<1>,
+    /// Repeat with this many seeds, on all cores, for confidence intervals. 1 is a single simulation, with no range
+    /// [default: one seed, and its range]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    runs: Option<u32>,
     #[command(flatten)]
     check: Check,
     #[command(flatten)]
@@ -46,7 +48,7 @@ impl Args {
             terminal::print(document.expanded()?)?;
             return Ok(Status::Done);
         }
-        let seeds = seeds(model.seed, self.runs.runs);
+        let seeds = seeds(model.seed, self.runs.unwrap_or(1));
         if seeds.len() > 1 {
             check_room_for(&model, seeds.len(), 1)?;
         }
@@ -54,9 +56,11 @@ impl Args {
         let exported = Vec::from_iter(self.exports.write(&model, &self.files)?);
         let recording = self.files.recording();
         let progress = Progress::new("simulating", STEPS_PER_RUN * (seeds.len() - exported.len()) as u64);
+        let readings = if self.runs == Some(1) { Vec::new() } else { readings(&document, &model, &progress)? };
         let runs = replicate_after(exported, &model, &seeds, recording, &|steps| progress.advance(steps));
+        let range = Uncertainty::of(&readings, &runs, &progress);
         drop(progress);
-        let summary = Summary::of(&runs);
+        let summary = Summary { range, ..Summary::of(&runs) };
         let diagnosis = explain(&diagnose(&model, &summary.mean), Some(&self.overrides.arguments(&self.scenario)));
         let brief = || report(&summary, Extras { diagnosis: diagnosis.clone(), ..Extras::default() });
         self.output.print(&Diagnosed { result: &summary, diagnosis: &diagnosis }, brief)?;

@@ -33,6 +33,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
         let model = self.overrides.load(&self.scenario)?.resolve()?;
+        super::terminal::warn_of_poor_fits(&model);
         let sizing = size(&model, self.runs.runs, &Progress::new("sizing", 0))?;
         let diagnosis = explain(&sizing.diagnosis, None);
         self.output.print(&with_format(Diagnosed { result: &sizing, diagnosis: &diagnosis }), || {

@@ -84,6 +84,7 @@ impl Args {
         let shard = self.shard.as_ref().map(|text| Shard::parse(text, job_index.as_deref())).transpose()?;
         let dimensions = self.vary.iter().map(|text| Dimension::parse(text)).collect::<Result<Vec<_>>>()?;
         let document = self.overrides.load(scenario)?;
+        document.resolve().iter().for_each(terminal::warn_of_poor_fits);
         let sweep = Sweep::new(document.clone(), dimensions, &self.task, self.runs.runs)?;
         let format = self.format.unwrap_or(if shard.is_some() { Format::Jsonl } else { Format::Text });
         let mut printer = Printer::start(format, sweep.dimensions(), &sweep.outline())?;

@@ -56,6 +56,11 @@ fn write(mut stdout: impl Write, bytes: &[u8]) -> Result<bool> {
     }
 }
 
+/// For a command whose result has no place for warnings.
+pub(super) fn warn_of_poor_fits(model: &crate::scenario::Model) {
+    model.poor_fits.iter().for_each(|sentence| diagnose(&Diagnostic::warning(sentence)));
+}
+
 /// Shows an error or a warning.
 pub(super) fn diagnose(problem: &Diagnostic) {
     note(&problem.render(true));

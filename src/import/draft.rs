@@ -1,11 +1,14 @@
 //! The workloads of an imported scenario, with how each figure is known.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use super::audit::Shape;
+use super::backtest::ClientFigures;
+use super::metrics::Metrics;
 use crate::cpu::Gomaxprocs;
 use crate::engine::Nanos;
-use crate::kube::User;
+use crate::kube::{RequestInfo, User};
 use crate::source::free_name;
 
 /// A figure, and the comment that says where it came from.
@@ -44,7 +47,7 @@ pub(super) struct Owner {
     pub replicas: Known<u32>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Workload {
     pub owner: Owner,
     /// In millicores. `None` if no pod template was given.
@@ -62,7 +65,7 @@ impl Workload {
 }
 
 /// One call, made again and again.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Task {
     pub name: String,
     pub shape: Known<Shape>,
@@ -74,6 +77,51 @@ pub(super) struct Task {
     /// `None` leaves it to the built-in costs.
     pub cost: Known<Option<Cost>>,
     pub later_pages: Option<LaterPages>,
+    /// Bytes a second, for each replica's large answers together.
+    pub bandwidth: Option<Known<u64>>,
+    pub recorded: Recorded,
+    /// The closed loop that would also explain the backlog of a task that is replayed.
+    pub as_loop: Option<Loop>,
+}
+
+impl Task {
+    pub(super) fn request(&self) -> RequestInfo {
+        self.shape.value.request().expect("only valid shapes become tasks")
+    }
+
+    /// Its calls, each with its cost and its share of the task's requests.
+    pub(super) fn calls(&mut self) -> impl Iterator<Item = (&Shape, &mut Option<Cost>, f64)> {
+        let first = 1.0 / f64::from(1 + self.later_pages.as_ref().map_or(0, |pages| pages.times));
+        let later = self.later_pages.as_mut().map(|pages| (&pages.shape, &mut pages.cost, 1.0 - first));
+        [(&self.shape.value, &mut self.cost.value, first)].into_iter().chain(later)
+    }
+}
+
+/// Workers that ask again at once, so many in each replica, for this part of the recording.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Loop {
+    pub clients: u32,
+    pub start: Nanos,
+    pub stop: Nanos,
+}
+
+/// What the recording shows of one task's requests, on all apiservers.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Recorded {
+    /// Those that got seats and did work, with streaming lists.
+    pub served: f64,
+    pub rejected: f64,
+    /// Only a log shows these.
+    pub logged: Option<Logged>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Logged {
+    pub figures: ClientFigures,
+    /// The latency in seconds that a tenth of its requests beat, which is little touched by any crowd.
+    pub quick: f64,
+    /// The seconds for which it had a request in the server.
+    pub busy: f64,
 }
 
 /// The calls that follow the first page of a list.
@@ -96,9 +144,9 @@ impl Retries {
     pub(super) const NONE: Self = Self { times: 0, patience: None };
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Arrival {
-    Trace(Vec<Row>),
+    Trace(Rc<[Row]>),
     /// A second, over all replicas.
     Poisson(f64),
     /// `clients` in each replica.
@@ -136,19 +184,42 @@ impl Spread {
     }
 }
 
-/// The time for which a request holds its seats.
+/// The time for which a request holds its seats, and how that differs from its built-in cost.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cost {
-    /// `None` if each row of the trace has its own.
-    pub time: Option<Spread>,
-    /// In seconds.
-    pub mean: f64,
-    /// The share of that time for each of [`Cost::PARTS`].
-    pub shares: [f64; 3],
+    pub time: Spread,
+    /// Whether each row of the trace has a time of its own.
+    pub has_rows: bool,
+    /// The shares of that time that went to webhooks, and to nothing that the model knows.
+    pub webhook: f64,
+    pub extra: f64,
+    /// The factor on its built-in cost, and the objects that a list seems to return.
+    pub scale: f64,
+    pub returns: Option<u64>,
 }
 
 impl Cost {
-    pub(super) const PARTS: [&str; 3] = ["cpu", "wait", "webhook"];
+    pub(super) fn new(time: Spread, request: &RequestInfo, metrics: Option<&Metrics>) -> Self {
+        let admitted = metrics.filter(|metrics| request.is_mutation() && metrics.calls_webhooks());
+        let own = admitted.and_then(|metrics| metrics.own_time(request)).map_or(1.0, |own| (own / time.mean).min(1.0));
+        Self { time, has_rows: false, webhook: 1.0 - own, extra: 0.0, scale: 1.0, returns: None }
+    }
+
+    /// The mean seconds outside webhooks.
+    pub(super) fn own_time(&self) -> f64 {
+        self.time.mean * (1.0 - self.webhook)
+    }
+
+    pub(super) fn extra_time(&self) -> f64 {
+        self.time.mean * self.extra
+    }
+
+    /// A small difference is more likely the model's error than a cost of this call.
+    pub(super) fn set_extra_time(&mut self, seconds: f64) {
+        const LEAST_SECONDS: f64 = 0.000_5;
+        let matters = seconds >= LEAST_SECONDS.max(0.1 * self.own_time());
+        self.extra = if matters { (seconds / self.time.mean).min(1.0 - self.webhook) } else { 0.0 };
+    }
 }
 
 /// Adds a task to its owner's workload.

@@ -1,12 +1,12 @@
 //! Turns what a cluster recorded into a scenario, and tests that scenario against the recording.
 //!
-//! `audit` and `metrics` read the inputs. `server`, `traffic` and `pods` work out a `draft` from them, which `write`
-//! prints. No body, token, address or object's name is copied, and `privacy` replaces personal names and paths.
+//! `audit` and `metrics` read the inputs. `server`, `traffic` and `pods` work out a `twin` from them, which `fit`
+//! calibrates and `write` prints. No body, token, address or object's name is copied, and `privacy` replaces personal names and paths.
 
 mod audit;
 mod backtest;
-mod cpu;
 mod draft;
+mod fit;
 mod metrics;
 mod pods;
 mod privacy;
@@ -14,6 +14,7 @@ pub mod prometheus;
 mod server;
 mod server_pod;
 mod traffic;
+mod twin;
 mod write;
 mod wrong_kind;
 
@@ -21,8 +22,7 @@ use std::path::{Path, PathBuf};
 
 use self::audit::Log;
 pub use self::audit::Window;
-use self::backtest::Observed;
-pub use self::backtest::{Backtest, LevelCheck, LevelFigures, Saved};
+pub use self::backtest::{Backtest, ClientCheck, ClientFigures, LevelCheck, LevelFigures};
 use self::draft::Known;
 use self::metrics::Metrics;
 pub use self::metrics::queries;
@@ -30,7 +30,7 @@ use self::privacy::Privacy;
 use self::prometheus::{Matcher, Prometheus};
 use self::server::Server;
 use self::server_pod::ServerPod;
-use self::write::ScenarioWriter;
+use self::twin::Twin;
 use crate::engine::Nanos;
 use crate::kube::{Manifests, Objects, Version};
 use crate::scenario::limits::MAX_TIME;
@@ -75,8 +75,7 @@ pub struct Inputs {
 pub struct Imported {
     /// Paths within its folder, and their contents. The last is [`SCENARIO`].
     pub files: Vec<(String, String)>,
-    observed: Observed,
-    names_replaced: usize,
+    backtest: Backtest,
     /// What was recognised in the traffic.
     pub findings: Vec<String>,
     /// What was skipped or is in doubt, each with its remedy.
@@ -85,15 +84,10 @@ pub struct Imported {
 
 impl Imported {
     /// Writes all the files, or none.
-    pub fn save(self, folder: &Path, existing: Existing) -> Result<Saved> {
+    pub fn save(self, folder: &Path, existing: Existing) -> Result<Backtest> {
         write_together(self.files.iter().map(|(path, text)| (folder.join(path), text)), existing)?;
-        Ok(Saved {
-            scenario: folder.join(SCENARIO),
-            observed: self.observed,
-            names_replaced: self.names_replaced,
-            findings: self.findings,
-            warnings: self.warnings,
-        })
+        let scenario = folder.join(SCENARIO).display().to_string();
+        Ok(Backtest { scenario, findings: self.findings, warnings: self.warnings, ..self.backtest })
     }
 }
 
@@ -107,7 +101,7 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     let query = |source| Metrics::query(source, &inputs.labels, inputs.window.or_that_of(log.as_ref()), &mut warnings);
     let metrics = inputs.prometheus.as_ref().map(query).transpose()?.or(metrics);
     let (title, duration) = window(log.as_ref(), metrics.as_ref())?;
-    let mut writer = ScenarioWriter::new(title, &duration, log.is_some());
+    let is_logged = log.is_some();
 
     let version = server::version(inputs, log.as_ref(), metrics.as_ref(), &mut warnings);
     let mut manifests = Manifests::read(&inputs.manifests, version.value)?;
@@ -154,19 +148,23 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     draft::settle_names(&mut traffic.workloads);
 
     let changed = objects.changed_from(&defaults);
-    writer.apiserver(&server, pod.as_ref(), !changed.is_empty());
-    writer.resources(&server, &traffic.workloads);
-    traffic.workloads.into_iter().for_each(|workload| writer.workload(&workload));
-    let mut files = writer.traces;
-    files.extend((!changed.is_empty()).then(|| (write::MANIFESTS.into(), changed.to_yaml())));
-    files.push((SCENARIO.into(), writer.text));
-    Ok(Imported {
-        files,
-        observed: traffic.observed,
-        names_replaced: privacy.replaced(),
-        findings: traffic.findings,
-        warnings,
-    })
+    let mut twin = Twin {
+        title,
+        duration,
+        is_logged,
+        course: traffic.course,
+        server: &server,
+        pod,
+        manifests: (!changed.is_empty()).then(|| changed.to_yaml()),
+        factors: fit::Factors::default(),
+        workloads: traffic.workloads,
+        readings: Vec::new(),
+    };
+    fit::fit(&mut twin)?;
+    let backtest = Backtest { names_replaced: privacy.replaced(), ..Backtest::of(&twin, &traffic.observed)? };
+    let (text, mut files) = write::files(&twin, Some(&backtest));
+    files.push((SCENARIO.into(), text));
+    Ok(Imported { files, backtest, findings: traffic.findings, warnings })
 }
 
 /// The scenario's title and duration.

@@ -25,9 +25,13 @@ pub(super) fn add(
         accounts.entry(template.user().name).or_default().push((*template, replicas));
     }
     let mut silent = Vec::new();
-    for (account, sets) in accounts {
+    for (account, mut sets) in accounts {
         let seen = workloads.iter_mut().find(|workload| workload.owner.user.value.name == account);
-        // Where several templates share an account, nothing says which of them sent the requests.
+        // Where several templates share an account, only a Job is unlikely to have sent the requests.
+        let is_job = |set: &(&PodTemplate, _)| matches!(&*set.0.kind, "Job" | "CronJob");
+        if sets.iter().any(|set| !is_job(set)) && seen.is_some() {
+            sets.retain(|set| !is_job(set));
+        }
         if let (Some(workload), &[(template, replicas)]) = (seen, &sets[..]) {
             let is_closed = workload.tasks.iter().any(|task| matches!(task.arrival.value, Arrival::Closed { .. }));
             if !is_closed && replicas.value >= workload.owner.replicas.value {

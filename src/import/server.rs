@@ -6,7 +6,7 @@ use super::Inputs;
 use super::audit::Log;
 use super::draft::Known;
 use super::metrics::{Metrics, Stored};
-use crate::apf::{self, Config, Estimator, Limits, ResourceStats, Work};
+use crate::apf::{self, Config, Estimator, Limits, RecentDemand, ResourceStats, Work};
 use crate::kube::{
     DEFAULT_INFLIGHT, LevelKind, Objects, PriorityLevel, Queuing, RequestInfo, Resource, Version, inflight_flags,
 };
@@ -35,6 +35,8 @@ pub(super) struct Server<'a> {
     /// In the order of the config's levels.
     pub limits: Vec<Limits>,
     pub metrics: Option<&'a Metrics>,
+    /// By level, as the recording began.
+    pub recent_demand: BTreeMap<String, RecentDemand>,
     estimator: Estimator,
     stored: BTreeMap<ResourceKey, Stored>,
     watchers: BTreeMap<ResourceKey, BTreeMap<String, f64>>,
@@ -131,6 +133,14 @@ fn flags(inputs: &Inputs, config: &Config, metrics: Option<&Metrics>, warnings: 
     flags
 }
 
+/// The first scrape shows how a log began only if both cover about the same time.
+fn recent_demand(metrics: &Metrics, config: &Config, log: Option<&Log>) -> BTreeMap<String, RecentDemand> {
+    let is_alike = |log: &Log| (0.5..2.0).contains(&((log.end - log.start).as_secs() / metrics.interval.as_secs()));
+    let levels = config.levels().iter().filter(|_| log.is_some_and(is_alike));
+    let demands = levels.filter_map(|level| Some((level.name.clone(), metrics.first_demand(&level.name)?)));
+    demands.filter(|(_, demand)| demand.peak > 0 || demand.smoothed >= 0.05).collect()
+}
+
 impl<'a> Server<'a> {
     pub(super) fn new(
         inputs: &Inputs,
@@ -160,6 +170,7 @@ impl<'a> Server<'a> {
             limits: apf::seat_limits(config.levels(), flags.value.iter().sum()),
             stored: metrics.map(Metrics::resources).unwrap_or_default(),
             watchers: BTreeMap::new(),
+            recent_demand: metrics.map(|metrics| recent_demand(metrics, &config, log)).unwrap_or_default(),
             version,
             flags,
             apiservers,
@@ -227,12 +238,9 @@ impl<'a> Server<'a> {
         self.estimator.demand(request, stats).work(self.limits[level].max_seats, watchers)
     }
 
-    /// The apiserver's GOMAXPROCS, if its CPU is modelled.
-    pub(super) fn cores(&self) -> Option<u32> {
-        self.metrics
-            .filter(|metrics| metrics.cores_used().is_some() && !metrics.calls.is_empty())?
-            .gomaxprocs()
-            .filter(|&procs| procs > 0)
+    /// The resources that the scrapes count.
+    pub(super) fn stored(&self) -> impl Iterator<Item = &ResourceKey> {
+        self.stored.iter().filter(|(_, stored)| stored.count > Some(0.0)).map(|(resource, _)| resource)
     }
 }
 

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
 use super::audit::Shape;
+use super::backtest::Backtest;
 use super::draft::{Arrival, Cost, Known, Row, Spread, Task, Workload};
 use super::server::{self, Server};
 use super::server_pod::{self, ServerPod};
+use super::traffic::NODE_PATTERN;
+use super::twin::{Reading, Twin};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
 use crate::kube::{Resource, User};
@@ -14,7 +17,7 @@ use crate::scenario::{toml_key, toml_string};
 use crate::source::printable;
 use crate::units::{Millicores, limit_text, three_digits};
 
-pub(super) const MANIFESTS: &str = "apf.yaml";
+const MANIFESTS: &str = "apf.yaml";
 
 const LEGEND: &str = "\
 # Made by `throttlesim import`. Each figure is marked:
@@ -24,40 +27,65 @@ const LEGEND: &str = "\
 ";
 /// A part of a cost that is smaller than this share is left out.
 const LEAST_SHARE: f64 = 0.001;
-/// A logged latency varies with the load, and the CPU in it does not. So that varies as much as a built-in cost does.
-const CPU_VARIATION: f64 = 0.5;
 /// Writes are charged for their watchers from this many on.
 const CHARGED_WATCHERS: u32 = 10;
 
-#[derive(Default)]
-pub(super) struct ScenarioWriter {
-    pub text: String,
-    /// Paths and contents.
-    pub traces: Vec<(String, String)>,
+/// A resource that nobody lists is written if it has this share of all stored bytes.
+const LEAST_STORED_SHARE: f64 = 0.01;
+
+/// The scenario, and the paths and contents of the files that it names.
+pub(super) fn files(twin: &Twin, backtest: Option<&Backtest>) -> (String, Vec<(String, String)>) {
+    let is_node = |workload: &&Workload| workload.owner.user.value.name == NODE_PATTERN;
+    let nodes = twin.workloads.iter().find(is_node).map(|nodes| nodes.owner.replicas.value).or(twin.server.nodes());
+    let mut writer = ScenarioWriter { text: LEGEND.into(), files: Vec::new(), nodes };
+    writer.head(twin);
+    writer.apiserver(twin);
+    writer.factors(twin);
+    writer.resources(twin.server, &twin.workloads);
+    twin.workloads.iter().for_each(|workload| writer.workload(workload));
+    twin.readings.iter().for_each(|reading| writer.reading(reading));
+    backtest.inspect(|backtest| writer.backtest(backtest));
+    writer.files.extend(twin.manifests.clone().map(|yaml| (MANIFESTS.into(), yaml)));
+    (writer.text, writer.files)
+}
+
+struct ScenarioWriter {
+    text: String,
+    files: Vec<(String, String)>,
+    nodes: Option<u32>,
 }
 
 impl ScenarioWriter {
-    pub(super) fn new(title: &str, duration: &Known<Nanos>, starts_idle: bool) -> Self {
-        let mut writer = Self { text: LEGEND.into(), traces: Vec::new() };
-        writer.line(format_args!("title = {}", toml_string(title)));
-        writer.set("duration", toml_string(duration.value), duration);
-        if starts_idle {
-            writer.set(
-                "warmup",
-                toml_string("0s"),
-                &Known::default((), "nothing is known of the time before the recording"),
-            );
+    fn head(&mut self, twin: &Twin) {
+        self.line(format_args!("title = {}", toml_string(twin.title)));
+        self.set("duration", toml_string(twin.duration.value), &twin.duration);
+        if twin.is_logged {
+            self.set("warmup", toml_string("0s"), &Known::default((), "no request before the recording is known"));
         }
-        writer
+        if twin.requests() > 0.0 {
+            self.line("\n[cluster]");
+            self.set("standard", false, &Known::observed((), "the recording holds all the traffic"));
+        }
+        if let Some(nodes) = self.nodes.filter(|_| twin.workloads.iter().any(|it| self.is_on_every_node(it))) {
+            self.set("nodes", nodes, &Known::observed((), "more of them bring more of their workloads"));
+        }
     }
 
-    pub(super) fn apiserver(&mut self, server: &Server, pod: Option<&ServerPod>, has_manifests: bool) {
+    fn is_on_every_node(&self, workload: &Workload) -> bool {
+        let (user, replicas) = (&workload.owner.user.value, &workload.owner.replicas);
+        // In a small cluster, a workload may have as many replicas by chance.
+        let is_agent = user.name == NODE_PATTERN || replicas.source.ends_with("on each node") || replicas.value > 5;
+        is_agent && self.nodes == Some(replicas.value)
+    }
+
+    fn apiserver(&mut self, twin: &Twin) {
+        let (server, pod) = (twin.server, twin.pod.as_ref());
         self.line("\n[apiserver]");
         self.set("version", toml_string(server.version.value), &server.version);
         self.set("replicas", server.apiservers.value, &server.apiservers);
         self.set("max_requests_inflight", server.flags.value[0], &server.flags);
         self.line(format_args!("max_mutating_requests_inflight = {}", server.flags.value[1]));
-        if has_manifests {
+        if twin.manifests.is_some() {
             self.set(
                 "manifests",
                 format_args!("[{}]", toml_string(MANIFESTS)),
@@ -67,9 +95,8 @@ impl ScenarioWriter {
         if let Some(consistent) = &server.consistent_list_from_cache {
             self.set("consistent_list_from_cache", consistent.value, consistent);
         }
-        if let Some(cores) = server.cores() {
-            let known = Known::inferred((), "the server's GOMAXPROCS");
-            self.set("cpu.node_cores", cores.min(Gomaxprocs::MAX), &known);
+        if let Some(cores) = &twin.factors.cores {
+            self.set("cpu.node_cores", cores.value.min(Gomaxprocs::MAX), cores);
             self.line("cpu.gomaxprocs = \"node\"\ncpu.overhead = false");
         }
         let in_pod = Known::observed((), "in the apiserver's pod");
@@ -84,25 +111,57 @@ impl ScenarioWriter {
         }
     }
 
-    /// The resources whose count, size or watchers decide what a task is charged.
-    pub(super) fn resources(&mut self, server: &Server, workloads: &[Workload]) {
-        let mut used = BTreeMap::<_, (bool, bool)>::new();
+    /// The end of `[apiserver]`, and `[etcd]`.
+    fn factors(&mut self, twin: &Twin) {
+        let fitted = &twin.factors;
+        let numbers = [
+            ("speed", &fitted.speed),
+            ("cost_error", &fitted.cost_error),
+            ("hand_off_scale", &fitted.hand_off_scale),
+            ("heap_scale", &fitted.heap_scale),
+        ];
+        for (key, known) in numbers {
+            known.as_ref().inspect(|known| self.set(key, three_digits(known.value), known));
+        }
+        fitted.first_adjustment.as_ref().inspect(|time| self.set("first_adjustment", toml_string(time.value), time));
+        for (level, demand) in &twin.server.recent_demand {
+            let value = format!("{{ peak = {}, smoothed = {} }}", demand.peak, three_digits(demand.smoothed));
+            self.set(&format!("recent_demand.{}", toml_key(level)), value, &Known::observed((), "at the first scrape"));
+        }
+        if let Some(etcd) = &fitted.etcd {
+            self.line("\n[etcd]");
+            self.set("members", etcd.value.members, etcd);
+            self.line(format_args!("round_trip = {}", duration(etcd.value.round_trip.as_secs())));
+            self.line(format_args!(
+                "sync = {}",
+                distribution(Spread { mean: etcd.value.sync.as_secs(), variation: 0.5 }, 1.0)
+            ));
+        }
+    }
+
+    /// The resources that decide what a task is charged, or take much memory.
+    fn resources(&mut self, server: &Server, workloads: &[Workload]) {
+        let bytes = |resource| server.stock(resource).count.value as f64 * server.stock(resource).size.value as f64;
+        let least = LEAST_STORED_SHARE * server.stored().map(bytes).sum::<f64>().max(1e8);
+        let large = server.stored().filter(|resource| bytes(resource) >= least);
+        let mut used: BTreeMap<_, _> = large.map(|resource| (resource.clone(), (true, false))).collect();
         let tasks = workloads.iter().flat_map(|workload| &workload.tasks);
         for request in tasks.filter_map(|task| task.shape.value.request()).filter(|request| request.is_resource) {
-            let (listed, written) = used.entry(server::key(&request)).or_default();
-            *listed |= matches!(&*request.verb, "list" | "watch" | "deletecollection");
+            let (matters, written) = used.entry(server::key(&request)).or_default();
+            let is_measured = !server.stock(&server::key(&request)).size.is_default();
+            *matters |= is_measured || matches!(&*request.verb, "list" | "watch" | "deletecollection");
             *written |= request.is_mutation();
         }
         // A request for a resource that does not exist can have no table.
         used.retain(|resource, _| {
             Resource::resolve(&Resource::word(&resource.0, &resource.1)).as_ref().ok() == Some(resource)
         });
-        for (resource, (listed, written)) in used {
+        for (resource, (matters, written)) in used {
             let mut stock = server.stock(&resource);
             let everywhere = stock.watchers.remove("").unwrap_or(0);
             stock.watchers.retain(|_, open| *open + everywhere >= CHARGED_WATCHERS);
-            let watched = written && (everywhere >= CHARGED_WATCHERS || !stock.watchers.is_empty());
-            if listed || watched {
+            let watched = written && (everywhere > 0 || !stock.watchers.is_empty());
+            if matters || watched {
                 self.line(format_args!("\n[resource.{}]", toml_key(&Resource::word(&resource.0, &resource.1))));
                 self.set("count", stock.count.value, &stock.count);
                 self.set("size", stock.size.value, &stock.size);
@@ -124,11 +183,13 @@ impl ScenarioWriter {
         }
     }
 
-    pub(super) fn workload(&mut self, workload: &Workload) {
+    fn workload(&mut self, workload: &Workload) {
         let owner = &workload.owner;
         self.line(format_args!("\n[workload.{}]", owner.name));
         self.identity(&owner.user);
-        if owner.replicas.value != 1 {
+        if self.is_on_every_node(workload) {
+            self.set("replicas", toml_string("nodes"), &owner.replicas);
+        } else if owner.replicas.value != 1 {
             self.set("replicas", owner.replicas.value, &owner.replicas);
         }
         if let Some(apiserver) = &workload.apiserver {
@@ -172,18 +233,10 @@ impl ScenarioWriter {
 
     fn task(&mut self, workload: &Workload, task: &Task) {
         self.line(format_args!("\n[workload.{}.task.{}]", workload.owner.name, task.name));
-        let arrival = match &task.arrival.value {
-            Arrival::Trace(rows) => {
-                let path = format!("traces/{}.{}.csv", workload.owner.name, task.name);
-                self.traces.push((path.clone(), trace(rows, task.cost.value)));
-                format!("trace = {}, replicas = {}", toml_string(path), workload.owner.replicas.value)
-            }
-            Arrival::Poisson(rate) => {
-                format!("poisson = {}", three_digits(rate / f64::from(workload.owner.replicas.value)).clamp(1e-6, 1e7))
-            }
-            Arrival::Closed { clients, think } => format!("closed = {clients}, think = {}", distribution(*think, 1.0)),
-        };
-        self.set("arrival", format_args!("{{ {arrival} }}"), &task.arrival);
+        if let Arrival::Trace(rows) = &task.arrival.value {
+            self.files.push((trace_path(workload, task), trace(rows, task.cost.value)));
+        }
+        self.set("arrival", arrival(workload, task), &task.arrival);
         for (name, time) in [("start", task.start), ("stop", task.stop)] {
             time.inspect(|time| self.line(format_args!("{name} = {}", toml_string(Nanos::millis(time.0 / 1_000_000)))));
         }
@@ -193,11 +246,54 @@ impl ScenarioWriter {
                 self.set("timeout", toml_string(patience), &Known::inferred((), "it sent no retry later than this"));
             }
         }
+        task.bandwidth.as_ref().inspect(|known| self.set("client.bandwidth", three_digits(known.value as f64), known));
         let later = task.later_pages.iter().map(|pages| step(&pages.shape, pages.cost, pages.times));
         let steps: Vec<_> = [step(&task.shape.value, task.cost.value, 1)].into_iter().chain(later).collect();
         self.line(format_args!("# The call is {}.", printable(&task.shape.source)));
-        self.line(format_args!("# Its cost is {}.", printable(&task.cost.source)));
+        self.line(format_args!("# Its time in its seats is {}.", printable(&task.cost.source)));
         self.line(format_args!("steps = [{}]", steps.join(", ")));
+    }
+
+    fn reading(&mut self, reading: &Reading) {
+        self.line(format_args!("\n[reading.{}]\nabout = {}\nset = [", reading.name, toml_string(&reading.about)));
+        reading.set.iter().for_each(|assignment| self.line(format_args!("  {},", toml_string(assignment))));
+        self.line("]");
+    }
+
+    fn backtest(&mut self, backtest: &Backtest) {
+        if backtest.levels.is_empty() {
+            return;
+        }
+        self.line("\n# Each figure as it was recorded, and as this scenario simulated it. Results repeat a poor fit.");
+        self.line("[backtest]\nuntested = [");
+        backtest.untested.iter().for_each(|sentence| self.line(format_args!("  {},", toml_string(sentence))));
+        self.line("]");
+        for (name, check) in &backtest.clients {
+            let sides = [check.observed, check.predicted];
+            let figures = sides.map(|it| [Some(it.requests), Some(it.rejected_share), it.p50_ms, it.p99_ms]);
+            self.fit("client", name, check.close, ["requests", "rejected_share", "p50_ms", "p99_ms"], figures);
+        }
+        for (name, check) in &backtest.levels {
+            let sides = [check.observed, check.predicted];
+            let figures = sides.map(|it| [Some(it.requests), Some(it.rejected_share), it.latency_ms]);
+            self.fit("level", name, check.close, ["requests", "rejected_share", "mean_ms"], figures);
+        }
+    }
+
+    fn fit<const N: usize>(
+        &mut self,
+        kind: &str,
+        name: &str,
+        close: Option<bool>,
+        keys: [&str; N],
+        sides: [[Option<f64>; N]; 2],
+    ) {
+        let Some(close) = close else { return };
+        let pair = |i: usize| {
+            Some(format!(", {} = [{}, {}]", keys[i], three_digits(sides[0][i]?), three_digits(sides[1][i]?)))
+        };
+        let pairs: String = (0..N).filter_map(pair).collect();
+        self.line(format_args!("{kind}.{} = {{ close = {close}{pairs} }}", toml_key(name)));
     }
 
     fn set<T>(&mut self, key: &str, value: impl Display, known: &Known<T>) {
@@ -209,37 +305,85 @@ impl ScenarioWriter {
     }
 }
 
+/// The assignments that turn one task of a workload into another reading of it, which is no other trace.
+pub(super) fn differences(workload: &Workload, task: &Task, other: &Task, window: Nanos) -> Vec<String> {
+    let keys = |task: &Task| {
+        let bandwidth = task.bandwidth.as_ref().map_or(toml_string("none"), |known| known.value.to_string());
+        let mut keys = vec![
+            ("arrival".to_owned(), arrival(workload, task)),
+            ("start".into(), toml_string(task.start.unwrap_or_default())),
+            ("stop".into(), toml_string(task.stop.unwrap_or(window))),
+            ("client.bandwidth".into(), bandwidth),
+        ];
+        let costs = [task.cost.value].into_iter().chain(task.later_pages.iter().map(|pages| pages.cost));
+        for (step, cost) in costs.enumerate().filter_map(|(step, cost)| Some((step, cost?))) {
+            keys.extend(
+                parts(cost).map(|(part, share)| (format!("steps.{step}.cost.{part}"), time(cost, part, share))),
+            );
+        }
+        keys
+    };
+    let changed = keys(other).into_iter().zip(keys(task)).filter(|(other, own)| other != own);
+    changed
+        .map(|((key, value), _)| format!("workload.{}.task.{}.{key}={value}", workload.owner.name, task.name))
+        .collect()
+}
+
+fn trace_path(workload: &Workload, task: &Task) -> String {
+    format!("traces/{}.{}.csv", workload.owner.name, task.name)
+}
+
+fn arrival(workload: &Workload, task: &Task) -> String {
+    let replicas = workload.owner.replicas.value;
+    match &task.arrival.value {
+        Arrival::Trace(_) => {
+            format!("{{ trace = {}, replicas = {replicas} }}", toml_string(trace_path(workload, task)))
+        }
+        Arrival::Poisson(rate) => {
+            format!("{{ poisson = {} }}", three_digits(rate / f64::from(replicas)).clamp(1e-6, 1e7))
+        }
+        Arrival::Closed { clients, think } => {
+            format!("{{ closed = {clients}, think = {} }}", distribution(*think, 1.0))
+        }
+    }
+}
+
 fn step(shape: &Shape, given: Option<Cost>, times: u32) -> String {
     let name = shape.name().unwrap_or("");
     let words = [("api", &*shape.api), ("namespace", &shape.namespace), ("name", name), ("query", &shape.query)];
     let words = words.iter().filter(|(_, text)| !text.is_empty());
     let mut keys: Vec<_> = words.map(|(key, text)| format!("{key} = {}", toml_string(text))).collect();
-    keys.extend(given.map(cost));
+    keys.extend(given.and_then(|cost| cost.returns).map(|objects| format!("returns = {objects}")));
+    keys.extend(given.and_then(cost));
     keys.extend((times > 1).then(|| format!("times = {times}")));
     format!("{{ {} }}", keys.join(", "))
 }
 
-/// The parts of a cost that are worth writing. There is always one that replaces the built-in costs.
+/// The waits beside the built-in costs, with their shares of the time.
 fn parts(cost: Cost) -> impl Iterator<Item = (&'static str, f64)> + Clone {
-    let is_kept =
-        move |&(part, share): &(&str, f64)| share >= LEAST_SHARE || (part == "wait" && cost.shares[0] < LEAST_SHARE);
-    Cost::PARTS.into_iter().zip(cost.shares).filter(is_kept)
+    [("extra", cost.extra), ("webhook", cost.webhook)].into_iter()
 }
 
-fn cost(cost: Cost) -> String {
-    let part = |(part, share)| match cost.time {
-        _ if part == "cpu" => {
-            format!("cpu = {}", distribution(Spread { mean: cost.mean, variation: CPU_VARIATION }, share))
-        }
-        Some(time) => format!("{part} = {}", distribution(time, share)),
-        None => format!("{part} = {{ column = \"{part}_ms\" }}"),
-    };
-    format!("cost = {{ {} }}", parts(cost).map(part).collect::<Vec<_>>().join(", "))
+fn time(cost: Cost, part: &str, share: f64) -> String {
+    match cost.has_rows {
+        _ if share < LEAST_SHARE => toml_string("0s"),
+        true => format!("{{ column = \"{part}_ms\" }}"),
+        false => distribution(cost.time, share),
+    }
+}
+
+/// `None` if the built-in costs explain it.
+fn cost(cost: Cost) -> Option<String> {
+    let waits = parts(cost).filter(|&(_, share)| share >= LEAST_SHARE);
+    let scale = (cost.scale != 1.0).then(|| format!("scale = {}", three_digits(cost.scale).max(1e-6)));
+    let keys: Vec<_> =
+        scale.into_iter().chain(waits.map(|(part, share)| format!("{part} = {}", time(cost, part, share)))).collect();
+    (!keys.is_empty()).then(|| format!("cost = {{ {} }}", keys.join(", ")))
 }
 
 fn trace(rows: &[Row], cost: Option<Cost>) -> String {
     let columns =
-        cost.filter(|cost| cost.time.is_none()).into_iter().flat_map(parts).filter(|&(part, _)| part != "cpu");
+        cost.filter(|cost| cost.has_rows).into_iter().flat_map(parts).filter(|&(_, share)| share >= LEAST_SHARE);
     let mut text =
         columns.clone().fold(String::from("at_ms,replica"), |header, (part, _)| format!("{header},{part}_ms"));
     for row in rows {
@@ -261,11 +405,15 @@ fn push_millis(text: &mut String, time: Nanos) {
     text.push_str(&digits.format(1_000 + micros % 1_000)[1..]);
 }
 
+fn duration(seconds: f64) -> String {
+    toml_string(Nanos::from_secs(three_digits(seconds)).min(Nanos::secs(86_400)))
+}
+
 /// The simplest distribution with this variation, and with `share` of this mean.
 fn distribution(Spread { mean, variation }: Spread, share: f64) -> String {
     const Z_99: f64 = 2.326;
     const MAX_VARIATION: f64 = 3.0;
-    let time = |seconds: f64| toml_string(Nanos::from_secs(three_digits(seconds * share)).min(Nanos::secs(86_400)));
+    let time = |seconds: f64| duration(seconds * share);
     if variation < 0.1 || mean * share < 1e-6 {
         time(mean)
     } else if (0.75..1.33).contains(&variation) {

@@ -4,6 +4,7 @@ use super::Evidence;
 use crate::engine::Nanos;
 use crate::etcd::EtcdSpec;
 use crate::measure::{Cause, Outcome, TaskOutcome};
+use crate::model::cost::CostTable;
 use crate::model::{Arrival, Model, Role};
 use crate::source::listed;
 
@@ -45,12 +46,8 @@ pub(super) fn unused_input(model: &Model, evidence: &Evidence) -> Vec<String> {
 
 pub(super) fn assumptions(model: &Model, outcome: &Outcome, evidence: &Evidence) -> Vec<String> {
     let mut assumptions = model.assumptions.clone();
-    if evidence.uses_built_in_costs {
-        assumptions.push(
-            "The requests' costs are the built-in estimates, which can be off by a factor of two. To use your own, set \
- `apiserver.speed`, or give each request a `cost`."
-                .into(),
-        );
+    if evidence.uses_built_in_costs && model.apiserver.cost_error == CostTable::BUILT_IN.error {
+        assumptions.push("The requests' costs are built-in estimates. `import` fits them to your own cluster.".into());
     }
     if outcome.etcd.calls.0 > 0.0 && model.etcd == EtcdSpec::default() {
         assumptions.push(
@@ -96,7 +93,7 @@ pub(super) fn warnings(model: &Model, outcome: &Outcome, evidence: &Evidence) ->
             format!("No operation of {names} arrived in the measured window. Check `arrival`, `start` and `duration`.")
         }),
     ];
-    warnings.into_iter().flatten().collect()
+    model.poor_fits.iter().cloned().chain(warnings.into_iter().flatten()).collect()
 }
 
 /// Whether the task's successes, or its failures, spent a tenth of their time waiting for the server's CPU.

@@ -5,6 +5,8 @@ use crate::kube::{RequestInfo, Resource, Version};
 
 /// The window of a stream in Go's HTTP/2 client.
 const GO_READ_BUFFER: u64 = 4 << 20;
+/// HTTP/2 sends an answer of a few frames between those of the large ones, so it does not wait for them.
+const SMALL_ANSWER: f64 = 32e3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -22,6 +24,8 @@ pub struct Client {
     pub read_rate: Option<u64>,
     /// The bytes of an answer that it takes before the program has read any. Positive.
     pub read_buffer: u64,
+    /// The bytes that one replica's large answers together receive in a second. Positive.
+    pub bandwidth: Option<u64>,
     /// The release whose libraries it is built with.
     pub version: Version,
     pub(crate) is_controller_runtime: bool,
@@ -56,6 +60,7 @@ impl Client {
             gzip: true,
             read_rate: None,
             read_buffer: GO_READ_BUFFER,
+            bandwidth: None,
             version,
             is_controller_runtime: false,
         }
@@ -87,6 +92,11 @@ impl Client {
     /// How long it takes to read this many bytes.
     pub(crate) fn time_to_read(&self, bytes: f64) -> Nanos {
         self.read_rate.map_or(Nanos::ZERO, |rate| Nanos::from_secs(bytes / rate as f64))
+    }
+
+    /// How long an answer of this many bytes has the replica's connection to itself, if it must take its turn.
+    pub(crate) fn time_on_connection(&self, bytes: f64) -> Option<Nanos> {
+        self.bandwidth.filter(|_| bytes > SMALL_ANSWER).map(|rate| Nanos::from_secs(bytes / rate as f64))
     }
 
     /// The share of an answer that the program must have read before the server can send the last of it.

@@ -11,6 +11,8 @@ const GZIP_ABOVE_BYTES: f64 = 128.0 * 1024.0;
 /// What the server's work costs on the hardware that it was measured on. Times are in microseconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CostTable {
+    /// The factor by which these costs are too high or too low for about four recorded calls in five.
+    pub error: f64,
     /// The cores that a server with no requests uses.
     pub idle_cores: f64,
     /// The spread of a request's CPU time, garbage collection included.
@@ -118,6 +120,7 @@ pub(crate) enum Source {
 
 impl CostTable {
     pub(crate) const BUILT_IN: Self = Self {
+        error: 1.5,
         idle_cores: 0.025,
         cpu_p99_over_p50: 3.0,
         any_request_us: 200.0,

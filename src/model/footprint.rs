@@ -55,7 +55,8 @@ pub(crate) fn server_at_rest(model: &Model) -> Rest {
         let copies = if resource.name == "pods" && resource.group.is_empty() { COPIES_OF_A_POD } else { 1.0 };
         resource.count as f64 * (copies * resource.decoded_size() + CACHE_ENTRY)
     });
-    Rest { code: SERVER_CODE, empty: EMPTY_SERVER, objects: objects.sum(), ..Rest::default() }
+    let scale = model.apiserver.heap_scale;
+    Rest { code: SERVER_CODE, empty: scale * EMPTY_SERVER, objects: scale * objects.sum::<f64>(), ..Rest::default() }
 }
 
 /// A client whose informers have not synced. `live_heap` is that of its `gc` table.

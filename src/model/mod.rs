@@ -13,6 +13,7 @@ use std::sync::Arc;
 pub(crate) use self::client::BucketScope;
 pub use self::client::{Bucket, Client};
 pub use self::resource::{Resource, Shape};
+use crate::apf::RecentDemand;
 use crate::cpu::{CpuSpec, MemorySpec};
 use crate::engine::{Dist, Nanos, Time};
 use crate::etcd::EtcdSpec;
@@ -57,6 +58,8 @@ pub struct Model {
     pub changes: Vec<Change>,
     /// The defaults that stood in for what the scenario left out, as sentences.
     pub assumptions: Vec<String>,
+    /// Where it did not reproduce the recording that it was imported from, as sentences.
+    pub poor_fits: Vec<String>,
     /// What the user gave that cannot change the result, as sentences.
     pub unused_input: Vec<String>,
     /// An estimate of what one run takes before any backlog builds up.
@@ -79,10 +82,17 @@ pub struct Apiserver {
     pub(crate) given: Given,
     pub consistent_list_from_cache: bool,
     pub first_adjustment: Option<Nanos>,
+    /// By the name of a level.
+    pub(crate) recent_demand: Vec<(String, RecentDemand)>,
     pub cpu: CpuSpec,
     pub memory: MemorySpec,
     /// How much faster the hardware is than that of the built-in costs.
     pub speed: f64,
+    /// The factor by which the built-in costs may be too high or too low. At least 1.
+    pub cost_error: f64,
+    /// Factors on the time of a hand-off, and on the heap at rest.
+    pub hand_off_scale: f64,
+    pub heap_scale: f64,
     /// The chance that a request makes its client connect afresh.
     pub goaway_chance: f64,
     /// An objective: the most bytes of LIST answers in flight on one instance.
@@ -320,6 +330,9 @@ pub struct Request {
 pub struct Cost {
     /// None for the built-in cost model.
     pub given: Option<GivenCost>,
+    /// A factor on the built-in costs, and a wait beside them.
+    pub scale: f64,
+    pub extra: Dist,
     pub webhook: Dist,
     pub alloc: u64,
 }

@@ -5,7 +5,7 @@ use super::figure::{self, curve, with_margin};
 use super::plot::{Axis, Lines, Mark, Panel, Unit};
 use super::{Plot, Report, Table, Tone};
 use crate::source::listed;
-use crate::study::capacity::{Capacity, Goal, Probe};
+use crate::study::capacity::{AnswerRange, Capacity, Goal, Probe};
 use crate::study::{Figure, Scale};
 use crate::units::counted;
 
@@ -73,10 +73,21 @@ fn verdict(Capacity { key, find, value, beyond, monotonic, probes, .. }: &Capaci
     }
 }
 
+fn range(capacity: &Capacity) -> Option<String> {
+    let (AnswerRange { safe, about, hopeful }, value) = capacity.range.as_ref().zip(capacity.value.as_ref())?;
+    match safe {
+        None => Some(format!("Too close to call: no value meets the objectives if {about}.")),
+        Some(safe) if safe != value => Some(format!(
+            "The answer could be anywhere from {safe} to {hopeful}. Plan for {safe}, which holds if {about}."
+        )),
+        Some(_) => (hopeful != value).then(|| format!("The answer could be anywhere from {value} to {hopeful}.")),
+    }
+}
+
 fn doubts(capacity: &Capacity) -> Vec<String> {
     let always_missed = |probe: &&Probe| probe.runs_missed == probe.summary.runs;
     let is_cut_short = |probe: &&Probe| probe.summary.runs < capacity.runs as usize;
-    let mut doubts = Vec::new();
+    let mut doubts = Vec::from_iter(range(capacity));
     if !capacity.monotonic {
         let stretch = |(from, to): &(String, String)| {
             if from == to { format!("at {from}") } else { format!("from {from} to {to}") }

@@ -24,7 +24,7 @@ pub fn report(comparison: &Comparison, with_plots: bool) -> Report {
         }
         let (tone, sentence) = verdict(&comparison.baseline, variant);
         report.unused_input(&variant.side.result.mean.unused_input).verdict(tone, sentence);
-        report.doubt_memory(&variant.side.result.mean);
+        report.doubt_memory(&variant.side.result.mean).doubt_costs(&variant.side.result);
         add_variant(&mut report, &comparison.baseline, variant);
     }
     add_closing(&mut report, comparison, with_plots);

@@ -21,6 +21,7 @@ pub mod seats;
 pub mod sizing;
 pub mod sweep;
 pub mod tune;
+mod uncertainty;
 
 pub use model::{Block, Plot, Report, Table, Tone};
 pub use render::STYLE_SHEET;

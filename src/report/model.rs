@@ -127,7 +127,12 @@ impl Report {
     /// Adds nothing if there are no items.
     pub fn list(&mut self, items: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
         let items: Vec<_> = items.into_iter().map(Into::into).collect();
-        if items.is_empty() { self } else { self.push(Block::List(items)) }
+        match self.blocks.last_mut() {
+            Some(Block::List(before)) => before.extend(items),
+            _ if items.is_empty() => {}
+            _ => self.blocks.push(Block::List(items)),
+        }
+        self
     }
 
     /// A list under a heading, or nothing if there are no items.

@@ -32,7 +32,7 @@ struct Expansion {
 
 impl Cluster {
     fn churn(&self) -> f64 {
-        self.pod_churn.map_or(f64::from(self.nodes.0) / 100.0, |rate| rate.0)
+        self.pod_churn.map_or(f64::from(self.nodes.map_or(0, |nodes| nodes.0)) / 100.0, |rate| rate.0)
     }
 
     /// A component's default limit, raised where it could not keep up, as large clusters raise it.
@@ -40,14 +40,18 @@ impl Cluster {
         default.max((4.0 * self.churn()).ceil())
     }
 
-    pub(super) fn assumption(&self) -> String {
-        format!(
+    fn is_standard(&self) -> bool {
+        self.standard != Some(false)
+    }
+
+    pub(super) fn assumption(&self) -> Option<String> {
+        self.is_standard().then(|| format!(
             "[cluster] starts and deletes {} pods a second, each of which takes 22 requests, and has the usual add-ons. \
              Unless you override it, controllers are limited to {} qps and the scheduler to {}.",
             self.churn(),
             self.qps(20.0),
             self.qps(50.0)
-        )
+        ))
     }
 }
 
@@ -56,7 +60,11 @@ pub(super) fn expand(root: &Node) -> Result<Node> {
     let Some(cluster) = root.get("cluster").map(Node::decode::<At<Cluster>>).transpose()? else {
         return on_every_node(root.clone(), None);
     };
-    let (nodes, pods_per_node) = (cluster.nodes.0, cluster.pods_per_node.0);
+    let (nodes, pods_per_node) = (cluster.nodes.map(|nodes| nodes.0), cluster.pods_per_node.0);
+    if !cluster.is_standard() {
+        return on_every_node(root.clone(), nodes);
+    }
+    let nodes = nodes.ok_or_else(|| cluster.error("`nodes` is missing").help("add `nodes = …`"))?;
     let pods = u64::from(nodes) * u64::from(pods_per_node);
     let expansion = Expansion {
         nodes,
@@ -84,8 +92,9 @@ fn on_every_node(mut tree: Node, nodes: Option<u32>) -> Result<Node> {
     for name in Vec::from_iter(agents.map(|(name, _)| name.clone())) {
         for replicas in tree.select(&["workload", &name, "replicas"]) {
             let span = replicas.span;
-            let nodes = nodes
-                .ok_or_else(|| span.error("there are no nodes to count").help("add [cluster], or give a number"))?;
+            let nodes = nodes.ok_or_else(|| {
+                span.error("there are no nodes to count").help("set `cluster.nodes`, or give a number")
+            })?;
             *replicas = Node::parse_value(&nodes.to_string(), &|_| span);
         }
     }

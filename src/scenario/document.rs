@@ -4,13 +4,13 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::format::Scenario;
+use super::format::{Named, Reading, Scenario};
 use super::inputs::{File, Inputs};
-use super::keys::name_length;
+use super::keys::{dotted_key, name_length};
 use super::limits::{MAX_DEPTH, MAX_SCENARIO_BYTES, MAX_TABLES};
 use super::memory::MemoryBudget;
 use super::merge_rules::Lists;
-use super::tree::{self, KeyPath, Node, Origin, Span, Value};
+use super::tree::{self, At, KeyPath, Node, Origin, Span, Value};
 use super::{Example, Model, cluster, layout, resolve, unused};
 use crate::kube::{Objects, Omission};
 use crate::source::{Diagnostic, Position, Result, Source, did_you_mean, disk};
@@ -35,6 +35,12 @@ pub struct Document {
     memory_budget: MemoryBudget,
 }
 
+/// A `[reading]`. An edit of the scenario may have removed what it is about.
+pub(crate) struct Read {
+    pub about: String,
+    pub model: Result<Model>,
+}
+
 impl Document {
     /// Reads a file, standard input for `-`, or a built-in scenario by its name.
     pub fn load(name: impl AsRef<Path>) -> Result<Self> {
@@ -45,6 +51,15 @@ impl Document {
     pub fn from_text(name: &str, text: &str, folder: Option<&Path>) -> Result<Self> {
         let folder = folder.map(Path::to_path_buf);
         Self::from_origin(Origin { source: Source::new(name, text), folder, is_override: false })
+    }
+
+    /// A scenario whose files, each with its path, are not on disk yet.
+    #[cfg(feature = "host")]
+    pub(crate) fn unsaved(name: &str, text: &str, files: Vec<(String, String)>) -> Result<Self> {
+        let mut document = Self::from_text(name, text, Some(Path::new("")))?;
+        let files = files.into_iter().map(|(path, text)| (PathBuf::from(&path), Source::new(path, text)));
+        document.inputs.unsaved = files.collect();
+        Ok(document)
     }
 
     fn from_origin(origin: Origin) -> Result<Self> {
@@ -178,6 +193,17 @@ impl Document {
         let mut model = self.inputs.origins.locate(model)?;
         model.unused_input.extend(unused::find(&self.root, &model));
         Ok(model)
+    }
+
+    /// The scenario as each `[reading]` has it.
+    pub(crate) fn readings(&self) -> Result<Vec<Read>> {
+        let tables = self.root.get("reading").map(Node::decode::<Named<Reading>>).transpose();
+        let read = |(name, reading): (String, At<Reading>)| {
+            let (mut document, flag) = (self.clone(), dotted_key(["reading", &name, "set"]));
+            let set = reading.set.iter().try_for_each(|assignment| document.set_by(&flag, assignment));
+            Read { about: reading.value.about, model: set.and_then(|()| document.resolve()) }
+        };
+        Ok(self.inputs.origins.locate(tables)?.into_iter().flatten().map(read).collect())
     }
 
     /// One scenario that gives the same results from any folder: `[cluster]` is expanded, the APF objects that differ

@@ -30,6 +30,8 @@ pub(super) struct Inputs {
     pub prunes: bool,
     /// Overrides before this place are those of `--base-set`.
     pub base_ends: Span,
+    /// Files that are not on disk yet, by their paths.
+    pub unsaved: HashMap<PathBuf, Source>,
     manifests: Memo<(Identity, Version), Manifests>,
     traces: Memo<Identity, Trace>,
 }
@@ -88,7 +90,8 @@ impl Inputs {
     /// A string of several lines is the content itself, and any other is a path.
     fn file(&self, entry: &At<String>) -> Result<File> {
         if !entry.contains('\n') {
-            return self.path(entry, entry.span).map(File::Path);
+            let path = self.path(entry, entry.span)?;
+            return Ok(self.unsaved.get(&path).cloned().map_or(File::Path(path), File::Text));
         }
         let position = self.origins.position(entry.span);
         let literal = position.source().text().get(position.span()).unwrap_or_default();

@@ -11,7 +11,7 @@ fn has_header(path: &[&str], node: &Node) -> bool {
         (["change"], Value::Array(items)) => !items.is_empty() && items.iter().all(|item| item.entries().is_some()),
         (["workload", _, "task" | "informer" | "leader_election" | "node_lease"], Value::Table(_))
         | (["workload", _, "task" | "informer", _], Value::Table(_))
-        | ([_] | ["level" | "resource" | "webhook" | "workload", _], Value::Table(_)) => true,
+        | ([_] | ["level" | "reading" | "resource" | "webhook" | "workload", _], Value::Table(_)) => true,
         _ => false,
     }
 }

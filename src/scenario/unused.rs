@@ -15,7 +15,7 @@ use crate::source::{did_you_mean, listed};
 /// One sentence for each kind of input that has no effect. `written` is the scenario as the user wrote it.
 pub(super) fn find(written: &Node, model: &Model) -> Vec<String> {
     let mut by_reason = IndexMap::<_, Vec<_>>::new();
-    let uses = Uses::of(model);
+    let uses = Uses::of(model, written);
     visit(written, &mut Vec::new(), &mut |path, node| {
         let reason = uses.why_unread(path, node);
         reason
@@ -47,6 +47,7 @@ fn visit(node: &Node, path: &mut Vec<String>, enter: &mut impl FnMut(&[&str], &N
 /// What the tasks of a model make use of.
 struct Uses<'a> {
     model: &'a Model,
+    written: &'a Node,
     server: Use,
     /// By name.
     workloads: IndexMap<&'a str, Use>,
@@ -87,9 +88,10 @@ impl Use {
 }
 
 impl<'a> Uses<'a> {
-    fn of(model: &'a Model) -> Self {
+    fn of(model: &'a Model, written: &'a Node) -> Self {
         let mut uses = Self {
             model,
+            written,
             server: Use::in_container(Some(model.apiserver.cpu)),
             workloads: model.workloads.iter().map(|it| (it.name.as_str(), Use::in_container(it.cpu))).collect(),
             verbs: vec![BTreeSet::new(); model.resources.len()],
@@ -146,13 +148,17 @@ impl<'a> Uses<'a> {
             ["apiserver" | "etcd" | "level" | "slo" | "resource" | "webhook"] if !server.calls => {
                 Some("no task calls the apiserver")
             }
-            ["apiserver", "speed"]
+            ["apiserver", "speed" | "cost_error"]
             | ["etcd", "members" | "sync" | "round_trip" | "bandwidth"]
             | ["change", _, "etcd_sync"]
                 if !server.has_built_in_costs =>
             {
                 Some(ALL_GIVEN)
             }
+            ["apiserver", "recent_demand", level] if self.model.apiserver.objects.level(level).is_none() => {
+                Some("there is no such level")
+            }
+            ["cluster", key] if key != "standard" => self.why_unread_in_cluster(key),
             ["load"] => self.why_load_is_unread(|_| true),
             ["workload", name, "load"] => {
                 self.why_load_is_unread(|task| self.model.workloads[task.workload].name == name)
@@ -191,6 +197,18 @@ impl<'a> Uses<'a> {
                     _ => None,
                 }
             }
+            _ => None,
+        }
+    }
+
+    fn why_unread_in_cluster(&self, key: &str) -> Option<&'static str> {
+        let standard = self.written.get("cluster")?.get("standard")?;
+        let workloads = self.written.get("workload").and_then(Node::entries).into_iter().flatten();
+        let mut replicas = workloads.filter_map(|(_, workload)| workload.get("replicas"));
+        let follows_nodes = replicas.any(|replicas| matches!(&replicas.value, Value::Text(text) if text == "nodes"));
+        match standard.value {
+            Value::Flag(false) if key != "nodes" => Some("`cluster.standard` is false"),
+            Value::Flag(false) if !follows_nodes => Some("no workload has `replicas = \"nodes\"`"),
             _ => None,
         }
     }

@@ -48,6 +48,10 @@ pub(super) fn model(roles: impl IntoIterator<Item = Role>) -> Model {
             objects: objects(LevelKind::Queue(Queuing::default())),
             consistent_list_from_cache: true,
             first_adjustment: None,
+            recent_demand: Vec::new(),
+            cost_error: 1.0,
+            hand_off_scale: 1.0,
+            heap_scale: 1.0,
             cpu: CpuSpec::default(),
             memory: Default::default(),
             speed: 1.0,
@@ -82,6 +86,7 @@ pub(super) fn model(roles: impl IntoIterator<Item = Role>) -> Model {
         webhooks: Vec::new(),
         changes: Vec::new(),
         assumptions: Vec::new(),
+        poor_fits: Vec::new(),
         unused_input: Vec::new(),
         memory_bytes: 0.0,
         max_in_progress: 1_000,
@@ -99,7 +104,7 @@ pub(super) fn objects(kind: LevelKind) -> Arc<Objects> {
 /// A request on pods that holds its seat for this many seconds, and uses no CPU.
 pub(super) fn request(method: &'static str, path: &str, secs: f64) -> Request {
     let given = GivenCost { cpu: Dist::ZERO, wait: Dist::Constant(Nanos::from_secs(secs)) };
-    let cost = Cost { given: Some(given), webhook: Dist::ZERO, alloc: 0 };
+    let cost = Cost { given: Some(given), scale: 1.0, extra: Dist::ZERO, webhook: Dist::ZERO, alloc: 0 };
     Request { method, path: path.into(), query: String::new(), resource: Some(0), returns: None, cost }
 }
 

@@ -19,6 +19,7 @@ mod summary;
 #[cfg_attr(not(feature = "host"), path = "no_threads.rs")]
 mod threads;
 mod trials;
+mod uncertainty;
 
 pub use compare::{Comparison, Difference, Effect, Side, Trial, Variant};
 pub use diagnosis::{Bottleneck, Diagnosis, Evidence, Holder, Operations, Stall, Usage, diagnose};
@@ -30,3 +31,4 @@ pub use range::Dimension;
 pub use scale::Scale;
 pub use summary::{Summary, common_notes, unused_by_all};
 pub use trials::{STEPS_PER_RUN, Watcher, replicate, replicate_after, run_all, seeds};
+pub use uncertainty::{Crossings, Reading, TaskRange, Uncertainty, readings};

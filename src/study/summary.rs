@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Estimate;
+use super::{Estimate, Uncertainty};
 use crate::measure::{Cause, Miss, Outcome, SliRow, TaskOutcome, Verdict};
 
 /// Runs of one scenario that differ only in their seed.
@@ -22,6 +22,9 @@ pub struct Summary {
     /// Laid out like `mean`, with a 95% confidence interval `[low, high]` for each figure. Null for one run.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub intervals: Value,
+    /// What the scenario's doubts could change, if they were weighed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<Uncertainty>,
 }
 
 impl Summary {
@@ -38,7 +41,7 @@ impl Summary {
     fn new(runs: &[Outcome], with_intervals: bool) -> Self {
         let runs_missed = runs.iter().filter(|run| run.verdict == Verdict::Missed).count();
         let [first, _, ..] = runs else {
-            return Self { mean: runs[0].clone(), runs: 1, runs_missed, intervals: Value::Null };
+            return Self { mean: runs[0].clone(), runs: 1, runs_missed, intervals: Value::Null, range: None };
         };
         let merger = Merger { runs, with_intervals };
         let (tasks, of_tasks) = merger.tasks();
@@ -74,6 +77,7 @@ impl Summary {
             runs: runs.len(),
             runs_missed,
             intervals: if with_intervals { parts.collect() } else { Value::Null },
+            range: None,
         }
     }
 

@@ -12,7 +12,7 @@ use std::hint::select_unpredictable;
 
 use self::queues::{Entry, NO_QUEUE, Queue, Queues};
 use super::Reason;
-use super::demand::{DemandMeter, DemandSummary};
+use super::demand::{DemandMeter, DemandSummary, RecentDemand};
 use super::work::{GUESSED_DURATION, Work, fractional_units, units};
 use crate::engine::{Nanos, Time};
 use crate::kube::{LevelKind, Queuing};
@@ -249,6 +249,10 @@ impl QueueSet {
         self.active_queues -= u32::from(!self.queues.record(slot).is_active());
         self.queue_seats -= work.width();
         self.demand.remove(work.width());
+    }
+
+    pub fn recall(&mut self, recent: RecentDemand) {
+        self.demand.recall(recent);
     }
 
     /// Ends a period of the demand statistics.

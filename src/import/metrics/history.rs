@@ -103,6 +103,11 @@ impl History {
         self.tracks(name, part.apiserver).map(move |track| (&track.labels, change(track)))
     }
 
+    /// Each series of a gauge, as the time began.
+    pub(super) fn first(&self, name: &str) -> impl Iterator<Item = (&Labels, f64)> + use<'_> {
+        self.tracks(name, None).map(|track| (&track.labels, between(&track.points, self.time.start)))
+    }
+
     /// Each series' last value in the part, unless the series had gone by then.
     pub(super) fn last(&self, name: &str, part: &Part) -> impl Iterator<Item = (&Labels, f64)> + use<'_> {
         let end = part.time.end;

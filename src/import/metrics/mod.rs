@@ -15,11 +15,15 @@ use self::history::{History, Part};
 pub use self::queries::queries;
 use super::draft::Known;
 use super::prometheus::Labels;
+use crate::apf::RecentDemand;
 use crate::engine::Nanos;
 use crate::kube::RequestInfo;
 use crate::measure::sli::SliKey;
 
 const DISPATCHED: &str = "apiserver_flowcontrol_dispatched_requests_total";
+const PEAK_DEMAND: &str = "apiserver_flowcontrol_demand_seats_high_watermark";
+const SMOOTHED_DEMAND: &str = "apiserver_flowcontrol_demand_seats_smoothed";
+const LIVE_HEAP: &str = "go_gc_heap_live_bytes";
 const REJECTED: &str = "apiserver_flowcontrol_rejected_requests_total";
 const WAITING: &str = "apiserver_flowcontrol_current_inqueue_requests";
 const EXECUTION: &str = "apiserver_flowcontrol_request_execution_seconds";
@@ -264,6 +268,22 @@ impl Metrics {
         let seconds = Some(self.increase("process_cpu_seconds_total")).filter(|&seconds| seconds > 0.0);
         let own = seconds.map(|seconds| seconds / self.interval.as_secs() / f64::from(self.apiservers));
         own.or(self.container.cores_used)
+    }
+
+    /// A level's demand for seats at the first scrape.
+    pub(super) fn first_demand(&self, level: &str) -> Option<RecentDemand> {
+        let gauge = |name| {
+            let of_level = self.history.first(name).filter(|(labels, _)| labels.get("priority_level") == level);
+            of_level.map(|(_, value)| value.clamp(0.0, 1e6)).reduce(f64::max)
+        };
+        let peak = gauge(PEAK_DEMAND)? as u32;
+        Some(RecentDemand { peak, smoothed: gauge(SMOOTHED_DEMAND)? })
+    }
+
+    /// The least bytes that a collection left.
+    pub(super) fn live_heap(&self) -> Option<f64> {
+        let bytes = self.history.first(LIVE_HEAP).chain(self.last(LIVE_HEAP)).map(|(_, bytes)| bytes);
+        bytes.filter(|&bytes| bytes > 0.0).reduce(f64::min)
     }
 
     pub(super) fn calls_webhooks(&self) -> bool {

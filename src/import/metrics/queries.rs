@@ -1,6 +1,9 @@
 //! What `import` asks of Prometheus. Every metric that [`Metrics`](super::Metrics) reads must be here.
 
-use super::{DISPATCHED, EXECUTION, LATENCY, REJECTED, SEATS, STARTED, WAIT, WAITING, container};
+use super::{
+    DISPATCHED, EXECUTION, LATENCY, LIVE_HEAP, PEAK_DEMAND, REJECTED, SEATS, SMOOTHED_DEMAND, STARTED, WAIT, WAITING,
+    container,
+};
 use crate::import::prometheus::{Matcher, Query};
 
 /// For the series that give the load its shape. They are few: some for each FlowSchema.
@@ -45,6 +48,9 @@ pub fn queries(labels: &[Matcher]) -> Vec<Query> {
         "go_sched_gomaxprocs_threads",
         "process_cpu_seconds_total",
         STARTED,
+        PEAK_DEMAND,
+        SMOOTHED_DEMAND,
+        LIVE_HEAP,
     ];
     vec![
         query(FINE_STEPS, OF_FLOWS, &[DISPATCHED, REJECTED, WAITING, "apiserver_flowcontrol_current_limit_seats"], &[]),

@@ -11,7 +11,7 @@ use crate::kube::User;
 
 const NODE_PREFIX: &str = "system:node:";
 /// Nodes' real names often hold their addresses.
-pub(super) const NODE_PATTERN: &str = "system:node:node-{i}";
+pub(in crate::import) const NODE_PATTERN: &str = "system:node:node-{i}";
 /// One user's addresses and flows wrap round at this many replicas.
 pub(super) const MAX_COPIES: u32 = 10_000;
 const LEAST_NUMBERED: usize = 3;

@@ -2,21 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
+use std::rc::Rc;
 
 use super::loops::{self, Loop};
 use super::retries::Joined;
 use super::service::{self, Profile, Service};
 use super::streams::{self, Group, Stream};
-use super::{Traffic, families, occupancy, pages, rates, retries};
+use super::{Traffic, families, occupancy, pages, rates, recorded, retries};
 use crate::engine::{Nanos, Time};
 use crate::import::audit::{Fate, Log, Record};
 use crate::import::backtest::{self, LevelFigures, Observed};
-use crate::import::cpu::CpuFit;
-use crate::import::draft::{self, Arrival, Cost, Known, LaterPages, Owner, Retries, Row, Task};
+use crate::import::draft::{self, Arrival, Cost, Known, LaterPages, Retries, Row, Task};
 use crate::import::metrics::Total;
 use crate::import::privacy::Privacy;
 use crate::import::server::Server;
-use crate::kube::PodTemplate;
+use crate::kube::{PodTemplate, RequestInfo};
 
 /// The most rows in all traces. Beyond it the busiest tasks become rates, so that a run's memory stays bounded.
 const MAX_TRACE_ROWS: usize = 1_000_000;
@@ -37,7 +37,7 @@ pub(in crate::import) fn from_log(
     let mut streams = streams::streams(&mut log, &families, &places, server);
     let groups = streams::group(&mut streams, &log, &families, templates, server);
     let seat_seconds = occupancy::replay(&mut log, &streams, server);
-    let observed = observe(&log.records, &streams, server);
+    let (observed, course) = (observe(&log.records, &streams, server), recorded::course(&log));
 
     // A table of its own stays in the cache. Each group's records stay in order of arrival.
     let by_stream: Vec<u32> = streams.iter().map(|stream| stream.group).collect();
@@ -50,25 +50,18 @@ pub(in crate::import) fn from_log(
     let services = service::infer(&(0..groups.len()).map(profile).collect::<Vec<_>>(), &seat_seconds, server.metrics);
     let longest_trace = if as_rates { 0 } else { longest_trace(tasks.iter().map(|records| records.len()).collect()) };
 
-    let count = |request, records: &[Record]| {
-        (records.iter().filter(|record| record.is_served()).count() + service::streamed(request, records)) as f64
-    };
-    let served: Vec<_> = requests.iter().zip(&tasks).map(|(request, own)| (request, count(request, own))).collect();
-    let cpu = CpuFit::new(server, &served, log.end - log.start);
-
-    let traffic = Traffic { observed, ..Traffic::default() };
+    let traffic = Traffic { observed, course, ..Traffic::default() };
     let window = log.start..log.end;
-    let mut builder =
-        Builder { streams: &streams, places: &places, window, traffic, summed_up: 0, backlogged: BTreeSet::new() };
+    let mut builder = Builder { streams: &streams, places: &places, window, traffic, summed_up: 0 };
     let plan = |((group, service), request): ((_, Known<Option<Service>>), _)| {
-        let shares = service.value.map_or([0.0; 3], |service| cpu.shares(request, service.time.mean));
-        Plan { group, service, shares, later_pages: None }
+        let cost = service.value.map(|service| Cost::new(service.time, request, server.metrics));
+        Plan { group, request, service, cost, later_pages: None }
     };
     let plans: Vec<_> = groups.iter().zip(services).zip(&requests).map(plan).collect();
     for (later, group) in groups.iter().enumerate() {
         let Some(first) = pages::first_of(group, &groups) else { continue };
         for paged in pages::find(tasks[first], tasks[later]) {
-            let (shape, cost) = (group.shape.value.clone(), plans[later].cost(false));
+            let (shape, cost) = (group.shape.value.clone(), plans[later].cost);
             let later_pages = Some(LaterPages { shape, times: paged.later_pages, cost });
             builder.add_loop(&Plan { later_pages, ..plans[first].clone() }, &paged.found, &paged.records);
             [first, later].into_iter().for_each(|task| remove(&mut tasks[task], paged.time()));
@@ -126,19 +119,9 @@ fn observe(records: &[Record], streams: &[Stream], server: &Server) -> Observed 
 struct Plan<'a> {
     group: &'a Group,
     service: Known<Option<Service>>,
-    shares: [f64; 3],
+    request: &'a RequestInfo,
+    cost: Option<Cost>,
     later_pages: Option<LaterPages>,
-}
-
-impl Plan<'_> {
-    /// `has_times` if a trace gives each request's own time.
-    fn cost(&self, has_times: bool) -> Option<Cost> {
-        self.service.value.map(|Service { time, is_logged }| Cost {
-            time: (!(is_logged && has_times)).then_some(time),
-            mean: time.mean,
-            shares: self.shares,
-        })
-    }
 }
 
 struct Builder<'a> {
@@ -149,8 +132,6 @@ struct Builder<'a> {
     traffic: Traffic,
     /// Groups that became rates.
     summed_up: usize,
-    /// Open-loop users with over one request in a queue, on average.
-    backlogged: BTreeSet<String>,
 }
 
 impl Builder<'_> {
@@ -177,9 +158,11 @@ impl Builder<'_> {
         let (owner, attempts) = (&plan.group.owner, records.len());
         let rejected = records.iter().filter(|record| record.is_rejected()).count();
         let queued = records.iter().filter(|record| record.fate == Fate::Served { queued: true });
-        if queued.map(Record::latency).sum::<Nanos>() > (self.window.end - self.window.start).max(Nanos::secs(1)) {
-            self.backlogged.insert(format!("`{}`", owner.user.value.name));
-        }
+        let time = (self.window.end - self.window.start).max(Nanos::secs(1));
+        let is_backlogged = queued.map(Record::latency).sum::<Nanos>() > time;
+        let as_loop = is_backlogged.then(|| recorded::as_loop(records, owner.replicas.value, self.window.start));
+        // Joining retries rewrites the records, and the back-test needs them as they were logged.
+        let logged = (rejected > 0).then(|| records.to_vec());
         let (operations, retries) = match retries::join(records, self.window.end) {
             Some(Joined { operations, patience }) => {
                 let repeats = attempts - operations;
@@ -194,21 +177,24 @@ impl Builder<'_> {
                 (attempts, (rejected > 0).then(|| Known::inferred(Retries::NONE, "any retries are among the arrivals")))
             }
         };
-        let records = &records[..operations];
+        let (records, logged) = (&records[..operations], logged.as_deref().unwrap_or(records));
         if as_trace {
-            let arrival = Known::observed(Arrival::Trace(self.rows(records)), counted(operations));
-            return self.push(plan, owner.clone(), arrival, self.window.clone(), retries);
+            let (rows, has_rows) = self.rows(plan, records);
+            let arrival = Known::observed(Arrival::Trace(rows), counted(operations));
+            let mut task = Task { retries, as_loop, ..self.task(plan, arrival, self.window.clone(), logged) };
+            task.cost.value.iter_mut().for_each(|cost| cost.has_rows = has_rows);
+            return draft::assign(&mut self.traffic.workloads, owner.clone(), task);
         }
         self.summed_up += 1;
-        for stretch in rates::stretches(records, self.window.clone()) {
+        let stretches = rates::stretches(records, self.window.clone());
+        let starts: Vec<_> =
+            stretches.iter().map(|it| logged.partition_point(|r| r.at < records[it.arrivals.start].at)).collect();
+        for (index, stretch) in stretches.into_iter().enumerate() {
             let how = format!("the rate of {}", counted(stretch.arrivals.len()));
-            self.push(
-                plan,
-                owner.clone(),
-                Known::inferred(Arrival::Poisson(stretch.rate()), how),
-                stretch.time,
-                retries.clone(),
-            );
+            let arrival = Known::inferred(Arrival::Poisson(stretch.rate()), how);
+            let own = &logged[starts[index]..starts.get(index + 1).copied().unwrap_or(logged.len())];
+            let task = Task { retries: retries.clone(), ..self.task(plan, arrival, stretch.time, own) };
+            draft::assign(&mut self.traffic.workloads, owner.clone(), task);
         }
     }
 
@@ -222,14 +208,6 @@ impl Builder<'_> {
             self.traffic.warnings.push(format!(
                 "the log is too long to replay, so its busiest tasks became rates, which smooth short bursts; \
                  to replay a stretch of up to {MAX_TRACE_ROWS} requests, use --since and --until"
-            ));
-        }
-        if !self.backlogged.is_empty() {
-            self.traffic.warnings.push(format!(
-                "{} had a backlog and showed no sign of waiting for answers, so the simulation sends the same \
-                 requests whatever you \
-                 change; if that is wrong, edit the task's `arrival`",
-                self.backlogged.into_iter().collect::<Vec<_>>().join(", ")
             ));
         }
         self.traffic
@@ -268,58 +246,40 @@ impl Builder<'_> {
         let cycle = (last - first) * i64::from(found.workers) / operations.len() as i64 * 2;
         let start = if first - self.window.start <= cycle { self.window.start } else { first };
         let stop = if self.window.end - last <= cycle { self.window.end } else { last };
-        self.push(
-            plan,
-            owner,
-            Known::inferred(Arrival::Closed { clients, think: found.think }, how),
-            start..stop,
-            retries,
-        );
+        let arrival = Known::inferred(Arrival::Closed { clients, think: found.think }, how);
+        let task = Task { retries, ..self.task(plan, arrival, start..stop, operations) };
+        draft::assign(&mut self.traffic.workloads, owner, task);
     }
 
     fn replica(&self, record: &Record) -> u32 {
         self.streams[record.stream as usize].replica.unwrap_or(self.places[record.client as usize].1)
     }
 
-    fn rows(&self, records: &[Record]) -> Vec<Row> {
-        // A request that was never served borrows the service time of one that was.
-        let lenders = if records.iter().any(Record::is_served) { records } else { &[] };
-        let mut spare = lenders.iter().filter(|record| record.is_served()).cycle();
-        let row = |record: &Record| {
-            let service = if record.is_served() { Some(record) } else { spare.next() };
-            Row {
-                at: record.at - self.window.start,
-                replica: self.replica(record),
-                service: service.map_or(Nanos::ZERO, Record::unexplained),
-            }
+    /// Also says whether the rows have service times of their own.
+    fn rows(&self, plan: &Plan, records: &[Record]) -> (Rc<[Row]>, bool) {
+        let times = plan.service.value.and_then(|service| service.times(records));
+        let row = |(index, record): (usize, &Record)| Row {
+            at: record.at - self.window.start,
+            replica: self.replica(record) % plan.group.owner.replicas.value,
+            service: times.as_ref().map_or(Nanos::ZERO, |times| times[index]),
         };
-        records.iter().map(row).collect()
+        (records.iter().enumerate().map(row).collect(), times.is_some())
     }
 
-    fn push(
-        &mut self,
-        plan: &Plan,
-        owner: Owner,
-        mut arrival: Known<Arrival>,
-        time: Range<Time>,
-        retries: Option<Known<Retries>>,
-    ) {
-        let mut has_times = false;
-        if let Arrival::Trace(rows) = &mut arrival.value {
-            rows.iter_mut().for_each(|row| row.replica %= owner.replicas.value);
-            has_times = rows.iter().any(|row| row.service > Nanos::ZERO);
-        }
-        let task = Task {
+    fn task(&self, plan: &Plan, arrival: Known<Arrival>, time: Range<Time>, logged: &[Record]) -> Task {
+        Task {
             name: plan.group.name.clone(),
             shape: plan.group.shape.clone(),
             arrival,
             start: (time.start > self.window.start).then(|| time.start - self.window.start),
             stop: (time.end < self.window.end).then(|| time.end - self.window.start),
-            retries,
+            retries: None,
             later_pages: plan.later_pages.clone(),
-            cost: Known { value: plan.cost(has_times), source: plan.service.source.clone() },
-        };
-        draft::assign(&mut self.traffic.workloads, owner, task);
+            cost: Known { value: plan.cost, source: plan.service.source.clone() },
+            bandwidth: None,
+            recorded: recorded::of(plan.request, logged),
+            as_loop: None,
+        }
     }
 }
 

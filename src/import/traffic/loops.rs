@@ -113,7 +113,7 @@ fn test(requests: &[Record], range: Range<usize>, backoff: Backoff) -> Option<Lo
 }
 
 /// Of `value` over `0..count`.
-fn quantiles<T: Copy + Default + Ord, const N: usize>(
+pub(super) fn quantiles<T: Copy + Default + Ord, const N: usize>(
     count: usize,
     value: impl Fn(usize) -> T,
     at: [f64; N],

@@ -37,6 +37,9 @@ pub(super) fn replay(log: &mut Log, streams: &[Stream], server: &Server) -> Vec<
     // Where one file holds the events of several apiservers, they count as one with all their seats.
     let pooled = u64::from((server.apiservers.value / log.apiservers).max(1));
     let mut levels = vec![Level { since: log.start, ..Level::default() }; count * log.apiservers as usize];
+    for (level, spec) in levels.iter_mut().zip(server.config.levels().iter().cycle()) {
+        server.recent_demand.get(&spec.name).inspect(|&&recent| level.demand.recall(recent));
+    }
     // A table of their own stays in the cache.
     let demands: Vec<(u32, u32)> = streams.iter().map(|stream| (stream.level as u32, stream.width)).collect();
     let mut ends = BinaryHeap::<Reverse<(Time, u32)>>::new();

@@ -8,8 +8,7 @@ use super::phases::{self, Phase};
 use crate::engine::Nanos;
 use crate::import::audit::Shape;
 use crate::import::backtest;
-use crate::import::cpu::CpuFit;
-use crate::import::draft::{Arrival, Cost, Known, Owner, Retries, Spread, Task, Workload};
+use crate::import::draft::{Arrival, Cost, Known, Owner, Recorded, Retries, Spread, Task, Workload};
 use crate::import::metrics::{CallKey, Metrics, SchemaLoad, Total};
 use crate::import::server::Server;
 use crate::kube::{ANY, Distinguisher, FlowSchema, Objects, Origin, RequestInfo, Rule, Subject, User};
@@ -49,16 +48,11 @@ pub(crate) fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
     );
     let senders = senders(metrics, server, &mut traffic);
     let all_servers = f64::from(server.apiservers.value) / f64::from(metrics.apiservers);
-    let phases = senders.iter().flat_map(|sender| &sender.phases);
-    let dispatched =
-        |phase: &Phase| phase.load.dispatched / phase.seconds * (phase.time.end - phase.time.start).as_secs();
-    let served = phases.map(|(phase, client)| (&client.request, dispatched(phase) * all_servers));
-    let cpu = CpuFit::new(server, &served.collect::<Vec<_>>(), metrics.interval);
     for sender in &senders {
         let mut workload = Workload::new(owner(sender, server));
         workload.apiserver = sender.apiserver.map(|it| Known::observed(it, "the apiservers' loads differed"));
         for (phase, client) in &sender.phases {
-            let mut task = task(phase, client, all_servers, metrics, &cpu);
+            let mut task = task(phase, client, all_servers, metrics);
             if sender.is_heaviest && concentrate(&mut task, phase, client, &workload, metrics, server) {
                 let finding = format!(
                     "`{}` queued or was refused more than its mean load explains, so it became a burst; that burst is \
@@ -251,11 +245,12 @@ fn owner(sender: &Sender, server: &Server) -> Owner {
 }
 
 /// A steady load. `all_servers` is the number of apiservers for each that was scraped.
-fn task(phase: &Phase, client: &Client, all_servers: f64, metrics: &Metrics, cpu: &CpuFit) -> Task {
+fn task(phase: &Phase, client: &Client, all_servers: f64, metrics: &Metrics) -> Task {
     let Phase { time, load, .. } = phase;
+    let in_all = |scraped: f64| scraped * all_servers / phase.seconds * (time.end - time.start).as_secs();
     let cost = match load.execution.mean() {
         Some(mean) => {
-            let cost = Cost { time: Some(Spread::exponential(mean)), mean, shares: cpu.shares(&client.request, mean) };
+            let cost = Cost::new(Spread::exponential(mean), &client.request, Some(metrics));
             Known::observed(Some(cost), "the mean execution time")
         }
         None => Known::default(None, "built in, since the scrapes do not show it"),
@@ -273,6 +268,9 @@ fn task(phase: &Phase, client: &Client, all_servers: f64, metrics: &Metrics, cpu
         ),
         arrival: Known::observed(Arrival::Poisson(load.arrivals() * all_servers / phase.seconds), "the mean rate"),
         later_pages: None,
+        bandwidth: None,
+        as_loop: None,
+        recorded: Recorded { served: in_all(load.dispatched), rejected: in_all(load.rejected), logged: None },
         start,
         stop: Some(time.end).filter(|&end| end < metrics.interval),
         retries: (metrics.schemas.values().any(|other| other.level == load.level && other.rejected > 0.0))

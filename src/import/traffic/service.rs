@@ -27,6 +27,33 @@ pub(super) struct Service {
     pub is_logged: bool,
 }
 
+impl Service {
+    /// A time for each of a task's records, if the log shows enough of them.
+    ///
+    /// A request that may have queued, or was never served, borrows the time of one that found free seats.
+    pub(super) fn times(self, records: &[Record]) -> Option<Vec<Nanos>> {
+        let is_known = |record: &&Record| if self.is_logged { record.is_served() } else { found_free_seats(record) };
+        let lenders = || records.iter().filter(is_known);
+        if lenders().count() < if self.is_logged { 1 } else { ENOUGH_FOR_SHAPE } {
+            return None;
+        }
+        let mut spare = lenders().cycle();
+        let times: Vec<_> = records
+            .iter()
+            .filter_map(|record| Some(record).filter(is_known).or_else(|| spare.next()))
+            .map(Record::unexplained)
+            .collect();
+        let mean = Some(Spread::of(times.iter().copied()).0.mean).filter(|&mean| mean > 0.0)?;
+        let factor = if self.is_logged { 1.0 } else { self.time.mean / mean };
+        Some(times.into_iter().map(|time| time.scaled(factor)).collect())
+    }
+}
+
+/// Waits are logged only for slow requests, so those with one are no fair sample.
+fn found_free_seats(record: &Record) -> bool {
+    record.fate == Fate::Served { queued: false } && record.waited() == Nanos::ZERO
+}
+
 /// What the log says of one task's service time.
 pub(super) struct Profile<'a> {
     stream: &'a Stream<'a>,
@@ -52,8 +79,7 @@ impl<'a> Profile<'a> {
         let (logged, count) = Spread::of(served().map(Record::unexplained));
         let queued: f64 =
             served().filter(|r| r.fate == Fate::Served { queued: true }).map(|r| r.unexplained().as_secs()).sum();
-        // Waits are logged only for slow requests, so those are no fair sample.
-        let free = served().filter(|r| r.fate == Fate::Served { queued: false } && r.waited() == Nanos::ZERO);
+        let free = served().filter(|record| found_free_seats(record));
         let (sample, samples) = Spread::of(free.map(Record::latency));
         // The SLI leaves out webhooks, which a write may spend most of its time in.
         let own_time = metrics

@@ -5,6 +5,7 @@ mod ranking;
 mod tables;
 
 use super::diagnosis::{self, Explained};
+use super::uncertainty::p99_ranges;
 use super::{Plot, Report, Table, Tone};
 use crate::apf::Reason;
 use crate::measure::{MissKind, Outcome, Rejections, Verdict};
@@ -37,7 +38,8 @@ pub fn report(summary: &Summary, extras: Extras) -> Report {
         .unused_input(&outcome.unused_input)
         .verdict(tone, sentence)
         .doubt_memory(outcome)
-        .list(first(&misses, items));
+        .list(first(&misses, items).into_iter().chain(p99_ranges(summary, &ranking::tasks(outcome, 0))))
+        .doubt_costs(summary);
     diagnosis::add(&mut report, "Why", &extras.diagnosis);
     if let Some(about) = extras.about {
         about

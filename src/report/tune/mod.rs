@@ -134,9 +134,8 @@ impl<'a> Answer<'a> {
         let mut report = Report::new("Tuning");
         let (tone, verdict) = self.verdict();
         report.unused_input(&self.comparison.baseline.result.mean.unused_input).verdict(tone, verdict);
-        report.doubt_memory(
-            &self.comparison.variants.last().map_or(&self.comparison.baseline, |it| &it.side).result.mean,
-        );
+        let result = &self.comparison.variants.last().map_or(&self.comparison.baseline, |it| &it.side).result;
+        report.doubt_memory(&result.mean).doubt_costs(result);
         if self.finding == Finding::OnlyCloser {
             report.paragraph("This came closest:");
         }
@@ -172,7 +171,9 @@ impl<'a> Answer<'a> {
         if !self.manifests.commands.is_empty() {
             report.paragraph(Manifests::THEN).code(self.manifests.commands.join("\n"));
         }
-        if !variants.is_empty() {
+        if variants.is_empty() {
+            report.titled_list("Warnings", &result.mean.warnings);
+        } else {
             compare::add_closing(&mut report, self.comparison, with_plots);
         }
         report

@@ -1,6 +1,7 @@
 //! The scenario file as typed structs. Their doc comments are the descriptions in the JSON Schema.
 
 mod storage;
+mod trust;
 mod values;
 mod workload;
 
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(super) use storage::*;
+pub(super) use trust::*;
 pub(super) use values::*;
 pub(super) use workload::*;
 
@@ -17,6 +19,7 @@ use super::tree::{At, OrNone};
 use crate::cpu::{CpuSpec, Gomaxprocs, MemorySpec};
 use crate::engine::Nanos;
 use crate::kube::DEFAULT_INFLIGHT;
+use crate::model::cost::CostTable;
 
 /// Tables under names that the user chooses.
 pub(super) type Named<T> = IndexMap<String, At<T>>;
@@ -59,6 +62,10 @@ pub(super) struct Scenario {
     pub webhook: Named<Webhook>,
     /// What happens during the run.
     pub change: Vec<At<Change>>,
+    /// Other ways in which the cluster may be, by name. A result says if it depends on which is true.
+    pub reading: Named<Reading>,
+    /// How well `import` reproduced the recording. Results repeat a poor fit.
+    pub backtest: Backtest,
 }
 
 impl Default for Scenario {
@@ -81,6 +88,8 @@ impl Default for Scenario {
             workload: Named::new(),
             webhook: Named::new(),
             change: Vec::new(),
+            reading: Named::new(),
+            backtest: Backtest::default(),
         }
     }
 }
@@ -106,12 +115,20 @@ pub(super) struct Apiserver {
     pub consistent_list_from_cache: Option<bool>,
     /// The time of the first borrowing adjustment after time 0. Drawn by default.
     pub first_adjustment: Option<Duration<0, { 10 * SECOND }>>,
+    /// By level: its demand for seats before the run, from which borrowing starts. None by default.
+    pub recent_demand: Named<Demand>,
     /// Each instance's CPU.
     pub cpu: At<Cpu>,
     /// Each instance's memory.
     pub memory: Memory,
     /// How much faster the hardware is than that of the built-in costs.
     pub speed: Positive,
+    /// The factor by which the built-in costs may be too high or too low. It sets the range of a result.
+    pub cost_error: At<Positive>,
+    /// Multiplies the time that a busy server takes to notice input from the network.
+    pub hand_off_scale: Positive,
+    /// Multiplies the heap of a server at rest.
+    pub heap_scale: Positive,
     /// The chance that a request makes its client connect afresh, to any instance.
     pub goaway_chance: At<Share>,
     /// An objective: the most bytes of LIST answers in flight on one instance.
@@ -130,13 +147,26 @@ impl Default for Apiserver {
             manifests: Vec::new(),
             consistent_list_from_cache: None,
             first_adjustment: None,
+            recent_demand: Named::new(),
             cpu: At::default(),
             memory: Memory::default(),
             speed: Number(1.0),
+            cost_error: At { value: Number(CostTable::BUILT_IN.error), ..At::default() },
+            hand_off_scale: Number(1.0),
+            heap_scale: Number(1.0),
             goaway_chance: At::default(),
             max_list_bytes: OrNone(None),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Demand {
+    /// The most seats that were in use or waited for, in the last 10 seconds.
+    pub peak: Count,
+    /// The server's `demand_seats_smoothed`.
+    pub smoothed: Rate,
 }
 
 /// A container's CPU, and the Go runtime in it.
@@ -220,12 +250,14 @@ impl Default for Memory {
 #[serde(deny_unknown_fields)]
 pub(super) struct Cluster {
     /// Each runs a kubelet, kube-proxy and a network agent.
-    pub nodes: Count<1, MAX_REPLICAS>,
+    pub nodes: Option<Count<1, MAX_REPLICAS>>,
     /// Running pods on each node.
     #[serde(default = "count::<30, 0, 1_000>")]
     pub pods_per_node: Count<0, 1_000>,
     /// Pods started, and as many deleted, each second in the whole cluster. The default is one for each 100 nodes.
     pub pod_churn: Option<Rate>,
+    /// Whether the usual workloads and resources are added, as they are by default. If not, `nodes` only counts.
+    pub standard: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]

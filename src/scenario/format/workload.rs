@@ -98,6 +98,8 @@ pub(crate) struct Client {
     pub read_rate: Option<OrNone<Size<1>>>,
     /// How much of an answer it takes before the program has read any. The default is Go's 4Mi.
     pub read_buffer: Option<Size<1>>,
+    /// How much one replica's large answers together can receive in a second. Unlimited by default.
+    pub bandwidth: Option<OrNone<Size<1>>>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
@@ -309,6 +311,10 @@ pub(crate) struct Cost {
     pub cpu: Option<Dist>,
     /// Other waiting, such as for etcd.
     pub wait: Option<Dist>,
+    /// Multiplies the built-in costs of this call.
+    pub scale: Option<At<Positive>>,
+    /// Time in its seats beside the built-in costs.
+    pub extra: Option<Dist>,
     /// Time in admission webhooks, which the SLI leaves out.
     pub webhook: Option<Dist>,
     /// Bytes that feed the apiserver's garbage collector.

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::steps::Columns;
+use crate::apf::RecentDemand;
 use crate::cpu::{CpuSpec, GcSpec, Gomaxprocs, MemorySpec};
 use crate::engine::Nanos;
 use crate::etcd::EtcdSpec;
 use crate::kube::Objects;
 use crate::model::{Apiserver, Given};
 use crate::scenario::format::{self, Scenario};
-use crate::scenario::tree::{Result, Span};
+use crate::scenario::tree::{At, Result, Span};
 
 /// kube-apiserver refuses a higher `--goaway-chance`.
 const MAX_GOAWAY_CHANCE: f64 = 0.02;
@@ -33,6 +34,12 @@ pub(super) fn resolve(scenario: &Scenario, objects: Objects, given: Given) -> Re
         let message = format!("kube-apiserver refuses a `goaway_chance` above {MAX_GOAWAY_CHANCE}");
         return Err(server.goaway_chance.error(message).help("0.001 is usual"));
     }
+    if server.cost_error.0 < 1.0 {
+        return Err(server.cost_error.error("`cost_error` is below 1").help("1 means exact, and 1.2 within a fifth"));
+    }
+    let recent = |(level, demand): (&String, &At<format::Demand>)| {
+        (level.clone(), RecentDemand { peak: demand.peak.0, smoothed: demand.smoothed.0 })
+    };
     let gomaxprocs = if version.gomaxprocs_follows_limit() { Gomaxprocs::Go125 } else { Gomaxprocs::Node };
     Ok(Apiserver {
         version,
@@ -46,6 +53,10 @@ pub(super) fn resolve(scenario: &Scenario, objects: Objects, given: Given) -> Re
         cpu: cpu(&server.cpu, gomaxprocs)?,
         memory: memory(server.memory),
         speed: server.speed.0,
+        cost_error: server.cost_error.0,
+        hand_off_scale: server.hand_off_scale.0,
+        heap_scale: server.heap_scale.0,
+        recent_demand: server.recent_demand.iter().map(recent).collect(),
         goaway_chance: server.goaway_chance.0,
         max_list_bytes: server.max_list_bytes.0.map(|size| size.0),
     })

@@ -40,6 +40,7 @@ pub(super) fn resolve(keys: &format::Client, version: Version) -> Client {
         gzip: keys.compression.unwrap_or(preset.gzip),
         read_rate: keys.read_rate.and_then(|rate| rate.0).map(|rate| rate.0),
         read_buffer: keys.read_buffer.map_or(preset.read_buffer, |size| size.0),
+        bandwidth: keys.bandwidth.and_then(|rate| rate.0).map(|rate| rate.0),
         ..preset
     }
 }
@@ -62,5 +63,6 @@ pub(super) fn inherit(own: format::Client, shared: &format::Client) -> format::C
         compression: own.compression.or(shared.compression),
         read_rate: own.read_rate.or(shared.read_rate),
         read_buffer: own.read_buffer.or(shared.read_buffer),
+        bandwidth: own.bandwidth.or(shared.bandwidth),
     }
 }

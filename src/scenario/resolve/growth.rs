@@ -8,8 +8,8 @@ use crate::scenario::TraceRow;
 use crate::scenario::limits::{MAX_COUNT, MAX_TIME, MAX_TRACE_CELLS};
 use crate::scenario::trace::Trace;
 
-/// A copy of a row lands up to this many of the usual gaps around that row away from it.
-const REACH: usize = 8;
+/// A copy of a row lands up to the first number of gaps away from it, and where the rate is steady, up to the last.
+const REACHES: [usize; 5] = [8, 16, 32, 64, 128];
 
 /// Writes that a task follows grow with their writers, and a trace is grown before its columns are read.
 pub(super) fn arrival(arrival: Arrival, load: f64) -> Arrival {
@@ -64,13 +64,16 @@ impl Growth {
 
     /// What becomes of one row, with that row's index. A higher load keeps all the copies of a lower one.
     fn copies(&self, rows: &[TraceRow], index: usize) -> impl Iterator<Item = (TraceRow, usize)> {
-        let (original, reach) = (rows[index], usual_gap(rows, index) * REACH as i64);
-        let (earliest, latest) =
-            (rows[0].at.max(original.at - reach), rows[rows.len() - 1].at.min(original.at + reach));
+        let (original, reach) = (rows[index], reach(rows, index));
+        let (first, last) = (rows[0].at, rows[rows.len() - 1].at);
+        // Mirrored at the ends of the trace, which would otherwise get too few.
+        let inside = move |at: Time| {
+            (if at < first { first + (first - at) } else { at.min(last + (last - at)) }).clamp(first, last)
+        };
         (original.replica..self.replicas).step_by(self.recorded as usize).flat_map(move |replica| {
             let key = self.key.child(index as u64).child(replica.into());
             (0..(self.load + key.unit()) as u64).map(move |copy| {
-                let moved = || -> Time { earliest + (latest - earliest).scaled(key.child(copy).unit()) };
+                let moved = || inside(original.at - reach + reach.scaled(2.0 * key.child(copy).unit()));
                 let at = if copy == 0 && replica == original.replica { original.at } else { moved() };
                 (TraceRow { at, replica }, index)
             })
@@ -78,10 +81,26 @@ impl Growth {
     }
 }
 
-/// The median gap around a row. In a burst it is short, so that copies stay in the burst.
-fn usual_gap(rows: &[TraceRow], index: usize) -> Nanos {
-    let near = &rows[index.saturating_sub(REACH)..rows.len().min(index + REACH + 1)];
-    let mut gaps: Vec<_> = near.windows(2).map(|pair| pair[1].at - pair[0].at).collect();
+/// How far a row's copies may move. They stay in a burst, but do not repeat what was only chance in a steady rate.
+fn reach(rows: &[TraceRow], index: usize) -> Nanos {
+    let around = |reach: usize| (index.saturating_sub(reach), (index + reach).min(rows.len() - 1));
+    let (from, to) = around(REACHES[0]);
+    let mut gaps: Vec<_> = rows[from..=to].windows(2).map(|pair| pair[1].at - pair[0].at).collect();
     gaps.sort_unstable();
-    gaps.get(gaps.len().saturating_sub(1) / 2).copied().unwrap_or_default()
+    let median = gaps.get(gaps.len().saturating_sub(1) / 2).copied().unwrap_or_default();
+    let (mut reach, mut usual) = (median * REACHES[0] as i64, median.scaled(1.3));
+    for wider in REACHES {
+        let (from, to) = around(wider);
+        let mean = |from: usize, to: usize| (rows[to].at - rows[from].at) / (to - from).max(1) as i64;
+        // Four standard deviations, were the arrivals random.
+        let is_chance = |(from, to): (usize, usize)| {
+            from == to || (mean(from, to).as_secs() / usual.as_secs()).ln().abs() < 4.0 / ((to - from) as f64).sqrt()
+        };
+        if ![(from, index), (index, to)].into_iter().all(is_chance) {
+            break;
+        }
+        usual = mean(from, to);
+        reach = (usual * wider as i64).min(rows[to].at - rows[from].at);
+    }
+    reach
 }

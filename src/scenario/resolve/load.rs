@@ -238,7 +238,9 @@ impl Walk<'_> {
 
     fn request(&mut self, request: &Request) -> Result<Extent> {
         let given = request.cost.given.as_ref().map(|given| (given.cpu.mean() + given.wait.mean()).as_secs());
-        let mut extent = Extent::step(given.unwrap_or(CHEAPEST_REQUEST) + request.cost.webhook.mean().as_secs());
+        let mut extent = Extent::step(
+            given.unwrap_or(CHEAPEST_REQUEST) + (request.cost.extra.mean() + request.cost.webhook.mean()).as_secs(),
+        );
         for (_, webhook) in self.model.webhooks_for(request) {
             extent = extent.then(self.started(webhook.task)?);
         }

@@ -12,6 +12,7 @@ macro_rules! one_kind {
 }
 
 mod apiserver;
+mod backtest;
 mod changes;
 mod client;
 mod growth;
@@ -96,6 +97,7 @@ pub(super) fn model(scenario: &Scenario, inputs: &Inputs, budget: MemoryBudget) 
         tasks,
         webhooks: webhooks.concat(),
         changes,
+        poor_fits: backtest::poor_fits(&scenario.backtest),
         unused_input,
         memory_bytes: 0.0,
         max_in_progress: super::memory::MAX_IN_PROGRESS,
@@ -175,8 +177,9 @@ impl<'a> Resolver<'a> {
 
     fn assumptions(&self) -> Vec<String> {
         let server = self.resources.any_is_used().then(|| apiserver::assumption(&self.scenario.apiserver)).flatten();
-        let cluster = self.scenario.cluster.as_ref().map(|cluster| cluster.assumption());
-        server.into_iter().chain(cluster).chain(self.resources.assumptions()).collect()
+        let cluster = self.scenario.cluster.as_ref().and_then(|cluster| cluster.assumption());
+        let untested = self.scenario.backtest.untested.iter().cloned();
+        server.into_iter().chain(cluster).chain(self.resources.assumptions()).chain(untested).collect()
     }
 }
 

@@ -64,7 +64,8 @@ pub(super) fn text(key: &Option<At<String>>) -> &str {
 }
 
 impl Cost {
-    pub(super) const BUILT_IN: Self = Self { given: None, webhook: Dist::ZERO, alloc: 0 };
+    pub(super) const BUILT_IN: Self =
+        Self { given: None, scale: 1.0, extra: Dist::ZERO, webhook: Dist::ZERO, alloc: 0 };
 }
 
 impl Resources {

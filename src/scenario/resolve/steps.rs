@@ -68,7 +68,13 @@ impl Columns<'_> {
         let or_zero = |dist: &Option<format::Dist>| dist.as_ref().map_or(Ok(Dist::ZERO), |dist| self.dist(dist));
         let given = GivenCost { cpu: or_zero(&keys.cpu)?, wait: or_zero(&keys.wait)? };
         let given = (keys.cpu.is_some() || keys.wait.is_some()).then_some(given);
-        Ok(Cost { given, webhook: or_zero(&keys.webhook)?, alloc: keys.alloc.0 })
+        if given.is_some() && (keys.scale.is_some() || keys.extra.is_some()) {
+            return Err(keys
+                .error("`scale` and `extra` adjust the built-in costs, which `cpu` and `wait` replace")
+                .help("give only one of the two pairs"));
+        }
+        let (scale, extra) = (keys.scale.as_ref().map_or(1.0, |scale| scale.0), or_zero(&keys.extra)?);
+        Ok(Cost { given, scale, extra, webhook: or_zero(&keys.webhook)?, alloc: keys.alloc.0 })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Apiserver instances: starting, stopping, reloading, and which one a client talks to.
 
+use foldhash::HashMap;
+
 use super::Apiserver;
 use super::watch_caches::WatchCaches;
 use crate::apf::{ADJUSTMENT_PERIOD, Controller, WatchCounts};
@@ -28,6 +30,8 @@ pub(super) struct Instance {
     pub list_bytes: u64,
     /// The attempts that it has read from the window's operations. The meters get the count when the run ends.
     pub attempts: u64,
+    /// By connection of a limited bandwidth: when all the answers so far will have passed.
+    pub sending_until: HashMap<u32, Time>,
     adjustment: Alarm,
 }
 
@@ -64,8 +68,10 @@ impl<'a> Apiserver<'a> {
                 ready_at: Some(now),
                 list_bytes: 0,
                 attempts: 0,
+                sending_until: HashMap::default(),
                 adjustment: Alarm::OFF,
             };
+            instance.apf.recall(first - ADJUSTMENT_PERIOD, &model.apiserver.recent_demand);
             instance.adjustment = cx.agenda.schedule(first, Event::Adjust(self.instances.next_id()));
             instance.report_limits(self.instances.next_id(), cx);
             self.instances.push(instance);

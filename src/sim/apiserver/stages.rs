@@ -177,7 +177,7 @@ impl<'a> Request<'a> {
                     self.pause(id, State::Waiting(Cause::ServerWait), time, &mut cx.agenda);
                     Some(if time < site.safe_wait { Progress::WaitsSafely } else { Progress::Waits })
                 }
-                Stage::HandOff => self.hand_off(id, instances[instance].container, cx),
+                &Stage::HandOff(scale) => self.hand_off(id, scale, instances[instance].container, cx),
                 &Stage::Cpu { ref all, share, work } => {
                     let container = instances[instance].container;
                     let factor = share * cx.containers.heap(container).map_or(1.0, Heap::cpu_factor);
@@ -193,6 +193,7 @@ impl<'a> Request<'a> {
                 &Stage::CurrentCache(resource) => {
                     self.await_current_cache(id, resource, &mut instances[instance].caches, cx)
                 }
+                &Stage::TakeTurn(time) => self.take_turn(id, time, &mut instances[instance], cx),
                 &Stage::Send { time, began_with_handler } => self.send(id, time, began_with_handler, cx),
             };
             if let Some(progress) = progress {
@@ -245,11 +246,11 @@ impl<'a> Request<'a> {
     }
 
     #[inline(never)]
-    fn hand_off(&mut self, id: RequestId, container: ContainerId, cx: &mut Context) -> Option<Progress> {
+    fn hand_off(&mut self, id: RequestId, scale: f64, container: ContainerId, cx: &mut Context) -> Option<Progress> {
         // Whether a list holds memory must not change its draws, so that variants stay comparable.
         let place = self.stages_begun - usize::from(self.stages_begun > self.attempt.site.holds_from);
         let key = || Draw::HandOff.of(self.attempt.key).child(place as u64);
-        let draw = || Luck { exponential: key().exponential(), uniform: key().child(0).unit() };
+        let draw = || Luck { exponential: scale * key().exponential(), uniform: scale * key().child(0).unit() };
         let ticket = cx.server_cpu(container, |cpu, now| cpu.hand_off(now, id.number(), draw));
         self.wait_for_cpu(ticket)
     }
@@ -265,7 +266,7 @@ impl<'a> Request<'a> {
     ) -> Option<Progress> {
         let pace = match work {
             Work::OneObject => Pace::Brief,
-            Work::Stream => Pace::Streaming { connection: self.attempt.site.callers.at(self.attempt.replica).number() },
+            Work::Stream => Pace::Streaming { connection: self.connection() },
             Work::Scan | Work::EncodeWhole => Pace::Unyielding,
         };
         self.wait_for_cpu(Some(cx.server_cpu(container, |cpu, now| cpu.run(now, id.number(), time, pace))))
@@ -275,6 +276,18 @@ impl<'a> Request<'a> {
     fn allocate(&mut self, bytes: u64, container: ContainerId, cx: &mut Context) -> Option<Progress> {
         cx.server_cpu(container, |cpu, now| cpu.allocate(now, bytes));
         self.wait_for_cpu(None)
+    }
+
+    #[inline(never)]
+    fn take_turn(&mut self, id: RequestId, time: Nanos, instance: &mut Instance, cx: &mut Context) -> Option<Progress> {
+        self.caller?;
+        let sent = instance.sending_until.entry(self.connection()).or_insert(cx.now());
+        *sent = cx.now().max(*sent) + time;
+        self.wait_until(id, *sent, Cause::Transfer, cx)
+    }
+
+    fn connection(&self) -> u32 {
+        self.attempt.site.callers.at(self.attempt.replica).number()
     }
 
     #[inline(never)]

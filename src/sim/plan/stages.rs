@@ -11,8 +11,8 @@ use crate::model::{Client, GivenCost, Request, Resource, ResourceId, footprint};
 #[derive(Clone, Debug)]
 #[repr(u8)]
 pub(in crate::sim) enum Stage {
-    /// The server's goroutine must be noticed and scheduled after input from the network.
-    HandOff,
+    /// The server's goroutine must be noticed and scheduled after input from the network. This scales the wait.
+    HandOff(f64),
     /// The request asks APF for seats.
     Admit,
     WebhookDelay(Dist),
@@ -38,6 +38,8 @@ pub(in crate::sim) enum Stage {
         share: f64,
         work: Work,
     },
+    /// The answer needs the client's connection for this long, after those that came before it.
+    TakeTurn(Nanos),
     /// A slow client needs this long to read all but the last of the answer.
     Send {
         time: Nanos,
@@ -76,10 +78,10 @@ impl Plan<'_> {
         built_in: &RequestCost,
     ) -> Vec<Stage> {
         let GivenCost { cpu, wait } = given.cloned().unwrap_or_else(|| GivenCost {
-            cpu: Dist::lognormal_with_mean(built_in.cpu, self.costs.cpu_p99_over_p50),
-            wait: Dist::Constant(built_in.wait),
+            cpu: Dist::lognormal_with_mean(built_in.cpu.scaled(request.cost.scale), self.costs.cpu_p99_over_p50),
+            wait: Dist::Constant(built_in.wait.scaled(request.cost.scale)),
         });
-        let mut stages = vec![Stage::HandOff, Stage::Admit];
+        let mut stages = vec![self.hand_off(), Stage::Admit];
         stages.extend(self.admission(request));
         stages.extend(request.resource.filter(|_| self.needs_full_cache(info, built_in.source)).map(Stage::FullCache));
         let resource = request.resource.map(|id| &self.model.resources[id]);
@@ -92,7 +94,7 @@ impl Plan<'_> {
             resource.filter(|_| given.is_none()).into_iter().flat_map(|of| etcd_calls(info, of, built_in)).collect();
         storage.extend((!wait.is_zero()).then_some(Stage::Wait(wait)));
         if !storage.is_empty() {
-            storage.extend([Stage::HandOff, Stage::HandOff]);
+            storage.extend([self.hand_off(), self.hand_off()]);
         }
         let catches_up = given.is_none() && built_in.source == Source::CurrentCache;
         storage.extend(request.resource.filter(|_| catches_up).map(Stage::CurrentCache));
@@ -112,13 +114,19 @@ impl Plan<'_> {
         let works_first = given.is_none() && info.is_stored();
         stages.extend(if works_first { [work, storage] } else { [storage, work] }.into_iter().flatten());
         if cpu.is_zero() {
-            stages.retain(|stage| !matches!(stage, Stage::HandOff));
+            stages.retain(|stage| !matches!(stage, Stage::HandOff(_)));
         }
+        stages.extend(Some(&request.cost.extra).filter(|extra| !extra.is_zero()).cloned().map(Stage::Wait));
+        stages.extend(client.time_on_connection(built_in.answer_bytes).map(Stage::TakeTurn));
         let time = client.time_to_read(built_in.answer_bytes * client.share_awaited(built_in.answer_bytes));
         if time > Nanos::ZERO {
             stages.push(Stage::Send { time, began_with_handler: !is_whole });
         }
         stages
+    }
+
+    fn hand_off(&self) -> Stage {
+        Stage::HandOff(self.model.apiserver.hand_off_scale)
     }
 
     /// The mutating webhooks in turn, and then the validating ones together.
@@ -133,7 +141,7 @@ impl Plan<'_> {
         let groups = of_kind(false).map(|hook| Box::from([hook])).chain([of_kind(true).collect::<Box<[_]>>()]);
         let calls = groups.filter(|hooks| !hooks.is_empty()).map(Stage::Webhooks);
         let mut stages: Vec<_> = delay.into_iter().chain(calls).collect();
-        stages.extend((!stages.is_empty()).then_some(Stage::HandOff));
+        stages.extend((!stages.is_empty()).then_some(self.hand_off()));
         stages
     }
 

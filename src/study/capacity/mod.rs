@@ -4,6 +4,7 @@
 //! and then bisects wherever the verdict changes. A value counts as met only if every run meets every objective.
 
 mod ladder;
+mod range;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ pub use ladder::Ladder;
 use serde::Serialize;
 
 use self::ladder::model;
+pub use self::range::AnswerRange;
 use super::figure::shortfall;
 use super::{
     Diagnosis, Figure, Sample, Scale, Summary, Watcher, check_room_for, diagnose, foremost_tasks, run_all, seeds,
@@ -42,6 +44,8 @@ pub struct Capacity {
     pub value: Option<String>,
     /// The next value, which misses; null if the search ended first. If no value is met, the one that misses least.
     pub beyond: Option<String>,
+    /// How far the scenario's doubts can move the answer. Null if it has none, or there is no answer.
+    pub range: Option<AnswerRange>,
     /// False if the verdict changes more than once.
     pub monotonic: bool,
     /// The first and last value of each stretch that meets the objectives.
@@ -83,6 +87,9 @@ pub struct Probe {
     pub foremost: IndexMap<String, Option<Nanos>>,
     #[serde(skip)]
     diagnosis: Vec<Diagnosis>,
+    /// That of the first run with a miss, or else of the first run.
+    #[serde(skip)]
+    hardest_seed: u64,
 }
 
 impl Probe {
@@ -122,7 +129,9 @@ pub fn capacity(
         let middles: Vec<_> =
             edges.filter(|(low, high)| high - low > 1).map(|(low, high)| low.midpoint(high)).collect();
         if middles.is_empty() {
-            return Ok(search.conclude(goal));
+            let mut capacity = search.conclude(goal);
+            capacity.range = AnswerRange::of(&capacity, document, ladder, watcher)?;
+            return Ok(capacity);
         }
         search.probe(middles)?;
     }
@@ -157,7 +166,9 @@ impl Search<'_> {
             let allowed = |task: &Task| (task.name.clone(), task.objective.and_then(|wanted| wanted.p99));
             let foremost = foremost_tasks(&model).into_iter().map(allowed).collect();
             let (runs_missed, diagnosis) = (summary.runs_missed, diagnose(&model, &summary.mean));
-            self.probes.insert(rung, Probe { value, runs_missed, missed, p99_ms, summary, foremost, diagnosis });
+            let hardest_seed = runs.iter().find(|run| !run.misses.is_empty()).unwrap_or(&runs[0]).seed;
+            let probe = Probe { value, runs_missed, missed, p99_ms, summary, foremost, diagnosis, hardest_seed };
+            self.probes.insert(rung, probe);
         }
         Ok(())
     }
@@ -231,6 +242,7 @@ impl Search<'_> {
             find,
             value: last.map(|probe| probe.value.clone()),
             beyond: broken.map(|probe| probe.value.clone()),
+            range: None,
             monotonic,
             met,
             breaks: broken.map(|probe| probe.summary.mean.misses.clone()).unwrap_or_default(),

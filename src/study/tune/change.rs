@@ -257,13 +257,18 @@ impl Change {
     /// Goes the way of `-f` and `--set`, so that what is simulated is what is printed. None if the server would refuse
     /// it, if `lint` would warn of it, or if the user's own `--set` would undo part of it.
     pub fn applied_to(&self, today: &Document) -> Option<Model> {
+        let model = self.written_into(today)?.resolve().ok()?;
+        self.objects().changed_from(&model.apiserver.objects).is_empty().then_some(model)
+    }
+
+    pub(super) fn written_into(&self, today: &Document) -> Option<Document> {
         let (mut document, objects) = (today.clone(), self.objects());
         if !objects.is_empty() {
             let yaml = Some(objects.to_yaml()).filter(|yaml| passes_lint(yaml))?;
             document.apply_text("tune", &yaml);
         }
         self.edits.iter().flat_map(Edit::assignments).try_for_each(|assignment| document.set(&assignment)).ok()?;
-        document.resolve().ok().filter(|model| objects.changed_from(&model.apiserver.objects).is_empty())
+        Some(document)
     }
 }
 

@@ -5,7 +5,7 @@ use super::search::{Proposal, Search, WORTH_SHOWING};
 use super::{Change, Finding, Tuning};
 use crate::measure::{Miss, Outcome};
 use crate::model::Model;
-use crate::study::{Comparison, Trial, diagnose, run_all};
+use crate::study::{Comparison, Trial, Uncertainty, diagnose, run_all};
 
 pub(super) struct Confirmation {
     change: Change,
@@ -66,8 +66,12 @@ impl Confirmation {
         }
         let named = ["today", "tuned"].into_iter().zip(&self.sides);
         let trials = named.map(|(name, (model, runs))| Trial { name: name.into(), model, runs: runs.clone() });
-        let comparison = Comparison::of(&Vec::from_iter(trials));
+        let mut comparison = Comparison::of(&Vec::from_iter(trials));
         let (model, runs) = self.last();
+        if !matches!(finding, Finding::OnlyCloser | Finding::NothingHelps) {
+            let side = comparison.variants.last_mut().map_or(&mut comparison.baseline, |variant| &mut variant.side);
+            side.result.range = Uncertainty::of(&search.readings(&self.change, model), runs, search.watcher);
+        }
         let result = &comparison.variants.last().map_or(&comparison.baseline, |variant| &variant.side).result.mean;
         let is_out_of_reach = |miss: &&Miss| {
             let is_alike = |other: &&Miss| other.objective == miss.objective && other.subject == miss.subject;

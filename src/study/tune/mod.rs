@@ -10,6 +10,7 @@ mod change;
 mod confirmation;
 mod cpu_moves;
 mod culprit;
+mod hedge;
 mod reach;
 mod score;
 mod search;
@@ -85,6 +86,8 @@ pub struct Tuning {
 pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Result<Tuning> {
     let today = document.resolve()?;
     check_room_for(&today, options.budget + 2 * options.runs as usize, 2)?;
+    // This names any reading that no longer fits, once.
+    super::readings(document, &today, watcher)?;
     let mut search = Search::new(document, &today, &seeds(today.seed, SEARCH_SEEDS), options, watcher);
     if let Some(stop) = search.brief.today.stop() {
         let warning = Diagnostic::warning(format!("as the scenario is today, {}", stop.message));

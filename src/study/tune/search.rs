@@ -14,7 +14,7 @@ use super::{Options, Situation};
 use crate::engine::Time;
 use crate::measure::{Outcome, Recording};
 use crate::scenario::{Document, Model};
-use crate::study::{Summary, Watcher, run_all};
+use crate::study::{Reading, Summary, Watcher, readings, run_all};
 
 /// The search gives up after this many rounds in a row that come no closer.
 const PATIENCE: u32 = 3;
@@ -60,7 +60,7 @@ impl Candidate {
         self.scores.iter().map(part).sum::<f64>() / self.scores.len() as f64
     }
 
-    fn shortfall(&self) -> f64 {
+    pub(super) fn shortfall(&self) -> f64 {
         self.mean(|score| score.shortfall) + f64::from(u8::from(self.is_too_narrow))
     }
 
@@ -69,7 +69,7 @@ impl Candidate {
     }
 
     /// Among those that pass, a change that suits the culprits too comes first, and then a small one.
-    fn class(&self) -> (bool, u32) {
+    pub(super) fn class(&self) -> (bool, u32) {
         (self.holds_back(), self.change.size() / UNIT)
     }
 
@@ -79,7 +79,7 @@ impl Candidate {
     }
 
     /// Within a class, lower is better: with room to spare, then small, then generous to culprits and gentle on all.
-    fn rank(&self) -> (usize, u32, i64) {
+    pub(super) fn rank(&self) -> (usize, u32, i64) {
         let (served, harm) = (self.mean(|score| score.served.unwrap_or_default()), self.mean(|score| score.harm));
         let shares = f64::from(self.change.confined_shares().max(1));
         let cost = match self.scores[0].served {
@@ -103,7 +103,7 @@ impl Candidate {
 }
 
 pub(super) struct Search<'a> {
-    document: &'a Document,
+    pub document: &'a Document,
     pub options: &'a Options,
     pub watcher: &'a dyn Watcher,
     pub todays_model: &'a Model,
@@ -158,7 +158,10 @@ impl<'a> Search<'a> {
         loop {
             self.screen(self.candidates[winner].change.lesser());
             match self.winner()? {
-                same if same == winner => return Some(&self.candidates[winner]),
+                same if same == winner => {
+                    let hedged = self.hedge(winner);
+                    return Some(&self.candidates[hedged]);
+                }
                 lesser => winner = lesser,
             }
         }
@@ -191,6 +194,12 @@ impl<'a> Search<'a> {
         best.first().map(|&id| &self.candidates[id])
     }
 
+    /// What else may be true of the scenario that a change has made `model` of.
+    pub(super) fn readings(&self, change: &Change, model: &Model) -> Vec<Reading> {
+        let document = change.written_into(self.document).filter(|_| self.options.runs > 1);
+        document.and_then(|document| readings(&document, model, &()).ok()).unwrap_or_default()
+    }
+
     /// Today's scenario with a candidate's change.
     pub(super) fn model(&self, change: &Change) -> Model {
         change.applied_to(self.document).expect("only a valid change becomes a candidate")
@@ -206,7 +215,7 @@ impl<'a> Search<'a> {
         (allowed + 1).saturating_sub(self.candidates.len())
     }
 
-    fn most_promising(&self, wanted: impl Fn(&Candidate) -> bool) -> Vec<usize> {
+    pub(super) fn most_promising(&self, wanted: impl Fn(&Candidate) -> bool) -> Vec<usize> {
         let mut ids: Vec<_> = (0..self.candidates.len()).filter(|&id| wanted(&self.candidates[id])).collect();
         ids.sort_by(|&a, &b| self.candidates[a].promise().total_cmp(&self.candidates[b].promise()));
         ids
@@ -235,7 +244,7 @@ impl<'a> Search<'a> {
     }
 
     /// Runs those that are new and valid on the first seed.
-    fn screen(&mut self, changes: Vec<Change>) {
+    pub(super) fn screen(&mut self, changes: Vec<Change>) {
         for batch in changes.chunks(BATCH) {
             let (mut new, all_stopped) = (Vec::new(), self.all_stopped());
             for change in batch {
@@ -288,7 +297,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn complete(&mut self, ids: &[usize]) {
+    pub(super) fn complete(&mut self, ids: &[usize]) {
         for batch in ids.chunks(BATCH) {
             let models = batch.iter().map(|&id| (id, self.model(&self.candidates[id].change)));
             self.run(&Vec::from_iter(models), self.seeds.len());

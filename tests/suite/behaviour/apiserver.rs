@@ -114,3 +114,41 @@ fn watchers_make_writes_wide() {
     assert!(queued("namespace_watchers = { a = 100 }") > 50.0);
     assert_eq!(queued("watchers = 100"), queued("namespace_watchers = { a = 100 }"));
 }
+
+#[test]
+fn scale_and_extra_adjust_a_built_in_cost() {
+    let of = |cost: &str| {
+        let call = format!("{{ api = 'list pods', query = 'resourceVersion=0', cost = {{ {cost} }} }}");
+        super::task(&format!("arrival.every = '1s'\nsteps = [{call}]"))
+    };
+    let (plain, adjusted) = (of(""), of("scale = 0.5, extra = '300ms'"));
+    let cpu = plain.server_ms.cpu.unwrap();
+    crate::support::assert_near(adjusted.server_ms.cpu, cpu / 2.0, 0.01);
+    crate::support::assert_near(adjusted.latency_ms.mean, 300.0 + cpu / 2.0, 0.01);
+}
+
+#[test]
+fn large_answers_share_their_replicas_bandwidth_and_small_ones_pass() {
+    let outcome = crate::support::simulate(
+        "duration = '50s'\nresource.configmaps = { count = 10, size = '100kB' }\nresource.secrets.size = '1kB'
+        [workload.app]\nreplicas = 2\nclient = { bandwidth = '5MB', compression = false }
+        task.list = { arrival.closed = 8, steps = [{ api = 'list configmaps' }] }
+        task.get = { arrival.poisson = 5, steps = [{ api = 'get secrets' }] }",
+    );
+    crate::support::assert_near(outcome.tasks["app.list"].ok.0, 2.0 * 5.0 * 50.0, 0.02);
+    assert!(outcome.tasks["app.get"].latency_ms.p99 < Some(10.0));
+}
+
+#[test]
+fn a_level_that_was_busy_before_the_run_starts_with_borrowed_seats() {
+    let wait = |recent: &str| {
+        let outcome = crate::support::simulate(&format!(
+            "duration = '5s'\nwarmup = '0s'\n[apiserver]\nfirst_adjustment = '9s'\n{recent}
+            [workload.app.task.main]\narrival.once = 200\nsteps = [{}]",
+            super::get("'1s'")
+        ));
+        outcome.tasks["app.main"].latency_ms.p99.unwrap()
+    };
+    assert!(wait("") >= 2_000.0);
+    assert_eq!(wait("recent_demand.workload-low = { peak = 200, smoothed = 200 }"), 1_000.0);
+}

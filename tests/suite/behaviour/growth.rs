@@ -65,3 +65,27 @@ fn each_replica_brings_its_traffic() {
         assert_eq!((rows.len(), of_each), (500 * replicas as usize, vec![500; replicas as usize]));
     }
 }
+
+#[test]
+fn a_steady_trace_grows_without_its_chance_clumps_growing_too() {
+    let mut at = 0.0;
+    let key = throttlesim::engine::StreamKey::seed(1);
+    let rows = (0..4_000).map(|row| {
+        at += 100.0 * key.child(row).exponential();
+        format!("{at:.3}\n")
+    });
+    let trace = String::from_iter(rows);
+    let scenario = format!(
+        "duration = '500s'\nload = 6\n[workload.app.task.main]\narrival.trace = '''\nat_ms\n{trace}'''\n{WORK}"
+    );
+    let model = Document::from_text("test.toml", &scenario, None).unwrap().resolve().unwrap();
+    let Some(Arrival::Trace(rows)) = model.tasks[0].arrival() else { panic!("it has a trace") };
+    let mut counts = [0.0; 190];
+    rows.iter().for_each(|row| {
+        counts.get_mut(((row.at - Time::ZERO).as_secs() / 2.0) as usize).into_iter().for_each(|n| *n += 1.0)
+    });
+    // Random arrivals have a variance equal to their mean. Copies that stayed in place would have six times that.
+    let mean = counts.iter().sum::<f64>() / 190.0;
+    let dispersion = counts.iter().map(|n| (n - mean).powi(2)).sum::<f64>() / 190.0 / mean;
+    assert!(dispersion < 2.2, "{dispersion}");
+}

@@ -55,6 +55,5 @@ fn scenario(imported: &Imported) -> toml::Value {
 
 fn backtest(imported: Imported) -> Backtest {
     let folder = tempfile::tempdir().unwrap();
-    let result = imported.save(folder.path(), Existing::Refuse).unwrap().backtest();
-    result.unwrap_or_else(|error| panic!("{}", error.render(false)))
+    imported.save(folder.path(), Existing::Refuse).unwrap()
 }

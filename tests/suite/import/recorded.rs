@@ -67,7 +67,7 @@ fn the_crawler_is_a_closed_loop_that_retries_and_the_server_is_recognised() {
     );
     assert_eq!(tasks["list-configmaps"]["client"]["retries"], 10.into());
     assert_eq!(imported.findings.len(), 2, "{:?}", imported.findings);
-    assert_eq!(scenario["workload"]["nodes"]["replicas"], 6.into());
+    assert_eq!(scenario["cluster"]["nodes"], 6.into());
     let server = &scenario["apiserver"];
     assert_eq!(
         [&server["version"], &server["max_requests_inflight"], &server["max_mutating_requests_inflight"]],

@@ -12,6 +12,7 @@ mod client_scenario;
 mod costs;
 mod page;
 mod plot;
+mod range;
 mod recording;
 mod score;
 mod suites;

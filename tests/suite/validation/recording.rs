@@ -79,15 +79,19 @@ pub fn replay(name: &str, scenario: Value) -> Vec<Outcome> {
     on_each_seed(name, scenario, sim::run)
 }
 
+pub fn on_each_seed<T: Send>(name: &str, scenario: Value, run: impl Fn(&Model, u64) -> T + Sync) -> Vec<T> {
+    let model = document(name, scenario).resolve().unwrap_or_else(|error| panic!("{error}"));
+    (1..=SEEDS).into_par_iter().map(|seed| run(&model, seed)).collect()
+}
+
 /// The scenario's file stays in `target/tmp/validation`, for `throttlesim run`.
-pub fn on_each_seed<T: Send>(name: &str, mut scenario: Value, run: impl Fn(&Model, u64) -> T + Sync) -> Vec<T> {
+pub fn document(name: &str, mut scenario: Value) -> Document {
     drop_nulls(&mut scenario);
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("validation");
     let file = folder.join(format!("{name}.toml"));
     fs::create_dir_all(folder).unwrap();
     fs::write(&file, toml::to_string(&scenario).unwrap()).unwrap();
-    let model = Document::load(&file).and_then(|document| document.resolve()).unwrap_or_else(|error| panic!("{error}"));
-    (1..=SEEDS).into_par_iter().map(|seed| run(&model, seed)).collect()
+    Document::load(&file).unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// TOML has no null: such keys are left out.

@@ -6,6 +6,7 @@ mod culprits;
 mod diagnosis;
 mod gate;
 mod patches;
+mod range;
 mod size;
 mod stopped;
 mod sweep;

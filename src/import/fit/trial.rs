@@ -1,0 +1,122 @@
+//! Simulates a draft, and measures each task as a log would.
+
+use foldhash::HashMap;
+
+use super::Course;
+use crate::engine::{Nanos, Time};
+use crate::import::backtest::{ClientCheck, ClientFigures};
+use crate::import::draft::Task;
+use crate::import::metrics::Total;
+use crate::import::twin::Twin;
+use crate::measure::{Ending, Exchange, Observer, Outcome};
+use crate::model::Model;
+use crate::sim::Simulation;
+use crate::source::Result;
+use crate::study::{Summary, seeds};
+
+/// A small scenario is run with several seeds, which are taken together.
+const REQUESTS_TO_SIMULATE: f64 = 15_000.0;
+const MOST_RUNS: f64 = 5.0;
+/// Percentiles are taken of about this many of a task's latencies, at most.
+const SAMPLES: usize = 20_000;
+
+pub(in crate::import) struct Trial {
+    pub model: Model,
+    /// The mean of the runs.
+    pub outcome: Outcome,
+    pub course: Course,
+    tasks: HashMap<String, Tally>,
+    runs: f64,
+}
+
+impl Trial {
+    pub(in crate::import) fn of(twin: &Twin) -> Result<Self> {
+        let model = twin.document()?.resolve()?;
+        let runs = (REQUESTS_TO_SIMULATE / twin.requests()).ceil().clamp(1.0, MOST_RUNS);
+        let mut tallies =
+            Tallies { tasks: HashMap::default(), course: twin.course.as_ref().map(|_| Course::default()) };
+        let run = |seed| Simulation::new(&model, seed).observe(&mut tallies).run();
+        let outcomes: Vec<_> = seeds(model.seed, runs as u32).into_iter().map(run).collect();
+        Ok(Self {
+            outcome: Summary::without_intervals(&outcomes).mean,
+            model,
+            course: tallies.course.unwrap_or_default(),
+            tasks: tallies.tasks,
+            runs,
+        })
+    }
+
+    /// A task's mean seconds in its seats, without webhooks.
+    pub(super) fn own_time(&self, name: &str) -> Option<f64> {
+        self.tasks.get(name)?.own_time.mean()
+    }
+
+    /// The mean seconds for which a task's operations waited for the server's CPU.
+    pub(super) fn wait_for_cpu(&self, name: &str) -> f64 {
+        let parts = self.outcome.tasks[name].server_ms;
+        [parts.run_queue, parts.cfs_throttled].into_iter().flatten().sum::<f64>().max(0.0) / 1e3
+    }
+
+    /// `None` unless a log shows the task.
+    pub(in crate::import) fn check(&self, name: &str, task: &Task) -> Option<ClientCheck> {
+        let figures = |tally: &Tally| {
+            let (requests, rejected) = (tally.rejected.count / self.runs, tally.rejected.sum / self.runs);
+            ClientFigures::new(requests, rejected, tally.latencies.clone())
+        };
+        let predicted = self.tasks.get(name).map(figures).unwrap_or_default();
+        Some(ClientCheck::new(task.recorded.logged?.figures, predicted))
+    }
+
+    /// How far all tasks are from their recording. 0 is a perfect fit.
+    pub(super) fn misfit(&self, twin: &Twin) -> f64 {
+        let of_task = |(name, task): (String, &Task)| {
+            let check = self.check(&name, task).filter(|check| check.close.is_some())?;
+            // The time in its seats is what a task takes from others.
+            let times =
+                task.cost.value.zip(self.own_time(&name)).map(|(cost, it)| (cost.own_time() + 0.01) / (it + 0.01));
+            Some(check.misfit() + times.map_or(0.0, |ratio| ratio.log(1.25).abs()))
+        };
+        twin.tasks().filter_map(of_task).sum()
+    }
+}
+
+struct Tallies {
+    tasks: HashMap<String, Tally>,
+    course: Option<Course>,
+}
+
+#[derive(Default)]
+struct Tally {
+    rejected: Total,
+    own_time: Total,
+    /// Of one served request in `1 << halvings`.
+    latencies: Vec<Nanos>,
+    halvings: u32,
+}
+
+impl Observer for Tallies {
+    fn wants_exchanges(&self) -> bool {
+        true
+    }
+
+    fn exchange(&mut self, exchange: &Exchange) {
+        let name = &exchange.task.name;
+        let tally = match self.tasks.get_mut(name) {
+            Some(tally) => tally,
+            None => self.tasks.entry(name.clone()).or_default(),
+        };
+        tally.rejected.observe(matches!(exchange.ending, Ending::Rejected(_)).into());
+        let Some(dispatched) = exchange.dispatched.filter(|_| !exchange.request.is_watch()) else { return };
+        self.course
+            .iter_mut()
+            .for_each(|it| it.observe(exchange.arrived - Time::ZERO, exchange.ended - exchange.arrived));
+        tally.own_time.observe(exchange.sli.unwrap_or(exchange.ended - dispatched).as_secs());
+        if (tally.own_time.count as u64).trailing_zeros() >= tally.halvings {
+            tally.latencies.push(exchange.ended - exchange.arrived);
+        }
+        if tally.latencies.len() == SAMPLES {
+            tally.latencies = tally.latencies.iter().step_by(2).copied().collect();
+            tally.halvings += 1;
+        }
+    }
+}
