@@ -190,6 +190,8 @@ pub(super) struct Cost {
     pub time: Spread,
     /// Whether each row of the trace has a time of its own.
     pub has_rows: bool,
+    /// Whether it comes from latencies that may hold a wait in a queue.
+    pub is_bound: bool,
     /// The shares of that time that went to webhooks, and to nothing that the model knows.
     pub webhook: f64,
     pub extra: f64,
@@ -202,7 +204,7 @@ impl Cost {
     pub(super) fn new(time: Spread, request: &RequestInfo, metrics: Option<&Metrics>) -> Self {
         let admitted = metrics.filter(|metrics| request.is_mutation() && metrics.calls_webhooks());
         let own = admitted.and_then(|metrics| metrics.own_time(request)).map_or(1.0, |own| (own / time.mean).min(1.0));
-        Self { time, has_rows: false, webhook: 1.0 - own, extra: 0.0, scale: 1.0, returns: None }
+        Self { time, has_rows: false, is_bound: false, webhook: 1.0 - own, extra: 0.0, scale: 1.0, returns: None }
     }
 
     /// The mean seconds outside webhooks.

@@ -39,12 +39,11 @@ pub(super) fn adjust(twin: &mut Twin, rounds: u32) -> Result<Trial> {
         rests.push(times.map(|(cost, simulated)| {
             let (seconds, explained) = (alone.seconds(task), simulated - cost.extra_time());
             let crowding = (explained - seconds).clamp(0.0, trial.wait_for_cpu(&name));
-            let is_small = seconds < HEAVY;
-            if is_small && crowding >= LEAST_CROWDING {
+            if seconds < HEAVY && crowding >= LEAST_CROWDING {
                 log_ratios += task.recorded.served * ((cost.own_time() - seconds) / crowding).clamp(0.25, 4.0).ln();
                 weights += task.recorded.served;
             }
-            (cost.own_time() - explained, crowding, is_small)
+            Rest { seconds: cost.own_time() - explained, alone: seconds, crowding }
         }));
     }
 
@@ -56,16 +55,28 @@ pub(super) fn adjust(twin: &mut Twin, rounds: u32) -> Result<Trial> {
         twin.factors.hand_off_scale = Some(Known::inferred(after, "from small requests, while the CPU was busy"));
     }
     for (task, rest) in twin.workloads.iter_mut().flat_map(|workload| &mut workload.tasks).zip(rests) {
-        let Some((rest, crowding, is_small)) = rest else { continue };
-        let by_hand_offs = if is_small { crowding * (after / before - 1.0) / DAMPING } else { 0.0 };
+        let Some(Rest { seconds: rest, alone, crowding }) = rest else { continue };
+        let by_hand_offs = if alone < HEAVY { crowding * (after / before - 1.0) / DAMPING } else { 0.0 };
         let is_busy = task.recorded.served >= 100.0;
         for cost in task.calls().filter_map(|(_, cost, _)| cost.as_mut()) {
+            // Where the CPU was measured, that says more of a heavy call's cost than its latency does.
+            if twin.factors.speed.is_none() && alone >= HEAVY && rest < -0.15 * cost.own_time() {
+                cost.scale *= (1.0 + rest / alone).max(0.25);
+            }
             let was = cost.extra_time();
             cost.set_extra_time(rest - by_hand_offs - CROWDING_ERROR * crowding);
             has_changed |= is_busy && (cost.extra_time() - was).abs() > 0.15 * cost.own_time();
         }
     }
     if has_changed && rounds > 1 { adjust(twin, rounds - 1) } else { Ok(trial) }
+}
+
+/// What a simulation left of a call's time in its seats. It is negative if the simulation was slower.
+struct Rest {
+    seconds: f64,
+    /// The seconds that the call takes on an idle server, and that it waited for the CPU.
+    alone: f64,
+    crowding: f64,
 }
 
 /// The time that a call takes on an idle server, roughly.

@@ -8,6 +8,7 @@ mod delays;
 mod etcd;
 mod rivals;
 mod trial;
+mod waits;
 
 pub(super) use self::course::Course;
 use self::cpu::Prices;
@@ -40,6 +41,7 @@ pub(super) fn fit(twin: &mut Twin) -> Result<()> {
     twin.factors.heap_scale = heap_scale(twin, &trial);
     if twin.course.is_some() {
         find_first_adjustment(twin, &trial)?;
+        waits::remove(twin)?;
         rivals::choose(twin)?;
     }
     rivals::doubt_retries(twin);

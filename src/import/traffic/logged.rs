@@ -54,7 +54,8 @@ pub(in crate::import) fn from_log(
     let window = log.start..log.end;
     let mut builder = Builder { streams: &streams, places: &places, window, traffic, summed_up: 0 };
     let plan = |((group, service), request): ((_, Known<Option<Service>>), _)| {
-        let cost = service.value.map(|service| Cost::new(service.time, request, server.metrics));
+        let cost =
+            service.value.map(|it| Cost { is_bound: !it.is_logged, ..Cost::new(it.time, request, server.metrics) });
         Plan { group, request, service, cost, later_pages: None }
     };
     let plans: Vec<_> = groups.iter().zip(services).zip(&requests).map(plan).collect();
@@ -247,7 +248,11 @@ impl Builder<'_> {
         let start = if first - self.window.start <= cycle { self.window.start } else { first };
         let stop = if self.window.end - last <= cycle { self.window.end } else { last };
         let arrival = Known::inferred(Arrival::Closed { clients, think: found.think }, how);
-        let task = Task { retries, ..self.task(plan, arrival, start..stop, operations) };
+        let mut task = Task { retries, ..self.task(plan, arrival, start..stop, operations) };
+        // Workers that all asked at once had just been started.
+        if operations[(found.workers as usize).min(operations.len()) - 1].at - first < cycle / 20 && found.workers > 3 {
+            task.start = Some(first - self.window.start);
+        }
         draft::assign(&mut self.traffic.workloads, owner, task);
     }
 

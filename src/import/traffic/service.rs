@@ -18,6 +18,7 @@ const CALM_SHARE: f64 = 0.1;
 /// This many requests that found free seats show the mean, and the shape, of the service time.
 const ENOUGH_FOR_MEAN: usize = 100;
 const ENOUGH_FOR_SHAPE: usize = 50;
+const TRIES: usize = 8;
 const SLICE: Nanos = Nanos::secs(5);
 
 #[derive(Clone, Copy, Debug)]
@@ -30,19 +31,21 @@ pub(super) struct Service {
 impl Service {
     /// A time for each of a task's records, if the log shows enough of them.
     ///
-    /// A request that may have queued, or was never served, borrows the time of one that found free seats.
+    /// A request that may have queued, or was never served, borrows the time of one that found free seats, if that
+    /// fits within its own latency.
     pub(super) fn times(self, records: &[Record]) -> Option<Vec<Nanos>> {
         let is_known = |record: &&Record| if self.is_logged { record.is_served() } else { found_free_seats(record) };
         let lenders = || records.iter().filter(is_known);
         if lenders().count() < if self.is_logged { 1 } else { ENOUGH_FOR_SHAPE } {
             return None;
         }
-        let mut spare = lenders().cycle();
-        let times: Vec<_> = records
-            .iter()
-            .filter_map(|record| Some(record).filter(is_known).or_else(|| spare.next()))
-            .map(Record::unexplained)
-            .collect();
+        let pool: Vec<_> = lenders().map(Record::unexplained).collect();
+        let mut spare = pool.iter().copied().cycle();
+        let time = |record: &Record| {
+            let most = if record.is_served() { record.unexplained() } else { Nanos::MAX };
+            if is_known(&record) { most } else { spare.by_ref().take(TRIES).find(|&time| time <= most).unwrap_or(most) }
+        };
+        let times: Vec<_> = records.iter().map(time).collect();
         let mean = Some(Spread::of(times.iter().copied()).0.mean).filter(|&mean| mean > 0.0)?;
         let factor = if self.is_logged { 1.0 } else { self.time.mean / mean };
         Some(times.into_iter().map(|time| time.scaled(factor)).collect())

@@ -17,6 +17,7 @@ use throttlesim::units::{millis, number, percent};
 use super::{imported, scenario};
 use crate::support::{assert_near, assert_section_fresh, project};
 
+const ERRORS: &str = "tests/data/recorded/twins/errors.md";
 const SEEDS: u64 = 9;
 const SLACK_MS: f64 = 20.0;
 const FIGURES: [&str; 4] = ["requests", "429 share", "p50", "p99"];
@@ -145,6 +146,16 @@ fn table(rows: &[(&str, &[Compared])]) -> String {
     format!("\n| | {} |\n|---|--:|--:|--:|--:|\n{}", FIGURES.join(" | "), String::from_iter(rows.iter().map(row)))
 }
 
+fn every_figure<'a>(all: impl IntoIterator<Item = &'a Compared>) -> String {
+    let row = |it: &Compared| {
+        format!("| {} | {} | {} | {} |\n", it.label(), it.show(it.real), it.show(it.predicted), percent(it.error()))
+    };
+    format!(
+        "\n| Family, run and client | Real | Predicted | Error |\n|---|--:|--:|--:|\n{}",
+        String::from_iter(all.into_iter().map(row))
+    )
+}
+
 /// Each limit is about a fifth above today's error.
 #[test]
 fn an_import_predicts_what_clients_get_after_a_change() {
@@ -155,6 +166,7 @@ fn an_import_predicts_what_clients_get_after_a_change() {
         "twins",
         &table(&[("Seats run out", &seats), ("The CPU runs out", &cpu)]),
     );
+    assert_section_fresh(ERRORS, "developed", &every_figure(seats.iter().chain(&cpu)));
     let limits = [
         (&seats, [[0.033, 0.12], [0.032, 0.125], [0.04, 0.45], [0.24, 0.67]]),
         (&cpu, [[0.072, 0.48], [0.03, 0.03], [0.15, 0.7], [0.26, 0.75]]),
