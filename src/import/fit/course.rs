@@ -1,26 +1,28 @@
-//! How the latency of all requests went over time, in a log or in a simulation.
+//! When requests were answered, in a log or in a simulation.
 
 use std::collections::BTreeMap;
 
 use crate::engine::Nanos;
-use crate::import::metrics::Total;
 
-/// Latencies well below this many seconds are all alike.
-const SLACK: f64 = 0.02;
+const SLICE: Nanos = Nanos::millis(500);
 
-/// By the second in which requests arrived: the logarithms of their latencies.
+/// By slice of time: the requests that were served.
 #[derive(Debug, Default)]
-pub(in crate::import) struct Course(BTreeMap<i64, Total>);
+pub(in crate::import) struct Course(BTreeMap<i64, f64>);
 
 impl Course {
-    pub(in crate::import) fn observe(&mut self, arrival: Nanos, latency: Nanos) {
-        self.0.entry(arrival.0 / Nanos::secs(1).0).or_default().observe((latency.as_secs() + SLACK).ln());
+    pub(in crate::import) fn observe(&mut self, end: Nanos, weight: f64) {
+        *self.0.entry(end.0 / SLICE.0).or_default() += weight;
     }
 
-    /// The sum of squared differences, over this one's requests.
+    /// About three times what chance makes two simulations differ by, in their distance from this one.
+    pub(super) fn noise(&self) -> f64 {
+        0.8 * (self.0.len() as f64).sqrt()
+    }
+
+    /// Chance moves the root of a count by about as much, whatever its size.
     pub(super) fn distance(&self, other: &Self) -> f64 {
-        let of_second =
-            |(second, own): (&i64, &Total)| Some(own.count * (own.mean()? - other.0.get(second)?.mean()?).powi(2));
-        self.0.iter().filter_map(of_second).sum()
+        let root = |count: Option<&f64>| count.copied().unwrap_or(0.0).sqrt();
+        self.0.iter().map(|(slice, own)| (own.sqrt() - root(other.0.get(slice))).powi(2)).sum()
     }
 }

@@ -25,8 +25,6 @@ const MOST_ROUNDS: f64 = 4.0;
 const REQUESTS_IN_ROUNDS: f64 = 1e6;
 /// A larger recording is not simulated again for each candidate.
 pub(super) const MOST_REQUESTS_FOR_CANDIDATES: usize = 200_000;
-/// A candidate replaces the usual choice if its misfit is below this share of that one's.
-const CLEARLY_BETTER: f64 = 0.7;
 
 pub(super) fn fit(twin: &mut Twin) -> Result<()> {
     let use_of_cores = cpu::fit(twin);
@@ -55,22 +53,25 @@ fn heap_scale(twin: &Twin, trial: &Trial) -> Option<Known<f64>> {
 
 /// When a burst begins, its level is short of seats until the next adjustment. No input says when that was.
 fn find_first_adjustment(twin: &mut Twin, trial: &Trial) -> Result<()> {
-    const CANDIDATES: i64 = 10;
     let has_queued = trial.outcome.levels.values().any(|level| level.wait_ms.mean > Some(1.0));
     if twin.server.apiservers.value > 1 || !has_queued {
         return Ok(());
     }
-    let mut tried = Vec::new();
-    for time in (0..CANDIDATES).map(|step| ADJUSTMENT_PERIOD * (2 * step + 1) / (2 * CANDIDATES)) {
-        twin.factors.first_adjustment = Some(Known::inferred(time, "this fits the recording best"));
+    let noise = twin.course.as_ref().map_or(0.0, Course::noise);
+    let mut rate = |time: Nanos| -> Result<_> {
+        twin.factors.first_adjustment = Some(Known::default(time, "a candidate"));
         let simulated = Trial::of(twin)?.course;
-        let distance = twin.course.as_ref().map_or(0.0, |logged| logged.distance(&simulated));
-        tried.push((distance, twin.factors.first_adjustment.take()));
+        Ok((twin.course.as_ref().map_or(0.0, |logged| logged.distance(&simulated)), time))
+    };
+    let (step, by_distance) = (ADJUSTMENT_PERIOD / 20, |a: &(f64, Nanos), b: &(f64, Nanos)| a.0.total_cmp(&b.0));
+    let mut tried = (1..20).step_by(2).map(|steps| rate(step * steps)).collect::<Result<Vec<_>>>()?;
+    tried.sort_by(by_distance);
+    let (best, usual) = (tried[0], tried[tried.len() / 2]);
+    let mut found = None;
+    if usual.0 - best.0 > noise {
+        found = [best, rate(best.1 - step)?, rate(best.1 + step)?].into_iter().min_by(by_distance);
     }
-    tried.sort_by(|a, b| a.0.total_cmp(&b.0));
-    if tried[0].0 < CLEARLY_BETTER * tried[tried.len() / 2].0 {
-        twin.factors.first_adjustment = tried.swap_remove(0).1;
-    }
+    twin.factors.first_adjustment = found.map(|(_, time)| Known::inferred(time, "this fits the recording best"));
     Ok(())
 }
 

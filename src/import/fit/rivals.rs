@@ -2,7 +2,7 @@
 //!
 //! If both fit, the other becomes a `[reading]`, so that a result can say whether it depends on which is true.
 
-use super::{CLEARLY_BETTER, Prices, Trial};
+use super::{Prices, Trial};
 use crate::engine::Nanos;
 use crate::import::draft::{Arrival, Known, Spread, Task};
 use crate::import::twin::{Reading, Twin};
@@ -10,6 +10,8 @@ use crate::import::write::differences;
 use crate::model::Client;
 use crate::source::Result;
 
+/// A candidate replaces the likelier one if its misfit is below this share of that one's.
+const CLEARLY_BETTER: f64 = 0.7;
 /// Each costs some simulations, so only this many tasks get rivals.
 const MOST_TASKS: usize = 6;
 /// A task that was in the server for less time shows no rate.

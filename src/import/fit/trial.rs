@@ -34,7 +34,7 @@ impl Trial {
         let model = twin.document()?.resolve()?;
         let runs = (REQUESTS_TO_SIMULATE / twin.requests()).ceil().clamp(1.0, MOST_RUNS);
         let mut tallies =
-            Tallies { tasks: HashMap::default(), course: twin.course.as_ref().map(|_| Course::default()) };
+            Tallies { tasks: HashMap::default(), course: twin.course.as_ref().map(|_| Course::default()), runs };
         let run = |seed| Simulation::new(&model, seed).observe(&mut tallies).run();
         let outcomes: Vec<_> = seeds(model.seed, runs as u32).into_iter().map(run).collect();
         Ok(Self {
@@ -83,6 +83,7 @@ impl Trial {
 struct Tallies {
     tasks: HashMap<String, Tally>,
     course: Option<Course>,
+    runs: f64,
 }
 
 #[derive(Default)]
@@ -107,9 +108,7 @@ impl Observer for Tallies {
         };
         tally.rejected.observe(matches!(exchange.ending, Ending::Rejected(_)).into());
         let Some(dispatched) = exchange.dispatched.filter(|_| !exchange.request.is_watch()) else { return };
-        self.course
-            .iter_mut()
-            .for_each(|it| it.observe(exchange.arrived - Time::ZERO, exchange.ended - exchange.arrived));
+        self.course.iter_mut().for_each(|course| course.observe(exchange.ended - Time::ZERO, 1.0 / self.runs));
         tally.own_time.observe(exchange.sli.unwrap_or(exchange.ended - dispatched).as_secs());
         if (tally.own_time.count as u64).trailing_zeros() >= tally.halvings {
             tally.latencies.push(exchange.ended - exchange.arrived);
