@@ -35,20 +35,28 @@ impl Service {
     /// fits within its own latency.
     pub(super) fn times(self, records: &[Record]) -> Option<Vec<Nanos>> {
         let is_known = |record: &&Record| if self.is_logged { record.is_served() } else { found_free_seats(record) };
-        let lenders = || records.iter().filter(is_known);
-        if lenders().count() < if self.is_logged { 1 } else { ENOUGH_FOR_SHAPE } {
+        let pool: Vec<_> = records.iter().filter(is_known).map(Record::unexplained).collect();
+        if pool.iter().filter(|&&time| time > Nanos::ZERO).count() < if self.is_logged { 1 } else { ENOUGH_FOR_SHAPE } {
             return None;
         }
-        let pool: Vec<_> = lenders().map(Record::unexplained).collect();
         let mut spare = pool.iter().copied().cycle();
         let time = |record: &Record| {
             let most = if record.is_served() { record.unexplained() } else { Nanos::MAX };
             if is_known(&record) { most } else { spare.by_ref().take(TRIES).find(|&time| time <= most).unwrap_or(most) }
         };
-        let times: Vec<_> = records.iter().map(time).collect();
-        let mean = Some(Spread::of(times.iter().copied()).0.mean).filter(|&mean| mean > 0.0)?;
-        let factor = if self.is_logged { 1.0 } else { self.time.mean / mean };
-        Some(times.into_iter().map(|time| time.scaled(factor)).collect())
+        let mut times: Vec<_> = records.iter().map(time).collect();
+        if !self.is_logged {
+            let sum = |times: &[Nanos]| times.iter().map(|time| time.as_secs()).sum::<f64>();
+            let (wanted, all, known) = (self.time.mean * records.len() as f64, sum(&times), sum(&pool));
+            // Chance may make all times a little short. Much more than that was spent in the crowd, by the borrowers.
+            let factors = match wanted / all {
+                factor if factor > 1.5 && all > 1.1 * known => [(wanted - known) / (all - known), 1.0],
+                factor => [factor; 2],
+            };
+            let rows = times.iter_mut().zip(records);
+            rows.for_each(|(time, record)| *time = time.scaled(factors[usize::from(is_known(&record))]));
+        }
+        Some(times)
     }
 }
 

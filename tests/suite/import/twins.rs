@@ -15,7 +15,7 @@ use throttlesim::study::readings;
 use throttlesim::units::{millis, number, percent};
 
 use super::{imported, scenario};
-use crate::support::{assert_near, assert_section_fresh, project};
+use crate::support::{assert_fresh, assert_near, assert_section_fresh, project};
 
 const ERRORS: &str = "tests/data/recorded/twins/errors.md";
 const SEEDS: u64 = 9;
@@ -38,6 +38,7 @@ fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
 }
 
 /// One figure of one client in one run.
+#[derive(Clone)]
 struct Compared {
     /// Family, run and client.
     subject: String,
@@ -175,6 +176,38 @@ fn an_import_predicts_what_clients_get_after_a_change() {
         let (found, limits) = (spreads(all).concat(), limits.concat());
         assert!(found.iter().zip(&limits).all(|(error, limit)| error <= limit), "{found:?} against {limits:?}");
     }
+}
+
+/// Each family's first prediction is filled in while it is empty, and never touched again.
+#[test]
+fn families_that_were_predicted_blind_have_not_become_much_worse() {
+    let (mut first, mut now) = (Vec::new(), Vec::new());
+    for name in ["tenants", "borrowers", "small-server"] {
+        let (file, compared) = (family(name).join("first-prediction.json"), compare(name));
+        if read_json(&file) == serde_json::json!({}) {
+            let figures: Value = compared.iter().map(|it| (it.label(), (it.predicted * 1e4).round() / 1e4)).collect();
+            assert_fresh(file.to_str().unwrap(), &format!("{figures:#}\n"));
+        }
+        let stored = read_json(&file);
+        first.extend(
+            compared.iter().filter_map(|it| Some(Compared { predicted: stored[it.label()].as_f64()?, ..it.clone() })),
+        );
+        now.extend(compared);
+    }
+    assert_section_fresh(ERRORS, "blind", &every_figure(&first));
+    assert_section_fresh("docs/validation.md", "blind-twins", &table(&[("First prediction", &first), ("Today", &now)]));
+    let [_, refused, _, p99] = spreads(&first);
+    let headline = format!(
+        "\nThe error that counts runs from your data to your decision. We imported real runs from an audit log and two scrapes, changed each\n\
+         scenario, and compared it with a real run of that change. On three families of runs that were predicted before their results were read,\n\
+         the median error of a client's p99 was **{}**, and one error in ten was above {}. The share of 429s was off by a median of {:.1} points.\n",
+        percent(p99[0]),
+        percent(p99[1]),
+        100.0 * refused[0],
+    );
+    assert_section_fresh("README.md", "headline-twins", &headline);
+    let mean = |all: &[Compared]| all.iter().map(|it| it.error().min(3.0)).sum::<f64>() / all.len() as f64;
+    assert!(mean(&now) <= 1.25 * mean(&first) + 0.02, "from {} to {}", mean(&first), mean(&now));
 }
 
 #[test]

@@ -41,8 +41,8 @@ pub fn headline(results: &Results) -> String {
     let error = |suite: &Suite| percent(suite.spread(Metric::P99).unwrap().median);
     let first = Spread::of(results.blind.of(Metric::P99).filter_map(first_error)).unwrap();
     format!(
-        "\nThe predictions were compared with recordings of a real kube-apiserver and a real kernel. The median error of \
-         the p99 latency is:\n\n\
+        "\nWhen the simulator is told the truth about a real kube-apiserver or a real kernel, the median error of \
+         the p99 is:\n\n\
          - **{}** for APF under load ({} recordings);\n\
          - **{}** for a Go program under a CPU limit ({} recordings);\n\
          - **{}** for an apiserver that is short of CPU ({} recordings).\n\n\
