@@ -11,6 +11,9 @@ use crate::engine::Nanos;
 use crate::kube::{RequestInfo, User};
 use crate::source::free_name;
 
+/// A smaller part of a request's time is not worth a key.
+const LEAST_SECONDS: f64 = 0.000_5;
+
 /// A figure, and the comment that says where it came from.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Known<T> {
@@ -203,7 +206,10 @@ pub(super) struct Cost {
 impl Cost {
     pub(super) fn new(time: Spread, request: &RequestInfo, metrics: Option<&Metrics>) -> Self {
         let admitted = metrics.filter(|metrics| request.is_mutation() && metrics.calls_webhooks());
-        let own = admitted.and_then(|metrics| metrics.own_time(request)).map_or(1.0, |own| (own / time.mean).min(1.0));
+        let own = admitted
+            .and_then(|metrics| metrics.own_time(request))
+            .filter(|own| time.mean - own > LEAST_SECONDS)
+            .map_or(1.0, |own| own / time.mean);
         Self { time, has_rows: false, is_bound: false, webhook: 1.0 - own, extra: 0.0, scale: 1.0, returns: None }
     }
 
@@ -218,7 +224,6 @@ impl Cost {
 
     /// A small difference is more likely the model's error than a cost of this call.
     pub(super) fn set_extra_time(&mut self, seconds: f64) {
-        const LEAST_SECONDS: f64 = 0.000_5;
         let matters = seconds >= LEAST_SECONDS.max(0.1 * self.own_time());
         self.extra = if matters { (seconds / self.time.mean).min(1.0 - self.webhook) } else { 0.0 };
     }

@@ -243,7 +243,9 @@ impl ScenarioWriter {
         if let Some(retries) = &task.retries {
             self.set("client.retries", retries.value.times, retries);
             if let Some(patience) = retries.value.patience {
-                self.set("timeout", toml_string(patience), &Known::inferred((), "it sent no retry later than this"));
+                let guessed = Known::default((), "a client's patience shows only once it has run out");
+                let seen = Known::inferred((), "it sent no retry later than this");
+                self.set("timeout", toml_string(patience), if retries.is_default() { &guessed } else { &seen });
             }
         }
         task.bandwidth.as_ref().inspect(|known| self.set("client.bandwidth", three_digits(known.value as f64), known));

@@ -42,7 +42,7 @@ pub(super) fn fit(twin: &mut Twin) -> Result<()> {
         waits::remove(twin)?;
         rivals::choose(twin)?;
     }
-    rivals::doubt_retries(twin);
+    rivals::guess_retries(twin);
     Ok(())
 }
 

@@ -4,7 +4,8 @@
 
 use super::{Prices, Trial};
 use crate::engine::Nanos;
-use crate::import::draft::{Arrival, Known, Spread, Task};
+use crate::import::draft::{Arrival, Known, Retries, Spread, Task};
+use crate::import::traffic::RETRIES;
 use crate::import::twin::{Reading, Twin};
 use crate::import::write::differences;
 use crate::model::Client;
@@ -14,6 +15,7 @@ use crate::source::Result;
 const CLEARLY_BETTER: f64 = 0.7;
 /// Each costs some simulations, so only this many tasks get rivals.
 const MOST_TASKS: usize = 6;
+const USUAL_PATIENCE: Nanos = Nanos::secs(30);
 /// A task that was in the server for less time shows no rate.
 const LEAST_SECONDS: f64 = 1.0;
 /// A connection is not in use for all the time that its requests spend in the server, so it may be faster.
@@ -116,17 +118,29 @@ fn closed_loop(task: &Task) -> Option<Rival> {
     Some(Rival { variants: vec![task], about, is_likelier: false })
 }
 
-/// Only a 429 shows whether a client retries. Kubernetes' own programs do.
-pub(super) fn doubt_retries(twin: &mut Twin) {
-    let unknown = twin.workloads.iter().filter(|workload| {
+/// Only a 429 shows whether a client retries, and for how long. Kubernetes' own programs never give up.
+///
+/// Others get a habit between the two extremes, and each extreme becomes a reading.
+pub(super) fn guess_retries(twin: &mut Twin) {
+    let (mut impatient, mut patient) = (Vec::new(), Vec::new());
+    for workload in &mut twin.workloads {
         let user = &workload.owner.user.value;
-        let is_own = user.as_service_account().map_or(user.name.starts_with("system:"), |it| it.0 == "kube-system");
-        let is_untested = |task: &Task| task.retries.is_none() && task.recorded.served >= 30.0;
-        !is_own && workload.tasks.iter().any(is_untested)
-    });
-    let set: Vec<_> = unknown.map(|workload| format!("workload.{}.client.retries=0", workload.owner.name)).collect();
-    if !set.is_empty() {
-        let about = "the clients that got no 429 in the recording do not retry one".into();
-        twin.readings.push(Reading { name: "no-retries".into(), about, set });
+        if user.as_service_account().map_or(user.name.starts_with("system:"), |it| it.0 == "kube-system") {
+            continue;
+        }
+        for task in workload.tasks.iter_mut().filter(|task| task.retries.is_none() && task.recorded.served >= 30.0) {
+            let slowest = task.recorded.logged.and_then(|logged| logged.figures.p99_ms.or(logged.figures.p50_ms));
+            let patience = slowest.filter(|&ms| Nanos::from_millis(ms) < USUAL_PATIENCE / 4).map(|_| USUAL_PATIENCE);
+            task.retries = Some(Known::default(Retries { times: RETRIES, patience }, "it got no 429"));
+            let key = format!("workload.{}.task.{}", workload.owner.name, task.name);
+            impatient.push(format!("{key}.client.retries=0"));
+            patient.extend(patience.map(|_| format!("{key}.timeout=none")));
+        }
+    }
+    for (name, habit, set) in
+        [("no-retries", "do not retry one", impatient), ("no-time-outs", "never give up", patient)]
+    {
+        let about = format!("the clients that got no 429 in the recording {habit}");
+        twin.readings.extend((!set.is_empty()).then(|| Reading { name: name.into(), about, set }));
     }
 }

@@ -18,6 +18,7 @@ mod tests;
 
 pub(super) use self::families::NODE_PATTERN;
 pub(super) use self::logged::from_log;
+pub(super) use self::retries::RETRIES;
 pub(super) use self::scraped::{add_missing_schemas, from_scrapes};
 use super::backtest::Observed;
 use super::draft::Workload;

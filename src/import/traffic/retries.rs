@@ -11,7 +11,7 @@ use crate::engine::{Nanos, Time};
 use crate::import::audit::Record;
 
 /// client-go's.
-pub(super) const RETRIES: u32 = 10;
+pub(in crate::import) const RETRIES: u32 = 10;
 /// How late a retry may come, when the evidence is weighed and when it is joined to its request.
 const SLACKS: [Nanos; 4] = [Nanos::millis(3), Nanos::millis(10), Nanos::millis(30), Nanos::millis(100)];
 const JOINING_SLACK: Nanos = Nanos::millis(250);

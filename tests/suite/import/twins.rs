@@ -169,8 +169,8 @@ fn an_import_predicts_what_clients_get_after_a_change() {
     );
     assert_section_fresh(ERRORS, "developed", &every_figure(seats.iter().chain(&cpu)));
     let limits = [
-        (&seats, [[0.033, 0.12], [0.032, 0.125], [0.04, 0.45], [0.24, 0.67]]),
-        (&cpu, [[0.072, 0.48], [0.03, 0.03], [0.15, 0.7], [0.26, 0.75]]),
+        (&seats, [[0.033, 0.08], [0.032, 0.125], [0.03, 0.37], [0.24, 0.75]]),
+        (&cpu, [[0.072, 0.48], [0.021, 0.021], [0.16, 0.65], [0.2, 0.75]]),
     ];
     for (all, limits) in limits {
         let (found, limits) = (spreads(all).concat(), limits.concat());
