@@ -59,7 +59,7 @@ pub(super) fn run(shelf: &Shelf, setup: &Setup, progress: &Progress) -> Result<R
         controls: controls(&document, &model, outcome, &standing, &settings),
         scenes: Scene::most_telling(&model, outcome),
         html: report(&summary, extras).html_blocks(),
-        command: format!("throttlesim run {arguments}"),
+        command: format!("throttlesim run {arguments} --runs 1"),
         toml: document.expanded()?,
         json: json.expect("results have string keys") + "\n",
         yaml_alone: (!yaml.is_empty()).then(|| yaml_alone(shelf, setup, progress)).flatten(),
