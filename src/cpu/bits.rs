@@ -17,6 +17,17 @@ impl Bits {
         *self.word(number) &= !(1 << (number % 64));
     }
 
+    #[inline]
+    pub(super) fn set(&mut self, number: u32, is_member: bool) {
+        if is_member { self.insert(number) } else { self.remove(number) }
+    }
+
+    /// Takes out the least member.
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<u32> {
+        self.first_from(0).inspect(|&number| self.remove(number))
+    }
+
     /// The least member that is at least `from`. Unlike an iterator, it lets the set change between steps.
     #[inline]
     pub(super) fn first_from(&self, from: u32) -> Option<u32> {

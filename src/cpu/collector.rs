@@ -3,19 +3,24 @@
 //! Marking is handed out in small chunks. A quarter of the Ps' time is reserved for it, idle Ps mark too, and a
 //! goroutine that allocates faster than marking advances must assist. The world stops before and after.
 
-use super::GcSpec;
+use super::pacer::Pacer;
+use super::{CpuSpec, GcSpec};
 use crate::engine::{Nanos, Time};
 
 /// An idle P looks for other work after marking for this long.
 const CHUNK: Nanos = Nanos::micros(200);
-/// Marking starts this far along the way from the live heap to the heap goal.
-const TRIGGER: f64 = 0.85;
 /// A cycle beside a running program costs this many times as much as a forced one in an idle process.
-const CONCURRENT_COST: f64 = 1.5;
+const CONCURRENT_COST: f64 = 1.2;
+/// Marking waits on memory, and threads that take turns on a core evict each other's data. Each further thread for a
+/// core adds this share, up to `MOST_CROWDING` threads.
+const CROWDING_COST: f64 = 0.2;
+const MOST_CROWDING: f64 = 4.0;
 /// A forced collection's CPU time for each live byte, in a heap of small objects with pointers.
 const NANOS_PER_LIVE_BYTE: f64 = 0.36;
-/// The least heap goal at GOGC=100.
-const LEAST_GOAL: f64 = 4.0 * 1024.0 * 1024.0;
+/// Unless GOGC is off, a program that allocates little is collected this often all the same.
+pub(crate) const FORCED_EVERY: Nanos = Nanos::secs(120);
+/// Assists stop once collecting has had this much more than half of each P's time.
+const LIMITER_BUCKET: Nanos = Nanos::secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -36,66 +41,96 @@ pub(super) enum Worker {
 
 #[derive(Clone, Debug)]
 pub(super) struct Collector {
-    /// Bytes from the end of a cycle to the heap goal.
-    headroom: f64,
+    pacer: Pacer,
+    is_ever_forced: bool,
     cycle_work: Nanos,
     phase: Phase,
     /// Whether the Ps have yet to be told to stop.
     stop_wanted: bool,
     /// Since the last cycle ended.
     allocated: f64,
+    ended_at: Time,
     started_at: Time,
     /// Marking that nobody has taken on yet.
     unclaimed: Nanos,
     workers: u32,
     reserved_workers: u32,
     reserved_work: Nanos,
+    /// By how much reserved marking and assists have exceeded the rest of the Ps' time, and as of when.
+    excess: (Nanos, Time),
     pub cycles: u64,
 }
 
+impl GcSpec {
+    /// The CPU time of one collection beside the running program.
+    pub fn cycle_work(&self) -> Nanos {
+        let forced = self.cycle_cpu.unwrap_or_else(|| Nanos::from_f64(self.live_heap as f64 * NANOS_PER_LIVE_BYTE));
+        forced.scaled(CONCURRENT_COST).max(Nanos(1))
+    }
+
+    /// About how many bytes are allocated from one collection to the next.
+    pub fn bytes_per_cycle(&self) -> f64 {
+        Pacer::new(*self).room()
+    }
+}
+
 impl Collector {
-    pub(super) fn new(spec: GcSpec) -> Self {
-        let (live, growth) = (spec.live_heap as f64, f64::from(spec.gogc.max(1)) / 100.0);
-        let forced = spec.cycle_cpu.unwrap_or_else(|| Nanos::from_f64(live * NANOS_PER_LIVE_BYTE));
-        Self {
-            headroom: (live * growth).max(LEAST_GOAL * growth - live),
-            cycle_work: forced.scaled(CONCURRENT_COST).max(Nanos(1)),
+    /// None for a container without a heap.
+    pub(super) fn new(container: &CpuSpec, now: Time) -> Option<Self> {
+        let spec = container.gc?;
+        let crowding = (f64::from(container.procs()) / f64::from(container.node_cores)).clamp(1.0, MOST_CROWDING);
+        Some(Self {
+            pacer: Pacer::new(spec),
+            is_ever_forced: spec.gogc.is_some(),
+            cycle_work: spec.cycle_work().scaled(1.0 + CROWDING_COST * (crowding - 1.0)),
             phase: Phase::Off,
             stop_wanted: false,
             allocated: 0.0,
-            started_at: Time::ZERO,
+            ended_at: now,
+            started_at: now,
             unclaimed: Nanos::ZERO,
             workers: 0,
             reserved_workers: 0,
             reserved_work: Nanos::ZERO,
+            excess: (Nanos::ZERO, now),
             cycles: 0,
-        }
+        })
     }
 
-    /// Counts an allocation, and returns the marking that its goroutine must do for it.
-    pub(super) fn allocate(&mut self, bytes: u64) -> Nanos {
-        // An allocation of several times the headroom sits through whole cycles of its own.
-        let own_cycles = (bytes as f64 / self.headroom).floor();
+    /// Counts an allocation, and returns what its goroutine must do for it: page faults, and marking.
+    pub(super) fn allocate(&mut self, now: Time, bytes: u64, procs: u32) -> Nanos {
+        // An allocation of several times the room sits through whole cycles of its own.
+        let (own_cycles, rest) = ((bytes as f64 / self.pacer.room()).floor(), bytes as f64 % self.pacer.room());
         self.cycles += own_cycles as u64;
-        self.allocated += bytes as f64 - own_cycles * self.headroom;
-        let along = (self.allocated / self.headroom - TRIGGER) / (1.0 - TRIGGER);
+        self.allocated += rest;
+        let faults = self.pacer.allocate(rest);
+        let is_forced = self.is_ever_forced && now - self.ended_at >= FORCED_EVERY;
         let mut assist = Nanos::ZERO;
-        if self.phase == Phase::Off && along >= 0.0 {
+        if self.phase == Phase::Off && (self.pacer.is_due() || is_forced) {
             self.request_stop(true);
-        } else if self.phase == Phase::Marking {
-            assist = (self.unclaimed - self.cycle_work.scaled(1.0 - along)).max(Nanos::ZERO);
+        } else if self.phase == Phase::Marking && !self.is_limited(now, procs) {
+            assist =
+                (self.unclaimed - self.cycle_work.scaled((1.0 - self.pacer.progress_due()).max(0.0))).max(Nanos::ZERO);
             self.unclaimed -= assist;
+            self.excess.0 += assist * 2;
             self.end_if_marked();
         }
-        (assist + self.cycle_work.scaled(own_cycles)).min(Nanos::MAX)
+        (faults + assist + self.cycle_work.scaled(own_cycles)).min(Nanos::MAX)
+    }
+
+    /// Whether Go's CPU limiter lets the heap grow rather than make goroutines assist.
+    fn is_limited(&mut self, now: Time, procs: u32) -> bool {
+        let ((excess, since), full) = (self.excess, LIMITER_BUCKET * procs.into());
+        self.excess = ((excess - (now - since).scaled(procs.into())).clamp(Nanos::ZERO, full), now);
+        self.excess.0 == full
     }
 
     /// For a process that has no Ps to hand chunks to: counts an allocation, and returns the cycles that it sets off
     /// and all their marking.
     pub(super) fn whole_cycles(&mut self, bytes: u64) -> Option<(u64, Nanos)> {
         self.allocated += bytes as f64;
-        let cycles = (self.allocated / self.headroom).floor();
-        self.allocated -= cycles * self.headroom;
+        let cycles = (self.allocated / self.pacer.room()).floor();
+        self.allocated -= cycles * self.pacer.room();
         (cycles > 0.0).then(|| (cycles as u64, self.cycle_work.scaled(cycles)))
     }
 
@@ -116,6 +151,7 @@ impl Collector {
         if worker == Worker::Reserved {
             self.reserved_workers += 1;
             self.reserved_work += chunk;
+            self.excess.0 += chunk * 2;
         }
         self.workers += 1;
         self.unclaimed -= chunk;
@@ -143,14 +179,17 @@ impl Collector {
     }
 
     /// Moves on, now that the last P has stopped.
-    pub(super) fn world_stopped(&mut self, now: Time) {
+    pub(super) fn world_stopped(&mut self, now: Time, procs: u32) {
         self.stop_wanted = false;
         if self.phase == (Phase::Stopping { then_mark: true }) {
             self.phase = Phase::Marking;
+            self.pacer.begin_marking();
             (self.started_at, self.unclaimed, self.reserved_work) = (now, self.cycle_work, Nanos::ZERO);
         } else {
-            self.phase = Phase::Off;
-            self.allocated = 0.0;
+            // The runway is what the program would allocate while the reserved quarter alone did the marking.
+            let marking = 4.0 * self.cycle_work.as_secs() / f64::from(procs);
+            self.pacer.end_cycle(self.allocated * marking / (now - self.ended_at).as_secs().max(marking));
+            (self.phase, self.allocated, self.ended_at) = (Phase::Off, 0.0, now);
             self.cycles += 1;
         }
     }

@@ -16,14 +16,14 @@ const MOST_CPU_FACTOR: f64 = 2.6;
 #[non_exhaustive]
 pub struct MemorySpec {
     pub limit: Option<u64>,
-    /// At least 1.
-    pub gogc: u32,
+    /// At least 1. None is `GOGC=off`, which needs a `gomemlimit`.
+    pub gogc: Option<u32>,
     pub gomemlimit: Option<u64>,
 }
 
 impl Default for MemorySpec {
     fn default() -> Self {
-        Self { limit: None, gogc: 100, gomemlimit: None }
+        Self { limit: None, gogc: Some(100), gomemlimit: None }
     }
 }
 
@@ -122,7 +122,7 @@ impl Heap {
     /// How much CPU work takes, against the same at GOGC=100. The less room the heap has, the more often it is marked.
     #[inline(always)]
     pub fn cpu_factor(&self) -> f64 {
-        if self.spec.gogc == 100 && self.spec.gomemlimit.is_none() {
+        if self.spec.gogc == Some(100) && self.spec.gomemlimit.is_none() {
             return 1.0;
         }
         let allowed = self.spec.gomemlimit.map_or(f64::INFINITY, |limit| (limit as f64 / self.live() - 1.0).max(0.0));
@@ -130,7 +130,7 @@ impl Heap {
     }
 
     fn growth(&self) -> f64 {
-        f64::from(self.spec.gogc) / 100.0
+        self.spec.gogc.map_or(f64::INFINITY, |gogc| f64::from(gogc) / 100.0)
     }
 
     /// GOMEMLIMIT lowers the goal, but cannot free what is live.

@@ -6,15 +6,21 @@ use crate::engine::Nanos;
 /// Interrupts and preemption signals stretch all work by this many parts in 1,024.
 const STRETCH: i64 = 13;
 /// Reading a request, starting its goroutine and writing the answer.
-const PER_REQUEST: Nanos = Nanos::micros(29);
+const PER_REQUEST: Nanos = Nanos::micros(6);
+/// Waking a thread for it, and putting that to sleep again. A request that waits for a busy P saves this.
+const WAKE_UP: Nanos = Nanos::micros(23);
 /// For this long after a process leaves idle, sysmon polls so fast that it uses `FAST_POLLING_SHARE` parts in 1,024
 /// of a core.
 const FAST_POLLING: Nanos = Nanos::millis(4);
 const FAST_POLLING_SHARE: i64 = 195;
+/// One of sysmon's later visits, with the signal by which it preempts.
+const VISIT: Nanos = Nanos::micros(10);
 /// What the apiserver's long code paths cost more when it was idle and its caches have gone cold.
 const COLD_SERVER: Nanos = Nanos::micros(300);
 /// Nothing published shows the waste still growing beyond this many surplus threads.
 const MOST_SURPLUS_THREADS: u32 = 32;
+/// With more goroutines waiting than this, Ps seldom have to look for work, and the waste falls in proportion.
+const AMPLE_BACKLOG: i64 = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Overhead {
@@ -33,9 +39,28 @@ impl Overhead {
 
     /// The CPU time that `work` takes.
     #[inline]
-    pub(super) fn inflate(self, work: Nanos, starts_request: bool) -> Nanos {
-        let extra = Nanos((work.0 * STRETCH) >> 10) + PER_REQUEST * starts_request.into();
-        if self.on { work + extra } else { work }
+    pub(super) fn inflate(self, work: Nanos) -> Nanos {
+        if self.on { work + Nanos((work.0 * STRETCH) >> 10) } else { work }
+    }
+
+    /// The CPU time that a request takes beside its work.
+    #[inline]
+    pub(super) fn request(self, wakes_thread: bool) -> Nanos {
+        if self.on { PER_REQUEST + WAKE_UP * wakes_thread.into() } else { Nanos::ZERO }
+    }
+
+    /// What surplus threads waste as a goroutine starts, while this many others are waiting.
+    #[inline]
+    pub(super) fn surplus(self, waiting: usize) -> Nanos {
+        match waiting as i64 {
+            ..=AMPLE_BACKLOG => self.surplus_per_wake,
+            waiting => self.surplus_per_wake * AMPLE_BACKLOG / waiting,
+        }
+    }
+
+    #[inline]
+    pub(super) fn visit(self) -> Nanos {
+        if self.on { VISIT } else { Nanos::ZERO }
     }
 
     /// The apiserver's extra CPU time for leaving idle.

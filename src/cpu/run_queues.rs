@@ -49,6 +49,11 @@ impl RunQueues {
     }
 
     #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.waiting
+    }
+
+    #[inline]
     pub(super) fn push_request(&mut self, goroutine: u32) {
         if self.unread.is_empty() {
             self.unpolled.push_back(READER);

@@ -11,6 +11,8 @@ pub struct CpuSpec {
     /// Logical CPUs that the process may run on.
     pub node_cores: u32,
     pub limit_millicores: Option<u32>,
+    /// The weight beside neighbours. Without one, the limit is the request.
+    pub request_millicores: Option<u32>,
     pub period: Nanos,
     /// Unused quota that may be saved up. The kernel allows at most one quota.
     pub burst: Nanos,
@@ -33,6 +35,7 @@ impl Default for CpuSpec {
         Self {
             node_cores: 16,
             limit_millicores: None,
+            request_millicores: None,
             period: Nanos::millis(100),
             burst: Nanos::ZERO,
             gomaxprocs: Gomaxprocs::Go125,
@@ -64,7 +67,9 @@ impl CpuSpec {
 pub struct GcSpec {
     /// Bytes that survive a collection.
     pub live_heap: u64,
-    pub gogc: u32,
+    /// None is `GOGC=off`, which needs a `gomemlimit`.
+    pub gogc: Option<u32>,
+    pub gomemlimit: Option<u64>,
     /// One collection's CPU time; estimated from `live_heap` if absent.
     pub cycle_cpu: Option<Nanos>,
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::engine::{Nanos, Time};
+use crate::engine::{Dist, Nanos, StreamKey, Time};
 
 fn at(millis: i64) -> Time {
     Time::ZERO + Nanos::millis(millis)
@@ -183,26 +183,78 @@ fn only_go_1_25_follows_a_resize_before_a_restart() {
 
 #[test]
 fn idle_ps_turn_a_collection_into_a_burst_that_throttles() {
-    let gc = Some(GcSpec { live_heap: 100 << 20, gogc: 100, cycle_cpu: Some(Nanos::millis(100)) });
+    let gc =
+        Some(GcSpec { live_heap: 100 << 20, gogc: Some(100), gomemlimit: None, cycle_cpu: Some(Nanos::millis(100)) });
     let [few, many] = [1, 8].map(|procs| {
         let mut process = process(CpuSpec { gc, ..exact(8, procs, Some(1_100)) });
         process.wake(at(0), 0, Job { alloc: 90 << 20, ..job(1) }, Wake::Request);
         finish(&mut process);
         process.stats(at(1_000))
     });
-    assert_eq!([few, many].map(|stats| (stats.gc_cycles, millis(stats.used))), [(1, 151); 2]);
+    assert_eq!([few, many].map(|stats| (stats.gc_cycles, millis(stats.used))), [(1, 121); 2]);
     assert_eq!((few.nr_throttled, many.nr_throttled), (0, 1));
 }
 
 #[test]
 fn a_goroutine_that_allocates_past_the_goal_finishes_the_marking() {
-    let gc = Some(GcSpec { live_heap: 100 << 20, gogc: 100, cycle_cpu: Some(Nanos::millis(100)) });
+    let gc =
+        Some(GcSpec { live_heap: 100 << 20, gogc: Some(100), gomemlimit: None, cycle_cpu: Some(Nanos::millis(100)) });
     let mut process = process(CpuSpec { gc, ..exact(1, 1, None) });
     process.wake(at(0), 0, Job { alloc: 90 << 20, ..job(0) }, Wake::Request);
     run_until(&mut process, at(10));
     process.wake(at(10), 1, Job { alloc: 20 << 20, ..job(0) }, Wake::Request);
     let [(_, done)] = run_until(&mut process, Time::NEVER)[..] else { panic!("one job is left") };
-    assert_eq!(millis(done.cpu), 140);
+    // All but the first 10 ms of the marking, and 10 MiB of fresh pages.
+    assert_eq!(millis(done.cpu), 110 + 13);
+}
+
+#[test]
+fn a_program_that_allocates_little_is_still_collected_every_two_minutes() {
+    let cycles = [Some(100), None].map(|gogc| {
+        let gc = Some(GcSpec { live_heap: 100 << 20, gogc, gomemlimit: Some(1 << 30), cycle_cpu: None });
+        let mut process = process(CpuSpec { gc, ..exact(1, 1, None) });
+        for second in 0..400 {
+            process.wake(at(1_000 * second), 0, Job { alloc: 100, ..job(1) }, Wake::Request);
+            finish(&mut process);
+        }
+        process.stats(at(400_000)).gc_cycles
+    });
+    assert_eq!(cycles, [3, 0]);
+}
+
+fn busy_neighbour(request_millicores: u32, limit_millicores: Option<u32>) -> [Neighbour; 1] {
+    [Neighbour { request_millicores: Some(request_millicores), limit_millicores, threads: 2, spells: None }]
+}
+
+#[test]
+fn both_models_get_the_share_of_a_full_node_that_their_request_gives_them() {
+    // Beside 1000m on two cores, one thread shares one CPU with half of that. A limited neighbour leaves the rest.
+    for (threads, request, neighbour, cores) in [
+        (1, 200, busy_neighbour(1_000, None), 204.0 / 716.0),
+        (2, 250, busy_neighbour(1_000, None), 0.4),
+        (8, 1_000, busy_neighbour(1_000, None), 1.0),
+        (2, 250, busy_neighbour(500, Some(500)), 1.5),
+    ] {
+        let spec = CpuSpec { request_millicores: Some(request), ..exact(2, threads, None) };
+        let mut process = process(spec).beside(&neighbour, StreamKey::seed(1));
+        let mut server = server(spec).beside(&neighbour, StreamKey::seed(1));
+        for owner in 0..threads {
+            process.wake(at(0), owner, job(100_000), Wake::Request);
+            server.run(at(0), owner, Nanos::secs(100), Pace::Brief);
+        }
+        run_until(&mut process, at(10_000));
+        serve_until(&mut server, at(10_000));
+        for used in [process.stats(at(10_000)).used, server.stats(at(10_000)).used] {
+            assert!((used.as_secs() / 10.0 / cores - 1.0).abs() < 0.05, "{threads} threads at {request}m: {used}");
+        }
+    }
+}
+
+#[test]
+fn a_neighbour_that_leaves_cores_idle_delays_nobody() {
+    let mut process = process(exact(4, 2, None)).beside(&busy_neighbour(1_000, None), StreamKey::seed(1));
+    (0..2).for_each(|owner| _ = process.wake(at(0), owner, job(50), Wake::Request));
+    assert_eq!(finish(&mut process).iter().map(|ended| ended.1).collect::<Vec<_>>(), [50, 50]);
 }
 
 #[test]
@@ -226,13 +278,14 @@ fn the_idle_server_uses_quota_but_no_more_than_there_is() {
 
 #[test]
 fn the_servers_collector_takes_cpu_from_its_requests() {
-    let gc = Some(GcSpec { live_heap: 100 << 20, gogc: 100, cycle_cpu: Some(Nanos::millis(20)) });
+    let gc =
+        Some(GcSpec { live_heap: 100 << 20, gogc: Some(100), gomemlimit: None, cycle_cpu: Some(Nanos::millis(20)) });
     let mut server = server(CpuSpec { gc, ..exact(1, 1, None) });
     (0..5).for_each(|_| server.allocate(at(0), 50 << 20));
     server.run(at(0), 0, Nanos::millis(10), Pace::Brief);
     assert_eq!(serve_until(&mut server, Time::NEVER)[0].0, at(30));
     let stats = server.stats(at(1_000));
-    assert_eq!((stats.gc_cycles, millis(stats.used)), (2, 70));
+    assert_eq!((stats.gc_cycles, millis(stats.used)), (2, 58));
 }
 
 #[test]
@@ -268,16 +321,31 @@ enum Action {
 }
 
 fn containers() -> impl Strategy<Value = CpuSpec> {
-    let gc = prop::option::of(Just(GcSpec { live_heap: 8 << 20, gogc: 100, cycle_cpu: None }));
+    let gc = prop::option::of(Just(GcSpec { live_heap: 8 << 20, gogc: Some(100), gomemlimit: None, cycle_cpu: None }));
     (1..6u32, 1..10u32, prop::option::of(50..4_000u32), 1..120i64, 0..50i64, any::<bool>(), gc).prop_map(
         |(cores, procs, limit, period, burst, overhead, gc)| CpuSpec {
             period: Nanos::millis(period),
             burst: Nanos::millis(burst),
+            request_millicores: Some(500),
             overhead,
             gc,
             ..exact(cores, procs, limit)
         },
     )
+}
+
+/// Half of the containers are alone.
+fn neighbours() -> impl Strategy<Value = Vec<Neighbour>> {
+    let spell = || (1..50i64).prop_map(|mean| Dist::Exponential { mean: Nanos::millis(mean) });
+    let parts =
+        (prop::option::of(1..900u32), prop::option::of(900..2_000u32), 1..6u32, prop::option::of((spell(), spell())));
+    let neighbour = parts.prop_map(|(request_millicores, limit_millicores, threads, spells)| Neighbour {
+        request_millicores,
+        limit_millicores,
+        threads,
+        spells,
+    });
+    prop_oneof![Just(Vec::new()), prop::collection::vec(neighbour, 1..4)]
 }
 
 /// Actions, each after a pause.
@@ -308,7 +376,7 @@ fn check_conservation<M>(
     stats: impl Fn(&mut M, Time) -> CpuStats,
 ) {
     let (mut now, mut pending, mut booked) = (Time(-1), Vec::<(u32, Time)>::new(), Nanos::ZERO);
-    let idle = (Nanos::secs(10_000), None);
+    let idle = (Nanos::secs(200), None);
     for (owner, (pause, action)) in (0..).zip(script.iter().map(|(pause, action)| (*pause, Some(action))).chain([idle]))
     {
         now = now.max(Time::ZERO) + pause;
@@ -341,10 +409,10 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn a_process_conserves_jobs_time_and_quota(spec in containers(), script in scripts()) {
+    fn a_process_conserves_jobs_time_and_quota(spec in containers(), neighbours in neighbours(), script in scripts()) {
         let mut handles = std::collections::BTreeMap::new();
         check_conservation(
-            (&mut process(spec), &spec),
+            (&mut process(spec).beside(&neighbours, StreamKey::seed(1)), &spec),
             &script,
             |process, end| run_until(process, end).iter().map(|(now, done)| (*now, done.owner, done.cpu, done.throttled)).collect(),
             |process, now, owner, job| match job {
@@ -356,10 +424,10 @@ proptest! {
     }
 
     #[test]
-    fn the_server_conserves_jobs_time_and_quota(spec in containers(), script in scripts()) {
+    fn the_server_conserves_jobs_time_and_quota(spec in containers(), neighbours in neighbours(), script in scripts()) {
         let mut handles = std::collections::BTreeMap::new();
         check_conservation(
-            (&mut server(spec), &spec),
+            (&mut server(spec).beside(&neighbours, StreamKey::seed(1)), &spec),
             &script,
             |server, end| serve_until(server, end).iter().map(|(now, done)| (*now, done.owner, done.cpu, done.throttled)).collect(),
             |server, now, owner, job| match job {

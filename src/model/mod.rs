@@ -14,7 +14,7 @@ pub(crate) use self::client::BucketScope;
 pub use self::client::{Bucket, Client};
 pub use self::resource::{Resource, Shape};
 use crate::apf::RecentDemand;
-use crate::cpu::{CpuSpec, MemorySpec};
+use crate::cpu::{CpuSpec, MemorySpec, Neighbour};
 use crate::engine::{Dist, Nanos, Time};
 use crate::etcd::EtcdSpec;
 use crate::kube::{Objects, User, Version};
@@ -85,6 +85,8 @@ pub struct Apiserver {
     /// By the name of a level.
     pub(crate) recent_demand: Vec<(String, RecentDemand)>,
     pub cpu: CpuSpec,
+    /// On the node of each instance.
+    pub neighbours: Vec<Neighbour>,
     pub memory: MemorySpec,
     /// How much faster the hardware is than that of the built-in costs.
     pub speed: f64,
@@ -117,6 +119,8 @@ pub struct Workload {
     /// The instance to which they first connect. It wraps around if there are fewer.
     pub apiserver: Option<u32>,
     pub cpu: Option<CpuSpec>,
+    /// On the node of each replica. Only a workload with a CPU table has any.
+    pub neighbours: Vec<Neighbour>,
     pub memory: Option<MemorySpec>,
     /// Without it the workload is already running; with it, replicas start cold, evenly over `spread`.
     pub start: Option<Time>,

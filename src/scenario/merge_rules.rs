@@ -13,7 +13,10 @@ pub(super) enum Lists {
 /// a table that changes its kind would end up with the keys of both.
 const KINDS: [(&[&str], &[&str]); 4] = [
     (&["arrival"], &["poisson", "every", "once", "closed", "trace", "watch"]),
-    (&["cpu", "wait", "webhook", "think", "sync"], &["exponential", "uniform", "lognormal", "empirical", "column"]),
+    (
+        &["cpu", "wait", "webhook", "think", "sync", "busy", "idle"],
+        &["exponential", "uniform", "lognormal", "empirical", "column"],
+    ),
     (&["cache"], &["hit_ratio", "keys"]),
     (&["shed"], &["latency", "qps"]),
 ];

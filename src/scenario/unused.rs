@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::dotted_key;
 use super::tree::{Node, Value};
-use crate::cpu::CpuSpec;
+use crate::cpu::{CpuSpec, Neighbour};
 use crate::engine::Time;
 use crate::kube::{ListOptions, Resource};
 use crate::model::{Action, Arrival, ChangeAction, ContainerRef, Model, Request, Role, Task};
@@ -65,15 +65,16 @@ struct Use {
     allocates: bool,
     collects: bool,
     is_limited: bool,
+    has_neighbours: bool,
     has_limiter: bool,
     reads_slowly: bool,
     restarts: bool,
 }
 
 impl Use {
-    fn in_container(cpu: Option<CpuSpec>) -> Self {
+    fn in_container(cpu: Option<CpuSpec>, neighbours: &[Neighbour]) -> Self {
         let (collects, is_limited) = cpu.map_or((false, false), |cpu| (cpu.gc.is_some(), cpu.quota().is_some()));
-        Self { collects, is_limited, ..Self::default() }
+        Self { collects, is_limited, has_neighbours: !neighbours.is_empty(), ..Self::default() }
     }
 
     fn why_unread_in_cpu_table(self, key: &str) -> Option<&'static str> {
@@ -81,6 +82,7 @@ impl Use {
             "period" | "period_phase" | "burst" | "surplus_thread_cpu" if !self.is_limited => {
                 Some("the container has no CPU limit")
             }
+            "request" if !self.has_neighbours => Some("a request counts only beside `neighbours`"),
             "gc" if !self.allocates => Some("no step has an `alloc` to feed the collector"),
             _ => None,
         }
@@ -92,8 +94,12 @@ impl<'a> Uses<'a> {
         let mut uses = Self {
             model,
             written,
-            server: Use::in_container(Some(model.apiserver.cpu)),
-            workloads: model.workloads.iter().map(|it| (it.name.as_str(), Use::in_container(it.cpu))).collect(),
+            server: Use::in_container(Some(model.apiserver.cpu), &model.apiserver.neighbours),
+            workloads: model
+                .workloads
+                .iter()
+                .map(|it| (it.name.as_str(), Use::in_container(it.cpu, &it.neighbours)))
+                .collect(),
             verbs: vec![BTreeSet::new(); model.resources.len()],
             webhooks: BTreeSet::new(),
         };

@@ -116,7 +116,7 @@ fn load_balancer(gomaxprocs: u32) -> [f64; 3] {
         warmup = "200ms"
         [workload.app]
         cpu = {{ node_cores = 24, limit = "2", gomaxprocs = {gomaxprocs} }}
-        task.handle.steps = [{{ cpu = {{ exponential = "15us" }} }}]
+        task.handle.steps = [{{ cpu = {{ exponential = "38us" }} }}]
         [workload.load.task.call]
         arrival = {{ closed = 48 }}
         steps = [{{ wait = {{ uniform = ["200us", "600us"] }} }}, {{ call = "app.handle" }}]"#
@@ -177,5 +177,5 @@ fn a_requests_allocation_costs_the_server_collections() {
         );
         simulate(&scenario).apiserver.cpu.cpu_cores_used
     };
-    assert!((cores_used("10MB") - cores_used("0") - 0.15).abs() < 0.005);
+    assert!((cores_used("10MB") - cores_used("0") - 0.12).abs() < 0.005);
 }

@@ -1,12 +1,15 @@
 //! The container's threads on the node's CPUs, under CFS bandwidth control.
 
 mod placement;
+mod sharing;
 mod throttle;
 
 use std::collections::VecDeque;
 
+pub(super) use self::placement::TURN;
 use super::bits::Bits;
 use super::earliest::Earliest;
+use super::node::Node;
 use super::pool::{Metronome, Phases, Pool};
 use super::spans::SpanRecorder;
 use super::{CpuSpec, CpuStats};
@@ -22,6 +25,15 @@ struct Cpu {
     first: u32,
     turn_began: Time,
     throttled: bool,
+    /// Whether it is a neighbour's turn.
+    displaced: bool,
+}
+
+impl Cpu {
+    #[inline(always)]
+    fn is_ours(&self) -> bool {
+        !(self.throttled | self.displaced)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -76,6 +88,8 @@ pub(super) struct Kernel {
     stall: StallClock,
     used: Nanos,
     throttled_time: Nanos,
+    /// None if the container is alone.
+    node: Option<Box<Node>>,
     pub recorder: Option<Box<SpanRecorder>>,
 }
 
@@ -94,6 +108,7 @@ impl Kernel {
             stall: StallClock::default(),
             used: Nanos::ZERO,
             throttled_time: Nanos::ZERO,
+            node: None,
             recorder: None,
         }
     }
@@ -118,12 +133,15 @@ impl Kernel {
     #[inline]
     pub(super) fn start(&mut self, now: Time, thread: u32) {
         let mut cpu = self.threads[thread as usize].cpu;
-        if self.cpus[cpu as usize].threads > 0 {
+        if let Some(node) = &mut self.node {
+            cpu = node.wake(now, thread);
+        } else if self.cpus[cpu as usize].threads > 0 {
             cpu = self.least_loaded(cpu);
         }
         self.threads[thread as usize].work = Nanos::ZERO;
         self.started.insert(thread);
         self.join(now, thread, cpu);
+        self.follow_node(now);
     }
 
     /// Replaces a started thread's work, and returns what was left of it.
@@ -141,6 +159,9 @@ impl Kernel {
     pub(super) fn stop(&mut self, now: Time, thread: u32) {
         let cpu = self.threads[thread as usize].cpu;
         self.started.remove(thread);
+        if let Some(node) = &mut self.node {
+            node.sleep(now, thread);
+        }
         self.leave(now, thread, cpu);
         if self.is_crowded() {
             self.pull(now, cpu);
@@ -148,6 +169,7 @@ impl Kernel {
         if self.pool.is_limited() && self.cpus[cpu as usize].threads == 0 {
             self.return_slack(now, cpu);
         }
+        self.follow_node(now);
     }
 
     /// Charges CPU time that delays nobody to the CPU of `thread`.
@@ -155,6 +177,9 @@ impl Kernel {
     pub(super) fn charge(&mut self, thread: u32, amount: Nanos) {
         self.cpus[self.threads[thread as usize].cpu as usize].balance -= amount;
         self.used += amount;
+        if let Some(node) = &mut self.node {
+            node.charge(thread, amount);
+        }
     }
 
     /// How long a started thread has been throttled since this was last asked.
@@ -180,7 +205,7 @@ impl Kernel {
     #[inline]
     pub(super) fn is_running(&self, thread: u32) -> bool {
         let cpu = &self.cpus[self.threads[thread as usize].cpu as usize];
-        !cpu.throttled && cpu.first == thread
+        cpu.is_ours() && cpu.first == thread
     }
 
     /// The first thread, counting from `from`, that is started and not throttled.
@@ -215,7 +240,12 @@ impl Kernel {
     /// When a thread that waits for its CPU may next get it.
     #[inline]
     pub(super) fn next_chance(&self) -> Time {
-        if self.is_crowded() { self.next_release().min(self.tick.next()) } else { self.next_release() }
+        match &self.node {
+            // Throttling one CPU can bring a thread that waits on another its turn.
+            Some(_) => self.next_timer(),
+            None if self.is_crowded() => self.next_release().min(self.tick.next()),
+            None => self.next_release(),
+        }
     }
 
     pub(super) fn stats(&mut self, now: Time) -> CpuStats {
@@ -249,7 +279,7 @@ impl Kernel {
             return;
         }
         let elapsed = now - since;
-        if cpu.threads == 1 && !cpu.throttled && self.recorder.is_none() {
+        if cpu.threads == 1 && cpu.is_ours() && self.recorder.is_none() {
             cpu.balance -= elapsed;
             self.used += elapsed;
             self.threads[cpu.first as usize].work -= elapsed;
@@ -261,7 +291,7 @@ impl Kernel {
     #[inline(never)]
     fn settle_any(&mut self, since: Time, now: Time, index: u32) {
         let (cpu, elapsed) = (&mut self.cpus[index as usize], now - since);
-        let (ran, stalled) = if cpu.throttled { (Nanos::ZERO, elapsed) } else { (elapsed, Nanos::ZERO) };
+        let (ran, stalled) = (elapsed * cpu.is_ours().into(), elapsed * cpu.throttled.into());
         cpu.balance -= ran;
         self.used += ran;
         self.throttled_time += stalled;
@@ -272,7 +302,7 @@ impl Kernel {
             thread.stalled += stalled;
             next = thread.next;
         }
-        if let Some(recorder) = &mut self.recorder {
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| cpu.throttled || !cpu.displaced) {
             recorder.record(index, since, now, cpu.throttled);
         }
     }
@@ -281,7 +311,7 @@ impl Kernel {
     #[inline(always)]
     fn plan(&mut self, index: u32) {
         let cpu = &self.cpus[index as usize];
-        let runs = cpu.threads > 0 && !cpu.throttled;
+        let runs = cpu.threads > 0 && cpu.is_ours();
         self.ends.set(index, if runs { cpu.settled_at + self.threads[cpu.first as usize].work } else { Time::NEVER });
     }
 }

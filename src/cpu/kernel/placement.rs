@@ -4,13 +4,13 @@ use super::{Cpu, Kernel};
 use crate::engine::{Nanos, Time};
 
 /// A thread's turn on a shared CPU ends at the first tick after this: `base_slice_ns` on two CPUs.
-const TURN: Nanos = Nanos::micros(1_400);
+pub(in crate::cpu) const TURN: Nanos = Nanos::micros(1_400);
 
 impl Kernel {
-    /// Whether threads outnumber CPUs, so that some may have to share one.
+    /// Whether threads outnumber the CPUs of a container that is alone, so that some may have to share one.
     #[inline]
     pub(super) fn is_crowded(&self) -> bool {
-        self.threads.len() > self.cpus.len()
+        self.threads.len() > self.cpus.len() && self.node.is_none()
     }
 
     #[inline(always)]

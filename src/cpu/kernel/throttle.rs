@@ -22,7 +22,8 @@ impl Kernel {
 
     #[inline]
     pub(crate) fn next_timer(&self) -> Time {
-        self.pool.next_boundary().min(self.slack_at).min(self.tick.next())
+        let own = self.pool.next_boundary().min(self.slack_at).min(self.tick.next());
+        self.node.as_ref().map_or(own, |node| own.min(node.next_timer()))
     }
 
     /// What the pool and the settled CPUs hold between them, and the next boundary. None without a limit.
@@ -51,6 +52,8 @@ impl Kernel {
             if self.pool.left() > SLICE {
                 self.distribute(now);
             }
+        } else if let Some(node) = self.node.as_mut().filter(|_| now < self.tick.next()) {
+            node.fire_timer(now);
         } else {
             self.for_occupied(|kernel, cpu| {
                 kernel.settle(now, cpu);
@@ -61,6 +64,7 @@ impl Kernel {
             }
             self.tick.fire(self.stall.stalled < self.stall.occupied);
         }
+        self.follow_node(now);
     }
 
     /// Takes on the limit of `spec`. As in Linux, that forgives all debt and releases every CPU.
@@ -75,6 +79,8 @@ impl Kernel {
         }
         self.for_occupied(|kernel, cpu| kernel.enforce(now, cpu));
         self.rebalance(now);
+        self.node.iter_mut().for_each(|node| node.resize(now, spec));
+        self.follow_node(now);
     }
 
     /// Tops up a settled CPU's spent balance, or throttles it.
@@ -97,6 +103,7 @@ impl Kernel {
     #[inline(never)]
     fn set_throttled(&mut self, now: Time, index: u32, throttled: bool) {
         self.settle(now, index);
+        self.node.iter_mut().for_each(|node| node.set_throttled(now, index, throttled));
         let cpu = &mut self.cpus[index as usize];
         cpu.throttled = throttled;
         if cpu.threads > 0 {

@@ -6,12 +6,13 @@ mod scheduler;
 pub use self::glance::{Activity, Glance, ThreadGlance};
 use super::collector::{Collector, Worker};
 use super::kernel::Kernel;
+use super::node::Node;
 use super::overhead::Overhead;
 use super::run_queues::RunQueues;
 use super::spans::SpanRecorder;
 use super::sysmon::Sysmon;
-use super::{CpuSpan, CpuSpec, CpuStats, Gomaxprocs, Phases, SoFar};
-use crate::engine::{Nanos, Slab, Time, prefetch};
+use super::{CpuSpan, CpuSpec, CpuStats, Gomaxprocs, Neighbour, Phases, SoFar};
+use crate::engine::{Nanos, Slab, StreamKey, Time, prefetch};
 
 /// CPU work for a goroutine. With none, the goroutine still has to get an unthrottled P.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -140,12 +141,18 @@ impl Process {
             held: None,
             sysmon: Sysmon::ASLEEP,
             unpaid_spell: None,
-            collector: spec.gc.map(|gc| Box::new(Collector::new(gc))),
+            collector: Collector::new(spec, now).map(Box::new),
             overhead: Overhead::new(spec, spec.procs()),
             surplus_cpu: Nanos::ZERO,
             now,
             setup: Box::new(Setup { spec: *spec, phases, before_restart: CpuStats::default() }),
         }
+    }
+
+    /// The same on a node with these neighbours. `key` is the root of their draws.
+    pub fn beside(mut self, neighbours: &[Neighbour], key: StreamKey) -> Self {
+        self.kernel.share(Node::new(&self.setup.spec, neighbours, self.setup.phases, key, self.now));
+        self
     }
 
     /// Starts to fetch into the cache what an idle process touches as it wakes.
@@ -164,7 +171,9 @@ impl Process {
     /// Makes a goroutine runnable. `owner` comes back in its [`Done`].
     pub fn wake(&mut self, now: Time, owner: u32, job: Job, cause: Wake) -> Goroutine {
         self.catch_up(now);
-        let cpu = self.overhead.inflate(job.work, cause == Wake::Request);
+        let finds_idle_p = self.queues.is_empty() && self.can_wake_p();
+        let cpu =
+            self.overhead.inflate(job.work) + self.overhead.request(finds_idle_p) * (cause == Wake::Request).into();
         let throttled = Nanos::ZERO - self.kernel.stall_clock(now);
         let record = Record { owner, place: Place::Woken, cpu, left: cpu, alloc: job.alloc, throttled };
         let (goroutine, _) = self.goroutines.insert(record);
@@ -174,9 +183,8 @@ impl Process {
             return Goroutine(goroutine);
         }
         // Most often nothing waits and a P is idle, so the queues can be skipped.
-        if self.queues.is_empty()
+        if finds_idle_p
             && self.collector.is_none()
-            && self.can_wake_p()
             && let Some(p) = self.wake_p(now)
         {
             self.queues.polled_at = now;
@@ -233,7 +241,7 @@ impl Process {
     /// Gives the goroutine that `poll` returned another job, on the same P and in the same time slice.
     pub fn carry_on(&mut self, now: Time, Goroutine(goroutine): Goroutine, job: Job) {
         let p = self.held.take().expect("poll has just returned this goroutine");
-        let cpu = self.overhead.inflate(job.work, false);
+        let cpu = self.overhead.inflate(job.work);
         let record = &mut self.goroutines[goroutine];
         (record.cpu, record.left, record.alloc, record.throttled) = (cpu, cpu, job.alloc, Nanos::ZERO);
         self.load(now, p, goroutine);
@@ -286,6 +294,7 @@ impl Process {
         let mut fresh = Self::new(&self.setup.spec, self.setup.phases, now);
         fresh.setup.before_restart = self.stats(now);
         fresh.kernel.recorder = self.kernel.recorder.take();
+        fresh.kernel.share(self.kernel.vacate(now));
         *self = fresh;
     }
 

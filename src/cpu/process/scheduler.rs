@@ -33,6 +33,9 @@ impl Process {
         if now - self.queues.polled_at > POLL_AFTER {
             self.queues.poll_network(now);
         }
+        if let Some(p) = self.kernel.first_running_from(0) {
+            self.kernel.charge(p, self.overhead.visit());
+        }
         let mut from = 0;
         while let Some(p) = self.kernel.first_running_from(from) {
             from = p + 1;
@@ -151,7 +154,7 @@ impl Process {
             if self.busy > 1 {
                 return self.park(now, p);
             }
-            collector.world_stopped(now);
+            collector.world_stopped(now, self.procs);
         }
         let employed = self.busy <= self.procs
             && (self.mark(now, p, Worker::Reserved) || self.run_next(now, p) || self.mark(now, p, Worker::Idle));
@@ -203,8 +206,9 @@ impl Process {
         let record = &mut self.goroutines[goroutine];
         record.throttled += self.kernel.stall_clock(now);
         if std::mem::replace(&mut record.place, Place::On(p)) == Place::Woken {
-            self.kernel.charge(p, self.overhead.surplus_per_wake);
-            self.surplus_cpu += self.overhead.surplus_per_wake;
+            let waste = self.overhead.surplus(self.queues.len());
+            self.kernel.charge(p, waste);
+            self.surplus_cpu += waste;
         }
         self.ps[p as usize].task = Task::Run(goroutine);
         // What the thread stalled before is not this goroutine's.
@@ -219,7 +223,7 @@ impl Process {
         if let Some(collector) = &mut self.collector
             && record.alloc > 0
         {
-            let assist = collector.allocate(std::mem::take(&mut record.alloc));
+            let assist = collector.allocate(now, std::mem::take(&mut record.alloc), self.procs);
             record.cpu += assist;
             record.left += assist;
         }

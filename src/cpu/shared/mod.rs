@@ -12,11 +12,12 @@ use std::collections::{BinaryHeap, VecDeque};
 use self::global_queue::GlobalQueue;
 pub use self::global_queue::{Luck, Pace};
 use super::collector::Collector;
+use super::node::Node;
 use super::overhead::Overhead;
 use super::pool::{Metronome, Pool};
 use super::spans::SpanRecorder;
-use super::{CpuSpan, CpuSpec, CpuStats, Gomaxprocs, Phases, SoFar};
-use crate::engine::{Nanos, Slab, Time};
+use super::{CpuSpan, CpuSpec, CpuStats, Gomaxprocs, Neighbour, Phases, SoFar};
+use crate::engine::{Nanos, Slab, StreamKey, Time};
 
 /// Work or a hand-off in progress. The handle is void after its [`SharedDone`], `cancel` or `restart`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +58,9 @@ type Agenda = BinaryHeap<Reverse<(Nanos, u32)>>;
 #[derive(Clone, Debug)]
 pub struct SharedCpu {
     spec: CpuSpec,
+    phases: Phases,
+    /// None if the container is alone.
+    node: Option<Box<Node>>,
     procs: u32,
     overhead: Overhead,
     idle_cores: f64,
@@ -92,10 +96,12 @@ impl SharedCpu {
     pub fn new(spec: &CpuSpec, phases: Phases, now: Time) -> Self {
         Self {
             spec: *spec,
+            phases,
+            node: None,
             procs: spec.procs(),
             overhead: Overhead::new(spec, spec.procs()),
             idle_cores: 0.0,
-            collector: spec.gc.map(Collector::new),
+            collector: Collector::new(spec, now),
             records: Slab::default(),
             working: Agenda::new(),
             sharers: 0,
@@ -115,6 +121,11 @@ impl SharedCpu {
         }
     }
 
+    /// The same on a node with these neighbours. `key` is the root of their draws.
+    pub fn beside(self, neighbours: &[Neighbour], key: StreamKey) -> Self {
+        Self { node: Node::new(&self.spec, neighbours, self.phases, key, self.now), ..self }
+    }
+
     /// Sets the server's own steady work. It takes quota and a free core, and delays no request by itself.
     pub fn set_idle_cores(&mut self, now: Time, cores: f64) {
         self.catch_up(now);
@@ -129,14 +140,14 @@ impl SharedCpu {
 
     /// Starts a request's CPU work. `owner` comes back in its [`SharedDone`].
     pub fn run(&mut self, now: Time, owner: u32, work: Nanos, pace: Pace) -> Ticket {
-        let cpu = self.overhead.inflate(work, true);
+        let cpu = self.overhead.inflate(work) + self.overhead.request(true);
         self.global_queue.add(pace, cpu);
         self.share(now, owner, Kind::Work(pace), cpu)
     }
 
     /// Starts CPU work that nobody waits for.
     pub fn background(&mut self, now: Time, work: Nanos) {
-        self.share(now, 0, Kind::Background, self.overhead.inflate(work, false));
+        self.share(now, 0, Kind::Background, self.overhead.inflate(work));
     }
 
     /// Feeds the collector, if there is one. A cycle is background work on the idle Ps but one, which stands for
@@ -194,7 +205,8 @@ impl SharedCpu {
         let work = self.working.peek().map(|&Reverse((end, _))| self.time_to_serve(end - self.service));
         let hand_off = self.handing_off.peek().map(|&Reverse((end, _))| end - self.awake);
         let after = |wait: Option<Nanos>| wait.map_or(Time::NEVER, |wait| self.now + wait.max(Nanos::ZERO));
-        after(work).min(after(hand_off))
+        let next_turn = if self.sharers > 0 { self.next_node_timer() } else { Time::NEVER };
+        after(work).min(after(hand_off)).min(next_turn)
     }
 
     /// The next work or hand-off that has ended by `now`.
@@ -228,7 +240,7 @@ impl SharedCpu {
     pub fn restart(&mut self, now: Time) {
         self.catch_up(now);
         (self.records, self.working, self.global_queue, self.handing_off, self.noticed) = Default::default();
-        (self.sharers, self.unpaid_spell, self.collector) = (0, None, self.spec.gc.map(Collector::new));
+        (self.sharers, self.unpaid_spell, self.collector) = (0, None, Collector::new(&self.spec, now));
         self.reset_quota(true);
     }
 
@@ -255,18 +267,35 @@ impl SharedCpu {
 
     #[inline]
     fn busy_cores(&self) -> u32 {
-        self.sharers.min(self.procs).min(self.spec.node_cores)
+        match &self.node {
+            Some(node) if !self.throttled => node.cores_held(),
+            _ => self.sharers.min(self.procs).min(self.spec.node_cores),
+        }
+    }
+
+    #[inline]
+    fn next_node_timer(&self) -> Time {
+        self.node.as_ref().map_or(Time::NEVER, |node| node.next_timer())
+    }
+
+    /// Beside neighbours, each busy P is a thread that competes for a core.
+    #[inline]
+    fn update_threads(&mut self) {
+        if let Some(node) = &mut self.node {
+            node.keep_awake(self.now, if self.throttled { 0 } else { self.sharers.min(self.procs) });
+        }
     }
 
     /// The time in which each sharer gets `service`, rounded up.
     #[inline]
     fn time_to_serve(&self, service: Nanos) -> Nanos {
         match (self.sharers, self.busy_cores()) {
-            (sharers, cores) if sharers == cores => service,
-            (sharers, cores) => Nanos(
-                (service.0.max(0) as u64).saturating_mul(sharers.into()).div_ceil(cores.into()).min(Nanos::MAX.0 as u64)
-                    as i64,
-            ),
+            (sharers, cores) if sharers == cores || service <= Nanos::ZERO => service,
+            (_, 0) => Nanos::MAX,
+            (sharers, cores) => {
+                Nanos((service.0 as u64).saturating_mul(sharers.into()).div_ceil(cores.into()).min(Nanos::MAX.0 as u64)
+                    as i64)
+            }
         }
     }
 
@@ -283,6 +312,7 @@ impl SharedCpu {
             self.start_ticking();
         }
         self.sharers += 1;
+        self.update_threads();
         let ticket = self.issue(owner, kind, cpu);
         self.working.push(Reverse((self.service + cpu, ticket)));
         Ticket(ticket)
@@ -312,6 +342,7 @@ impl SharedCpu {
             self.working.drain().for_each(|Reverse((_, ticket))| self.records.free(ticket));
             self.enforce();
         }
+        self.update_threads();
         self.notice_hand_offs();
     }
 

@@ -11,6 +11,7 @@ impl SharedCpu {
         }
         self.overhead = Overhead::new(&self.spec, self.procs);
         self.pool.reset(&self.spec);
+        self.node.iter_mut().for_each(|node| node.resize(self.now, &self.spec));
         self.tick.fire(false);
         if self.idle_cores > 0.0 {
             self.start_ticking();
@@ -36,6 +37,7 @@ impl SharedCpu {
             self.charge(self.overhead.fast_polling(self.awake - began) + self.overhead.cold_server());
         }
         self.throttled = self.pool.is_limited() && self.pool.left() <= Nanos::ZERO;
+        self.update_threads();
     }
 
     #[inline]
@@ -48,6 +50,7 @@ impl SharedCpu {
 
     fn resume(&mut self) {
         self.throttled = false;
+        self.update_threads();
         if self.sharers > 0 {
             self.start_ticking();
         }
@@ -57,20 +60,27 @@ impl SharedCpu {
     /// Passes the ticks and boundaries up to `now`. None of them can make anything end before the deadline.
     #[inline]
     pub(super) fn catch_up(&mut self, now: Time) {
-        while self.pool.next_boundary().min(self.tick.next()) <= now {
+        while self.next_timer() <= now {
             self.fire_timer();
         }
         self.advance(now);
     }
 
+    #[inline]
+    fn next_timer(&self) -> Time {
+        self.pool.next_boundary().min(self.tick.next()).min(self.next_node_timer())
+    }
+
     #[inline(never)]
     fn fire_timer(&mut self) {
-        self.advance(self.pool.next_boundary().min(self.tick.next()));
+        self.advance(self.next_timer());
         if self.now == self.pool.next_boundary() {
             self.pool.refill(self.throttled);
             if self.pool.left() > Nanos::ZERO {
                 self.resume();
             }
+        } else if let Some(node) = self.node.as_mut().filter(|_| self.now < self.tick.next()) {
+            node.fire_timer(self.now);
         } else {
             self.enforce();
             self.tick.fire(self.sharers > 0 && !self.throttled);

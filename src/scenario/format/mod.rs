@@ -1,5 +1,6 @@
 //! The scenario file as typed structs. Their doc comments are the descriptions in the JSON Schema.
 
+mod container;
 mod storage;
 mod trust;
 mod values;
@@ -9,6 +10,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(super) use container::*;
 pub(super) use storage::*;
 pub(super) use trust::*;
 pub(super) use values::*;
@@ -16,7 +18,6 @@ pub(super) use workload::*;
 
 use super::limits::{MAX_APISERVERS, MAX_INFLIGHT, MAX_REPLICAS};
 use super::tree::{At, OrNone};
-use crate::cpu::{CpuSpec, Gomaxprocs, MemorySpec};
 use crate::engine::Nanos;
 use crate::kube::DEFAULT_INFLIGHT;
 use crate::model::cost::CostTable;
@@ -167,83 +168,6 @@ pub(super) struct Demand {
     pub peak: Count,
     /// The server's `demand_seats_smoothed`.
     pub smoothed: Rate,
-}
-
-/// A container's CPU, and the Go runtime in it.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Cpu {
-    /// The node's logical CPUs.
-    pub node_cores: Count<1, { Gomaxprocs::MAX }>,
-    /// The CPU limit: "500m", "4", 1.5 or "none".
-    pub limit: Limit,
-    /// A number or a rule. The default is "go1.25"; the apiserver's follows its version.
-    pub gomaxprocs: Option<Procs>,
-    /// The CFS period.
-    pub period: Duration<MS, SECOND>,
-    /// Unused quota that may be saved up: at most one period's.
-    pub burst: At<Duration>,
-    /// The first period boundary at or after time 0. Drawn by default.
-    pub period_phase: Option<Duration>,
-    /// The kernel's scheduler tick.
-    pub tick: Duration<MS, { 10 * MS }>,
-    /// The first tick at or after time 0. Drawn by default.
-    pub tick_phase: Option<Duration>,
-    /// Whether the runtime's own CPU is added. Turn it off where costs were read from container metrics.
-    pub overhead: bool,
-    /// CPU wasted each time a goroutine wakes a thread that the limit cannot pay for.
-    pub surplus_thread_cpu: Duration<0, { 10 * MS }>,
-    /// The garbage collector, which steps feed with `alloc`.
-    pub gc: OrNone<Gc>,
-}
-
-impl Default for Cpu {
-    fn default() -> Self {
-        let spec = CpuSpec::default();
-        Self {
-            node_cores: Count(spec.node_cores),
-            limit: Limit(spec.limit_millicores),
-            gomaxprocs: None,
-            period: Duration(spec.period),
-            burst: At::default(),
-            period_phase: None,
-            tick: Duration(spec.tick),
-            tick_phase: None,
-            overhead: spec.overhead,
-            surplus_thread_cpu: Duration(spec.surplus_thread_cpu),
-            gc: OrNone(None),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Gc {
-    /// Bytes that survive a collection.
-    pub live_heap: Size,
-    /// GOGC.
-    #[serde(default = "count::<100, 1, 100_000>")]
-    pub gogc: Count<1, 100_000>,
-    /// One collection's CPU time. By default it follows from `live_heap`.
-    pub cycle_cpu: Option<Duration>,
-}
-
-/// A container's memory, and the Go runtime's settings for it.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Memory {
-    /// Above this size the container is killed, and restarts after a back-off.
-    pub limit: OrNone<Size<1>>,
-    /// GOGC.
-    pub gogc: Count<1, 100_000>,
-    /// GOMEMLIMIT.
-    pub gomemlimit: OrNone<Size<1>>,
-}
-
-impl Default for Memory {
-    fn default() -> Self {
-        Self { limit: OrNone(None), gogc: Count(MemorySpec::default().gogc), gomemlimit: OrNone(None) }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]

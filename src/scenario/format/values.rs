@@ -67,6 +67,7 @@ scalars! {
     Size<MIN: u64>;
     Limit;
     Procs;
+    Gogc;
     Release;
 }
 
@@ -312,6 +313,26 @@ impl Scalar for Procs {
     fn schema() -> Schema {
         let rules = Gomaxprocs::RULES.map(|rule| rule.to_string());
         json_schema!({ "anyOf": [Count::<1, { Gomaxprocs::MAX }>::schema(), { "enum": rules }] })
+    }
+}
+
+/// A percentage, or none for "off".
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gogc(pub Option<u32>);
+
+impl Scalar for Gogc {
+    const EXPECTED: &str = "a whole number or \"off\"";
+
+    fn parse(text: &str) -> Result<Self> {
+        Ok(Self(if text.eq_ignore_ascii_case("off") { None } else { Some(Count::<1, 100_000>::parse(text)?.0) }))
+    }
+
+    fn print(&self) -> toml::Value {
+        self.0.map_or_else(|| "off".into(), Into::into)
+    }
+
+    fn schema() -> Schema {
+        json_schema!({ "anyOf": [Count::<1, 100_000>::schema(), { "const": "off" }] })
     }
 }
 

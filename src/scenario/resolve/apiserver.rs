@@ -1,16 +1,16 @@
-//! `[apiserver]`, `[etcd]`, and the tables for CPU and memory.
+//! `[apiserver]` and `[etcd]`.
 
 use std::sync::Arc;
 
+use super::container;
 use super::steps::Columns;
 use crate::apf::RecentDemand;
-use crate::cpu::{CpuSpec, GcSpec, Gomaxprocs, MemorySpec};
-use crate::engine::Nanos;
+use crate::cpu::Gomaxprocs;
 use crate::etcd::EtcdSpec;
 use crate::kube::Objects;
 use crate::model::{Apiserver, Given};
 use crate::scenario::format::{self, Scenario};
-use crate::scenario::tree::{At, Result, Span};
+use crate::scenario::tree::{At, Result};
 
 /// kube-apiserver refuses a higher `--goaway-chance`.
 const MAX_GOAWAY_CHANCE: f64 = 0.02;
@@ -41,6 +41,7 @@ pub(super) fn resolve(scenario: &Scenario, objects: Objects, given: Given) -> Re
         (level.clone(), RecentDemand { peak: demand.peak.0, smoothed: demand.smoothed.0 })
     };
     let gomaxprocs = if version.gomaxprocs_follows_limit() { Gomaxprocs::Go125 } else { Gomaxprocs::Node };
+    let memory = container::memory(server.memory, server.cpu.gc.0)?;
     Ok(Apiserver {
         version,
         weights,
@@ -50,8 +51,9 @@ pub(super) fn resolve(scenario: &Scenario, objects: Objects, given: Given) -> Re
         given,
         consistent_list_from_cache: server.consistent_list_from_cache.unwrap_or(version.consistent_list_from_cache()),
         first_adjustment: server.first_adjustment.map(|time| time.0),
-        cpu: cpu(&server.cpu, gomaxprocs)?,
-        memory: memory(server.memory),
+        cpu: container::cpu(&server.cpu, gomaxprocs, memory)?,
+        neighbours: container::neighbours(&server.cpu)?,
+        memory,
         speed: server.speed.0,
         cost_error: server.cost_error.0,
         hand_off_scale: server.hand_off_scale.0,
@@ -85,43 +87,5 @@ pub(super) fn etcd(table: &format::Etcd) -> Result<EtcdSpec> {
         bandwidth: table.bandwidth.0,
         quota: table.quota.0,
         max_object: table.max_object.0,
-    })
-}
-
-pub(super) fn memory(table: format::Memory) -> MemorySpec {
-    let [limit, gomemlimit] = [table.limit, table.gomemlimit].map(|size| size.0.map(|size| size.0));
-    MemorySpec { limit, gogc: table.gogc.0, gomemlimit }
-}
-
-pub(super) fn cpu(table: &format::Cpu, gomaxprocs: Gomaxprocs) -> Result<CpuSpec> {
-    let phase = |first: Option<format::Duration>, cycle: Nanos| first.map(|time| Nanos(time.0.0 % cycle.0));
-    let gc = |gc: format::Gc| GcSpec {
-        live_heap: gc.live_heap.0,
-        gogc: gc.gogc.0,
-        cycle_cpu: gc.cycle_cpu.map(|time| time.0),
-    };
-    let spec = CpuSpec {
-        node_cores: table.node_cores.0,
-        limit_millicores: table.limit.0,
-        period: table.period.0,
-        burst: table.burst.0,
-        gomaxprocs: table.gomaxprocs.map_or(gomaxprocs, |procs| procs.0),
-        period_phase: phase(table.period_phase, table.period.0),
-        tick: table.tick.0,
-        tick_phase: phase(table.tick_phase, table.tick.0),
-        overhead: table.overhead,
-        surplus_thread_cpu: table.surplus_thread_cpu.0,
-        gc: table.gc.0.map(gc),
-    };
-    check_burst(&spec, table.burst.span).map(|()| spec)
-}
-
-pub(super) fn check_burst(spec: &CpuSpec, span: Span) -> Result<()> {
-    spec.quota().filter(|&quota| spec.burst > quota).map_or(Ok(()), |quota| {
-        let message = format!(
-            "the kernel refuses a burst of {}, which is more than the quota of {quota} for one period",
-            spec.burst
-        );
-        Err(span.error(message).help("lower `burst` or raise `limit`"))
     })
 }

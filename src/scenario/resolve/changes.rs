@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::steps::Columns;
-use super::{Resolver, apiserver, required};
+use super::{Resolver, container, required};
 use crate::cpu::CpuSpec;
 use crate::engine::{Nanos, Time};
 use crate::kube::{CATCH_ALL, EXEMPT, Objects};
@@ -95,10 +95,10 @@ impl Resolver<'_> {
         let workload = (!is_server).then(|| self.find_workload(name)).transpose()?;
         let spec = match workload.map(|id| &self.scenario.workload[id].cpu.0) {
             None => server.cpu,
-            Some(Some(table)) => apiserver::cpu(table, CpuSpec::default().gomaxprocs)?,
+            Some(Some(table)) => container::cpu(table, CpuSpec::default().gomaxprocs, Default::default())?,
             Some(None) => return Err(name.error("this workload has no `cpu` table").help("add cpu = {} to it")),
         };
-        apiserver::check_burst(&CpuSpec { limit_millicores: limit.0, ..spec }, limit.span)?;
+        container::check_burst(&CpuSpec { limit_millicores: limit.0, ..spec }, limit.span)?;
         let of = workload.map_or(ContainerRef::Apiserver, ContainerRef::Workload);
         Ok(ChangeAction::CpuLimit { of, millicores: limit.0 })
     }

@@ -3,6 +3,7 @@
 use crate::cpu::CpuSpec;
 use crate::engine::{Nanos, Time};
 use crate::kube::Objects;
+use crate::model::Workload;
 use crate::model::cost::CostTable;
 use crate::scenario::limits::{MAX_DEPTH, MAX_MEMORY_BYTES, MAX_STEPS, MAX_STEPS_PER_OPERATION};
 use crate::scenario::memory::{BACKLOG_BYTES, MemoryBudget, bytes};
@@ -83,11 +84,14 @@ pub(super) fn check(model: &Model, spans: &[Span], budget: MemoryBudget) -> Resu
             ramps[task] = ramps[task].max(per_second);
         }
     }
-    let replica_bytes = |cpu: Option<CpuSpec>| {
-        bytes::REPLICA + cpu.map_or(0.0, |cpu| bytes::CONTAINER + bytes::KEY * f64::from(cpu.procs()))
+    let replica_bytes = |workload: &Workload| {
+        let threads: u32 = workload.neighbours.iter().map(|neighbour| neighbour.threads).sum();
+        let node = |cpu: CpuSpec| if threads > 0 { 2 * threads + 4 * cpu.node_cores } else { 0 };
+        bytes::REPLICA
+            + workload.cpu.map_or(0.0, |cpu| bytes::CONTAINER + bytes::KEY * f64::from(cpu.procs() + node(cpu)))
     };
     // A workload's own memory is put down to its first task.
-    let mut uncounted: Vec<_> = model.workloads.iter().map(|workload| replica_bytes(workload.cpu)).collect();
+    let mut uncounted: Vec<_> = model.workloads.iter().map(replica_bytes).collect();
     let (mut memory, mut steps) = (Vec::new(), Vec::new());
     for (id, task) in model.tasks.iter().enumerate() {
         let (extent, replicas) = (walk.task(id)?, f64::from(replicas[task.workload]));

@@ -15,6 +15,7 @@ mod apiserver;
 mod backtest;
 mod changes;
 mod client;
+mod container;
 mod growth;
 mod levels;
 mod load;

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::requests::{Words, text};
 use super::steps::Columns;
-use super::{Declared, Resolver, Written, apiserver, client};
+use super::{Declared, Resolver, Written, client, container};
 use crate::cpu::CpuSpec;
 use crate::engine::Nanos;
 use crate::kube::{User, Version};
@@ -62,12 +62,15 @@ pub(super) fn resolve(name: &str, table: &format::Workload, server: Version) -> 
             .error("`spread` needs `start`: without `start`, the workload is already running")
             .help("add start = \"0s\""));
     }
+    let cpu = table.cpu.0.as_deref();
+    let memory = container::memory(table.memory.0.unwrap_or_default(), cpu.and_then(|cpu| cpu.gc.0))?;
     Ok(Workload {
         name: name.into(),
         replicas: table.replicas.0,
         apiserver: table.apiserver.0.map(|index| index.0),
-        cpu: table.cpu.0.as_ref().map(|cpu| apiserver::cpu(cpu, CpuSpec::default().gomaxprocs)).transpose()?,
-        memory: table.memory.0.map(apiserver::memory),
+        cpu: cpu.map(|cpu| container::cpu(cpu, CpuSpec::default().gomaxprocs, memory)).transpose()?,
+        neighbours: cpu.map_or(Ok(Vec::new()), container::neighbours)?,
+        memory: table.memory.0.and(Some(memory)),
         start: table.start.0.map(format::Duration::instant),
         spread: table.spread.0,
         restart_delay: table.restart_delay.0,

@@ -67,7 +67,9 @@ impl Containers {
 
         let (spec, key) = (model.apiserver.cpu, root.named("apiserver"));
         let members = all.push_all((0..model.apiserver.weights.len()).map(InstanceId::new).map(|instance| {
-            let mut cpu = SharedCpu::new(&spec, draw_phases(&spec, key.child(instance.number().into())), now);
+            let key = key.child(instance.number().into());
+            let alone = SharedCpu::new(&spec, draw_phases(&spec, key), now);
+            let mut cpu = alone.beside(&model.apiserver.neighbours, key.named("node"));
             cpu.set_idle_cores(now, plan.idle_cores);
             container(Owner::Instance(instance), Cpu::Server(cpu.into()), Some(model.apiserver.memory))
         }));
@@ -76,8 +78,10 @@ impl Containers {
         let workloads = model.workloads.iter().zip(&plan.workloads).map(|(workload, planned)| {
             let key = root.named("workload").named(&workload.name);
             let members = all.push_all(planned.replicas.iter().zip(0..).map(|(replica, index)| {
-                let process =
-                    |spec| Cpu::Process(Process::new(&spec, draw_phases(&spec, key.child(index)), now).into());
+                let process = |spec| {
+                    let alone = Process::new(&spec, draw_phases(&spec, key.child(index)), now);
+                    Cpu::Process(alone.beside(&workload.neighbours, key.child(index).named("node")).into())
+                };
                 container(Owner::Replica(replica), workload.cpu.map_or(Cpu::Unmodelled, process), workload.memory)
             }));
             Group { members, spec: workload.cpu, key }

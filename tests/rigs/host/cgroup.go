@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,21 @@ func (cg Cgroup) SetLimit(quotaUs, periodUs, burstUs int64) {
 	cg.set("cpu.cfs_period_us", periodUs)
 	cg.set("cpu.cfs_quota_us", quotaUs)
 	cg.set("cpu.cfs_burst_us", burstUs)
+}
+
+// Child makes a group inside this one. Whoever made the parent removes it.
+func (cg Cgroup) Child(name string) Cgroup {
+	dir := filepath.Join(string(cg), name)
+	Check(os.Mkdir(dir, 0o755))
+	return Cgroup(dir)
+}
+
+// SetRequest sets the weight that the kubelet gives to a CPU request of at most one core.
+func (cg Cgroup) SetRequest(millicores int64) {
+	if millicores > 1000 {
+		log.Fatal("a request above one core would outweigh the machine's other processes")
+	}
+	cg.set("cpu.shares", max(2, millicores*1024/1000))
 }
 
 // Stat is cpu.stat, by the kernel's names.
