@@ -134,7 +134,7 @@ fn check_workloads(workloads: &BTreeMap<String, WorkloadManifest>, change: &Chan
         match CpuChange::of(change, name) {
             Some(cpu) => manifest.check_takes(cpu)?,
             None => terminal::diagnose(&Diagnostic::warning(format!(
-                "`--workload` has no effect for `{name}`: neither its CPU limit nor its GOMAXPROCS changes"
+                "`--workload` has no effect for `{name}`: its CPU request, its limit and its GOMAXPROCS all stay"
             ))),
         }
     }

@@ -62,10 +62,14 @@ pub(super) struct Collector {
 }
 
 impl GcSpec {
-    /// The CPU time of one collection beside the running program.
+    /// The CPU time of one collection in an idle program.
+    pub fn forced_cycle(&self) -> Nanos {
+        self.cycle_cpu.unwrap_or_else(|| Nanos::from_f64(self.live_heap as f64 * NANOS_PER_LIVE_BYTE))
+    }
+
+    /// The same beside the running program.
     pub fn cycle_work(&self) -> Nanos {
-        let forced = self.cycle_cpu.unwrap_or_else(|| Nanos::from_f64(self.live_heap as f64 * NANOS_PER_LIVE_BYTE));
-        forced.scaled(CONCURRENT_COST).max(Nanos(1))
+        self.forced_cycle().scaled(CONCURRENT_COST).max(Nanos(1))
     }
 
     /// About how many bytes are allocated from one collection to the next.

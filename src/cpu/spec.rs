@@ -43,7 +43,7 @@ impl Default for CpuSpec {
             tick: Nanos::millis(4),
             tick_phase: None,
             overhead: true,
-            surplus_thread_cpu: Nanos::micros(2),
+            surplus_thread_cpu: Nanos::micros(1),
             gc: None,
         }
     }
@@ -54,6 +54,13 @@ impl CpuSpec {
     pub fn quota(&self) -> Option<Nanos> {
         let millicores = self.limit_millicores.filter(|&millicores| millicores > 0)?;
         Some(Nanos::micros((i64::from(millicores) * (self.period.0 / 1_000) / 1_000).max(1_000)))
+    }
+
+    /// Whether the threads could spend the quota in half a period. Two are never too many: Go 1.25 gives them to the
+    /// smallest container.
+    pub fn has_too_many_threads(&self) -> bool {
+        let threads = self.procs().min(self.node_cores);
+        threads > 2 && self.limit_millicores.is_some_and(|limit| 2 * limit <= 1_000 * threads)
     }
 
     /// The value of GOMAXPROCS.

@@ -205,7 +205,7 @@ fn a_goroutine_that_allocates_past_the_goal_finishes_the_marking() {
     process.wake(at(10), 1, Job { alloc: 20 << 20, ..job(0) }, Wake::Request);
     let [(_, done)] = run_until(&mut process, Time::NEVER)[..] else { panic!("one job is left") };
     // All but the first 10 ms of the marking, and 10 MiB of fresh pages.
-    assert_eq!(millis(done.cpu), 110 + 13);
+    assert_eq!(millis(done.cpu), 110 + 12);
 }
 
 #[test]

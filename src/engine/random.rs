@@ -121,8 +121,13 @@ impl Dist {
 
     /// The lognormal distribution with this mean and this ratio of p99 to p50.
     pub fn lognormal_with_mean(mean: Nanos, p99_over_p50: f64) -> Self {
+        Self::LogNormal { median: Self::lognormal_median(mean, p99_over_p50), sigma: p99_over_p50.ln() / Z99 }
+    }
+
+    /// The median of that distribution.
+    pub fn lognormal_median(mean: Nanos, p99_over_p50: f64) -> Nanos {
         let sigma = p99_over_p50.ln() / Z99;
-        Self::LogNormal { median: mean.scaled((-sigma * sigma / 2.0).exp()), sigma }
+        mean.scaled((-sigma * sigma / 2.0).exp())
     }
 
     /// `row` is the trace row that started the operation, if any.

@@ -8,7 +8,7 @@ use super::backtest::ClientFigures;
 use super::metrics::Metrics;
 use crate::cpu::Gomaxprocs;
 use crate::engine::Nanos;
-use crate::kube::{RequestInfo, User};
+use crate::kube::{Probe, RequestInfo, User};
 use crate::source::free_name;
 
 /// A smaller part of a request's time is not worth a key.
@@ -58,12 +58,13 @@ pub(super) struct Workload {
     pub gomaxprocs: Option<Known<Gomaxprocs>>,
     /// The instance that it calls. `None` spreads its replicas over all.
     pub apiserver: Option<Known<u32>>,
+    pub probes: Vec<Probe>,
     pub tasks: Vec<Task>,
 }
 
 impl Workload {
     pub(super) fn new(owner: Owner) -> Self {
-        Self { owner, cpu_limit: None, gomaxprocs: None, apiserver: None, tasks: Vec::new() }
+        Self { owner, cpu_limit: None, gomaxprocs: None, apiserver: None, probes: Vec::new(), tasks: Vec::new() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What Deployments and the like add to a scenario: replicas, a CPU limit and GOMAXPROCS.
+//! What Deployments and the like add to a scenario: replicas, a CPU limit, GOMAXPROCS and probes.
 
 use indexmap::IndexMap;
 
@@ -95,6 +95,7 @@ fn set_cpu(workload: &mut Workload, template: &PodTemplate) {
             _ => Known::inferred(limit, format!("container {name}, which seems to be the main one")),
         });
         workload.gomaxprocs = Some(gomaxprocs(container));
+        workload.probes.clone_from(&container.probes);
     }
 }
 

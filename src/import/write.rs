@@ -12,7 +12,8 @@ use super::traffic::NODE_PATTERN;
 use super::twin::{Reading, Twin};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
-use crate::kube::{Resource, User};
+use crate::kube::{Probe, ProbeKind, Resource, User};
+use crate::scenario::limits::{MAX_COUNT, MAX_TIME};
 use crate::scenario::{toml_key, toml_string};
 use crate::source::printable;
 use crate::units::{Millicores, limit_text, three_digits};
@@ -215,6 +216,22 @@ impl ScenarioWriter {
         }
         for task in &workload.tasks {
             self.task(workload, task);
+        }
+        workload.probes.iter().for_each(|probe| self.probe(&owner.name, probe));
+    }
+
+    /// No other task's name has an underscore.
+    fn probe(&mut self, workload: &str, probe: &Probe) {
+        let [period, timeout, delay] =
+            [probe.period, probe.timeout, probe.initial_delay].map(|time| toml_string(time.min(MAX_TIME)));
+        let (kind, failures) = (probe.kind.name(), probe.failure_threshold.min(MAX_COUNT));
+        self.line(format_args!("\n[workload.{workload}.task.{kind}_probe]  # from the pod template"));
+        self.line(format_args!("arrival = {{ every = {period} }}\ntimeout = {timeout}"));
+        self.line(format_args!(
+            "probe.kind = \"{kind}\"\nprobe.initial_delay = {delay}\nprobe.failure_threshold = {failures}"
+        ));
+        if probe.kind == ProbeKind::Readiness {
+            self.line(format_args!("probe.success_threshold = {}", probe.success_threshold.min(MAX_COUNT)));
         }
     }
 

@@ -3,6 +3,7 @@
 use super::demand::{Demand, FULL};
 use super::{Findings, above, at_most, check};
 use crate::engine::Nanos;
+use crate::kube::{Probe, ProbeKind};
 use crate::measure::sli::ALLOWED_SLOW_SHARE;
 use crate::measure::{Check, MissKind, TaskOutcome, TaskTally, share};
 use crate::model::{Arrival, Objective, Role, Task};
@@ -22,6 +23,11 @@ pub(super) struct Case<'a> {
 
 impl Case<'_> {
     pub(super) fn judge(&mut self, findings: &mut Findings) {
+        // A probe may fail now and then, and a startup probe is meant to.
+        if let Some(probe) = self.task.probe() {
+            self.judge_probe(probe.spec, findings);
+            return self.judge_latency(findings);
+        }
         self.judge_failures(findings);
         self.judge_load(findings);
         self.judge_latency(findings);
@@ -30,6 +36,17 @@ impl Case<'_> {
 
     fn ended(&self) -> u64 {
         (self.figures.ok.0 + self.figures.failed()) as u64
+    }
+
+    fn judge_probe(&self, probe: Probe, findings: &mut Findings) {
+        let outcome = self.figures.probe.unwrap_or_default();
+        let (tripped, first) = (outcome.tripped.0, outcome.first_tripped_at_s.unwrap_or_default());
+        findings.add(at_most(MissKind::Probe, &self.task.name, tripped, self.wanted.max_lost.into()), || {
+            let effect =
+                if probe.kind == ProbeKind::Readiness { "made a replica unready" } else { "restarted a container" };
+            let times = if tripped == 1.0 { "once,".into() } else { format!("{tripped} times, the first time") };
+            format!("its failures as a {} probe {effect} {times} {first:.0}s into the run", probe.kind.name())
+        });
     }
 
     fn judge_failures(&self, findings: &mut Findings) {

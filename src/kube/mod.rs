@@ -19,7 +19,7 @@ pub use level::{LevelKind, PriorityLevel, Queuing};
 pub use manifest::{AUTOUPDATE_ANNOTATION, Manifests};
 pub use objects::{CATCH_ALL, EXEMPT, Objects};
 pub use origin::Origin;
-pub use pod::{Container, CpuField, GomaxprocsVariable, PodTemplate, Probe};
+pub use pod::{Container, CpuField, GomaxprocsVariable, PodTemplate, Probe, ProbeKind};
 pub use request::{ListOptions, RequestInfo};
 pub use resources::{Call, Resource, WELL_KNOWN};
 pub use schema::{ANY, Distinguisher, FlowSchema, NonResourceRule, ResourceRule, Rule, Subject, VERBS};

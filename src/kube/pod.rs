@@ -26,6 +26,8 @@ pub struct Container {
     pub image: String,
     /// `command`, then `args`.
     pub command: Vec<String>,
+    /// Its own request, or else its own limit, or else the pod's request.
+    pub request_millicores: Option<u64>,
     /// Its own limit, or else the pod's.
     pub limit_millicores: Option<u64>,
     /// Its own limit, or else the pod's.
@@ -39,6 +41,10 @@ pub struct Container {
     pub gomemlimit: Option<String>,
     /// Where the variable is set.
     pub gomemlimit_origin: Origin,
+    /// Whether it sets `GOMEMLIMIT`, or takes variables from something that may.
+    pub may_set_gomemlimit: bool,
+    /// The text of `GOGC`, if the manifests decide it, and where it is set.
+    pub gogc: Option<(String, Origin)>,
     pub probes: Vec<Probe>,
     pub origin: Origin,
 }
@@ -63,11 +69,63 @@ pub enum CpuField {
     Request,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// How the kubelet checks on a container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Probe {
-    /// `livenessProbe`, `readinessProbe` or `startupProbe`.
-    pub field: &'static str,
+    pub kind: ProbeKind,
+    pub period: Nanos,
     pub timeout: Nanos,
+    pub initial_delay: Nanos,
+    /// The failures, and the successes, that it takes in a row.
+    pub failure_threshold: u32,
+    pub success_threshold: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProbeKind {
+    Liveness,
+    Readiness,
+    Startup,
+}
+
+impl Probe {
+    /// With the defaults of Kubernetes.
+    pub fn new(kind: ProbeKind) -> Self {
+        let (period, timeout) = (Nanos::secs(10), Nanos::secs(1));
+        Self { kind, period, timeout, initial_delay: Nanos::ZERO, failure_threshold: 3, success_threshold: 1 }
+    }
+}
+
+impl ProbeKind {
+    pub const ALL: [Self; 3] = [Self::Liveness, Self::Readiness, Self::Startup];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Liveness => "liveness",
+            Self::Readiness => "readiness",
+            Self::Startup => "startup",
+        }
+    }
+}
+
+impl Container {
+    /// The bytes that Go reads from `GOMEMLIMIT`. None if it is unknown or off, or if Go refuses the text.
+    pub fn gomemlimit_bytes(&self) -> Option<u64> {
+        let text = self.gomemlimit.as_deref()?;
+        let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let power = ["B", "KiB", "MiB", "GiB", "TiB"]
+            .iter()
+            .position(|known| *known == unit)
+            .or(unit.is_empty().then_some(0))?;
+        digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+    }
+
+    /// The percentage that Go reads from `GOGC`, if it reads one. Within that, None is off.
+    pub fn gogc(&self) -> Option<Option<u32>> {
+        let (text, _) = self.gogc.as_ref()?;
+        let percent: i32 = if text == "off" { -1 } else { text.parse().ok()? };
+        Some(u32::try_from(percent).ok().map(|percent| percent.clamp(1, 100_000)))
+    }
 }
 
 impl PodTemplate {

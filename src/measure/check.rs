@@ -67,6 +67,8 @@ pub enum MissKind {
     ObjectSize,
     /// Leases lost by leaders, or nodes that turned NotReady.
     Lease,
+    /// The times that a probe reached its failure threshold.
+    Probe,
     /// The task had work and finished none.
     Starved,
     /// The share of operations that failed.

@@ -122,6 +122,8 @@ pub struct TaskOutcome {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<LeaseOutcome>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<ProbeOutcome>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache: Option<CacheOutcome>,
 }
 
@@ -230,6 +232,14 @@ pub struct LeaseOutcome {
     pub longest_gap_s: f64,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProbeOutcome {
+    /// Times that the probe reached its failure threshold, so that a container was restarted or turned unready.
+    pub tripped: Count,
+    pub first_tripped_at_s: Option<f64>,
+}
+
 impl LeaseOutcome {
     pub fn lose(&mut self, at: Time) {
         self.lost.0 += 1.0;
@@ -274,6 +284,9 @@ pub struct WorkloadOutcome {
     pub restarts: Count,
     #[serde(flatten)]
     pub cpu: CpuOutcome,
+    /// Garbage collections. None without a `gc` table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gc_cycles: Option<Count>,
     /// None without a `memory` table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<MemoryOutcome>,

@@ -17,7 +17,7 @@ use crate::apf::RecentDemand;
 use crate::cpu::{CpuSpec, MemorySpec, Neighbour};
 use crate::engine::{Dist, Nanos, Time};
 use crate::etcd::EtcdSpec;
-use crate::kube::{Objects, User, Version};
+use crate::kube::{Objects, Probe, User, Version};
 
 /// An index into [`Model::workloads`].
 pub type WorkloadId = usize;
@@ -155,6 +155,12 @@ pub enum Role {
     NodeLease(NodeLease),
 }
 
+impl Task {
+    pub(crate) fn probe(&self) -> Option<JobProbe> {
+        if let Role::Steps(job) = &self.role { job.probe } else { None }
+    }
+}
+
 /// A task that runs the user's steps.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -172,9 +178,19 @@ pub struct Job {
     pub shed: Option<Shed>,
     /// Whether an operation goes on when its caller has given up. Such a task has no `timeout`.
     pub ignores_cancel: bool,
+    /// If the kubelet sends its arrivals. They then come at the probe's period, and have its time-out.
+    pub probe: Option<JobProbe>,
     pub steps: Vec<Step>,
     /// A low estimate of how long an operation takes when nothing holds it up.
     pub(crate) unloaded: Nanos,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct JobProbe {
+    pub spec: Probe,
+    /// Whether its handler answers only once the replica's informers have synced.
+    pub needs_sync: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -424,7 +440,7 @@ pub struct Objective {
     /// Shares from 0 to 1.
     pub max_failed: f64,
     pub max_throttled: f64,
-    /// Leases lost, or nodes turned NotReady.
+    /// Leases lost, nodes turned NotReady, or times that a probe reached its failure threshold.
     pub max_lost: u32,
     /// The p99 of the time for which operations are held up. For an informer, the longest time without a current cache.
     pub max_wait: Option<Nanos>,

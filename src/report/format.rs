@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::measure::{Cause, CpuOutcome, Outcome, share};
+use crate::study::tune::PatchTarget;
 use crate::units::{number, percent};
 
 /// The share of CFS periods that were throttled. A container without a limit has none.
@@ -41,6 +42,13 @@ pub fn cause_name(cause: Cause) -> &'static str {
         Cause::Refusal => "refusal",
         Cause::Transfer => "slow reading",
     }
+}
+
+/// The command that applies a strategic merge patch.
+pub fn patch_command(target: &PatchTarget, patch: &serde_json::Value) -> String {
+    let namespace = target.namespace.as_ref().map_or(String::new(), |name| format!(" -n {}", shell_word(name)));
+    let object = format!("{}/{}", target.kind.to_ascii_lowercase(), target.name);
+    format!("kubectl{namespace} patch {} -p {}", shell_word(&object), shell_word(&patch.to_string()))
 }
 
 /// One argument of a shell command, quoted if it must be, so that a printed command is safe to paste.

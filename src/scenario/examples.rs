@@ -24,6 +24,8 @@ pub const EXAMPLES: &[Example] = examples![
     "confine-existing-level",
     "gomaxprocs-node",
     "gomaxprocs-limit",
+    "probe-loop",
+    "probe-loop-saved",
     "lost-lease",
     "lost-lease-saved",
     "daemonset-storm",

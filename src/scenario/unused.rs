@@ -69,6 +69,7 @@ struct Use {
     has_limiter: bool,
     reads_slowly: bool,
     restarts: bool,
+    has_informer: bool,
 }
 
 impl Use {
@@ -106,6 +107,7 @@ impl<'a> Uses<'a> {
         for task in &model.tasks {
             let workload = &mut uses.workloads[task.workload];
             workload.restarts |= matches!(task.role, Role::LeaderElection(_));
+            workload.has_informer |= matches!(task.role, Role::Informer(_));
             let clients = &model.workloads[task.workload].clients;
             workload.has_limiter = clients[0].limiter.is_some();
             workload.reads_slowly |= clients[task.client].read_rate.is_some();
@@ -197,7 +199,14 @@ impl<'a> Uses<'a> {
                         Some("no step or webhook calls the task")
                     }
                     ["restart_delay"] if !workload.restarts => Some("nothing restarts the workload"),
-                    ["task" | "informer", _, "objective", "max_lost"] => Some("only a lease can be lost"),
+                    ["task" | "informer", task, "objective", "max_lost"]
+                        if !self.is_probe(&format!("{name}.{task}")) =>
+                    {
+                        Some("only a lease or a probe can be lost")
+                    }
+                    ["task", _, "probe", "needs_sync"] if !workload.has_informer => {
+                        Some("the workload has no informer")
+                    }
                     [_, _, .., "cost", "alloc"] => (!server.collects).then_some(NO_COLLECTOR),
                     ["task", _, "steps", .., "alloc"] => (!workload.collects).then_some(NO_COLLECTOR),
                     _ => None,
@@ -220,10 +229,16 @@ impl<'a> Uses<'a> {
     }
 
     fn why_load_is_unread(&self, is_meant: impl Fn(&Task) -> bool) -> Option<&'static str> {
-        let mut arrivals = self.model.tasks.iter().filter(|task| is_meant(task)).filter_map(Task::arrival);
+        let mut arrivals =
+            self.model.tasks.iter().filter(|task| is_meant(task) && task.probe().is_none()).filter_map(Task::arrival);
         let only_follow = arrivals.all(|arrival| matches!(arrival, Arrival::Watch { .. }));
-        only_follow
-            .then_some("informers, leases and tasks that others set off have no traffic of their own to multiply")
+        only_follow.then_some(
+            "informers, leases, probes and tasks that others set off have no traffic of their own to multiply",
+        )
+    }
+
+    fn is_probe(&self, name: &str) -> bool {
+        self.model.tasks.iter().any(|task| task.name == name && task.probe().is_some())
     }
 
     fn is_awaited(&self, name: &str) -> bool {

@@ -1,7 +1,8 @@
 //! What can be put on the agenda.
 
 use super::ids::{
-    ChangeId, ContainerId, FiberId, InstanceId, LoopClientId, ReflectorId, ReplicaId, ReplicaTaskId, RequestId, TraceId,
+    ChangeId, ContainerId, FiberId, InstanceId, LoopClientId, ProberId, ReflectorId, ReplicaId, ReplicaTaskId,
+    RequestId, TraceId,
 };
 use crate::engine::{self, TimeoutId};
 
@@ -22,6 +23,8 @@ pub(super) enum Event {
     OperationTimeouts(TimeoutId),
     CallTimeouts(TimeoutId),
     WatchEnds(ReflectorId),
+    /// A probe has failed so often that its container is killed.
+    Unhealthy(ProberId),
     Restart(ReplicaId),
     Remove(ReplicaId),
 

@@ -122,6 +122,7 @@ pub(super) fn job(arrival: Option<Arrival>, actions: impl IntoIterator<Item = Ac
         batch: None,
         shed: None,
         ignores_cancel: false,
+        probe: None,
         steps,
         unloaded: Nanos::ZERO,
     }

@@ -35,4 +35,6 @@ ids! {
     CandidateId;
     /// One node's side of its Lease.
     HeartbeatId;
+    /// One probe of one replica.
+    ProberId;
 }

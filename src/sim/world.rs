@@ -104,6 +104,7 @@ impl<'a> World<'a> {
             Event::OperationTimeouts(length) => workloads.on_operation_timeouts(length, apiserver, cx),
             Event::CallTimeouts(length) => workloads.on_call_timeouts(length, apiserver, cx),
             Event::WatchEnds(reflector) => workloads.on_watch_end(reflector, apiserver, cx),
+            Event::Unhealthy(prober) => workloads.on_unhealthy(prober, apiserver, cx),
             Event::Restart(replica) => workloads.on_restart(replica, apiserver, cx),
             Event::Remove(replica) => workloads.on_remove(replica, apiserver, cx),
 

@@ -38,8 +38,9 @@ impl Figure {
             Self::P99Ms => task.latency_ms.p99,
             Self::FailedShare => (task.started.0 > 0.0).then(|| task.failed_share()),
             Self::ThrottledShare => (task.attempts.0 > 0.0).then(|| task.throttled_share()),
-            // More renewals and more relists are no gain.
-            Self::OkPerSecond => (task.lease.is_none() && task.informer.is_none()).then(|| task.ok.0 / run.duration_s),
+            // More renewals, probes and relists are no gain.
+            Self::OkPerSecond => (task.lease.is_none() && task.informer.is_none() && task.probe.is_none())
+                .then(|| task.ok.0 / run.duration_s),
             Self::LeasesLost => task.lease.map(|lease| lease.lost.0),
             // One that never synced counts as the whole window.
             Self::UnsyncedS => task.informer.map(|informer| informer.all_synced_after_s.unwrap_or(run.duration_s)),
@@ -50,7 +51,7 @@ impl Figure {
     pub fn suits(self, task: &Task) -> bool {
         match self {
             Self::P50Ms | Self::P99Ms | Self::FailedShare | Self::ThrottledShare => true,
-            Self::OkPerSecond => matches!(task.role, Role::Steps(_)),
+            Self::OkPerSecond => matches!(task.role, Role::Steps(_)) && task.probe().is_none(),
             Self::LeasesLost => matches!(task.role, Role::LeaderElection(_) | Role::NodeLease(_)),
             Self::UnsyncedS => matches!(task.role, Role::Informer(_)),
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::field::{Field, INT32_MAX};
 use crate::engine::Nanos;
-use crate::kube::{Container, CpuField, GomaxprocsVariable, Origin, PodTemplate, Probe, parse_millicores};
+use crate::kube::{Container, CpuField, GomaxprocsVariable, Origin, PodTemplate, Probe, ProbeKind, parse_millicores};
 use crate::source::yaml::Node;
 
 /// Each kind that holds a pod template: its API version, and the paths of the pod's spec and of the number of pods.
@@ -67,28 +67,32 @@ enum Value<'a> {
 
 impl<'a> Pod<'a> {
     fn container(&self, container: Field<'a>) -> Container {
-        let probes = ["livenessProbe", "readinessProbe", "startupProbe"]
-            .into_iter()
-            .filter(|&field| container.get(field).is_set());
-        let timeout = |field| container.get(field).get("timeoutSeconds").positive(INT32_MAX).unwrap_or(1);
         let (gomaxprocs, gomaxprocs_origin) = self.variable(container, "GOMAXPROCS").unzip();
         let (gomemlimit, gomemlimit_origin) = self.variable(container, "GOMEMLIMIT").unzip();
+        let gogc = match self.variable(container, "GOGC") {
+            Some((Value::Text(text), origin)) => Some((text.into(), origin)),
+            _ => None,
+        };
+        let of_pod = || self.spec.path("resources.requests.cpu").parsed(parse_millicores);
         let words = container.get("command").items().chain(container.get("args").items());
         Container {
             name: container.get("name").required_text().into(),
             image: container.get("image").scalar().unwrap_or_default().into(),
             command: words.filter_map(Field::scalar).map(Into::into).collect(),
+            request_millicores: self.cpu(container, CpuField::Request).or_else(of_pod).filter(|&request| request > 0),
             limit_millicores: self.cpu(container, CpuField::Limit),
             memory_limit_bytes: self.memory_limit(container),
             sets_go_variable: container
                 .get("env")
                 .items()
                 .any(|entry| GO_VARIABLES.contains(&entry.get("name").text())),
+            may_set_gomemlimit: gomemlimit.is_some() || container.get("envFrom").items().next().is_some(),
+            gogc,
             gomemlimit: gomemlimit.and_then(|value| self.gomemlimit(value, container)),
             gomemlimit_origin: gomemlimit_origin.unwrap_or_default(),
             gomaxprocs: gomaxprocs.map(|value| self.gomaxprocs(value, container)),
             gomaxprocs_origin: gomaxprocs_origin.unwrap_or_default(),
-            probes: probes.map(|field| Probe { field, timeout: Nanos::secs(timeout(field).into()) }).collect(),
+            probes: ProbeKind::ALL.into_iter().filter_map(|kind| probe(container, kind)).collect(),
             origin: container.origin(),
         }
     }
@@ -191,6 +195,26 @@ impl<'a> Pod<'a> {
     fn config_value(&self, name: &'a str, key: &str) -> Option<&'a str> {
         self.config_maps.get(&(self.namespace, name))?.get(key)?.text()
     }
+}
+
+/// A field that is missing or 0 has its default.
+fn probe(container: Field, kind: ProbeKind) -> Option<Probe> {
+    let name = match kind {
+        ProbeKind::Liveness => "livenessProbe",
+        ProbeKind::Readiness => "readinessProbe",
+        ProbeKind::Startup => "startupProbe",
+    };
+    let (fields, usual) = (container.get(name), Probe::new(kind));
+    let count = |key| fields.get(key).positive(INT32_MAX);
+    let time = |key| count(key).map(|seconds| Nanos::secs(seconds.into()));
+    fields.is_set().then(|| Probe {
+        kind,
+        period: time("periodSeconds").unwrap_or(usual.period),
+        timeout: time("timeoutSeconds").unwrap_or(usual.timeout),
+        initial_delay: time("initialDelaySeconds").unwrap_or(usual.initial_delay),
+        failure_threshold: count("failureThreshold").unwrap_or(usual.failure_threshold),
+        success_threshold: count("successThreshold").unwrap_or(usual.success_threshold),
+    })
 }
 
 /// A quantity of memory other than 0. It is read in thousandths, since the server prints `1.2Gi` as `1288490188800m`.

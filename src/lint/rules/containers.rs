@@ -2,7 +2,7 @@
 
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::engine::Nanos;
-use crate::kube::{CpuField, GomaxprocsVariable};
+use crate::kube::{CpuField, GomaxprocsVariable, ProbeKind};
 use crate::lint::{Context, Rule, finding};
 use crate::scenario::{Action, Role, Step, dotted_key};
 use crate::source::{Diagnostic, Position, Severity, listed};
@@ -77,7 +77,7 @@ fn cores(millicores: u32) -> f64 {
 }
 
 /// Advice that rests on a guess about the containers is given once, for the first, and names the others.
-fn once(mut findings: impl Iterator<Item = (String, Diagnostic)>) -> Option<Diagnostic> {
+pub(super) fn once(mut findings: impl Iterator<Item = (String, Diagnostic)>) -> Option<Diagnostic> {
     let (_, mut first) = findings.next()?;
     if let (Some(help), Some(others)) = (&mut first.help, listed(findings.map(|(name, _)| name))) {
         *help += &format!("\nthe same advice holds for {others}");
@@ -171,8 +171,8 @@ fn gomaxprocs_above_limit(context: &Context) -> Vec<Diagnostic> {
     for (Process { name, cpu, is_rule_known, is_surely_go, gomaxprocs_at, .. }, limit) in limited_processes(context) {
         let procs = cpu.procs();
         let threads = procs.min(cpu.node_cores);
-        // Go 1.25 itself gives 2 to the smallest containers, and most of those are idle sidecars in any language.
-        if threads <= 2 || (!is_surely_go && limit < 1000) || cores(limit) * 2.0 > f64::from(threads) {
+        // Most of the smallest containers are idle sidecars, in any language.
+        if !cpu.has_too_many_threads() || (!is_surely_go && limit < 1000) {
             continue;
         }
         let stall = Nanos::millis(cpu.period.scaled(1.0 - cores(limit) / f64::from(threads)).as_millis() as i64);
@@ -291,7 +291,7 @@ pub(super) const TIGHT_PROBE: Rule = Rule {
 fn tight_probe(context: &Context) -> Vec<Diagnostic> {
     let findings = context.containers().filter(|(_, pods, _)| !pods.is_short_lived()).filter_map(|(name, _, container)| {
         let limit = container.limit_millicores.filter(|&limit| limit <= TIGHT_MILLICORES.into())?;
-        container.probes.iter().find(|probe| probe.field == "livenessProbe" && probe.timeout <= Nanos::secs(1))?;
+        container.probes.iter().find(|probe| probe.kind == ProbeKind::Liveness && probe.timeout <= Nanos::secs(1))?;
         let message = format!(
             "container {name} gets only {limit}ms of CPU in the 1s that its liveness probe allows, so a burst of work can get it restarted"
         );

@@ -8,6 +8,7 @@ mod manifests;
 mod memory;
 mod never_matches;
 mod order;
+mod requests;
 mod reserved;
 
 use super::Rule;
@@ -44,7 +45,12 @@ pub const RULES: &[Rule] = &[
     containers::FRACTIONAL_LIMIT,
     containers::QUOTA_BELOW_REQUEST,
     containers::TIGHT_PROBE,
+    requests::NO_CPU_REQUEST,
+    requests::REQUEST_ABOVE_LIMIT,
     memory::GOMEMLIMIT_MALFORMED,
     memory::GOMEMLIMIT_TOO_LOW,
     memory::GOMEMLIMIT_ABOVE_LIMIT,
+    memory::GOMEMLIMIT_UNSET,
+    memory::GOGC_OFF_WITHOUT_LIMIT,
+    memory::NO_HEAP_HEADROOM,
 ];

@@ -9,11 +9,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::kube::PriorityLevel;
-use crate::report::format::shell_word;
+use crate::report::format::patch_command;
 use crate::scenario::{Model, REPLICA};
 use crate::source::printable;
 use crate::source::yaml::Node;
-use crate::study::tune::{Change, CpuChange, Edit, KEPT_BY_KUBERNETES, WorkloadManifest, object_name, quantity};
+use crate::study::tune::{
+    Change, CpuChange, Edit, KEPT_BY_KUBERNETES, PatchTarget, WorkloadManifest, object_name, quantity,
+};
 
 /// The fields that a change may remove. Other nulls, such as `creationTimestamp`, come from the user's manifest.
 const REMOVABLE: [&str; 4] = ["cpu", "valueFrom", "queuing", "borrowingLimitPercent"];
@@ -53,8 +55,9 @@ impl Manifests {
             }
             let (name, namespace) = (object_name(&workload.name), namespace(model, id));
             objects.push(config_map(&name, &namespace, cpu));
-            commands.push(patch_command(&name, &namespace, cpu));
-            if cpu.limit == Some(None) {
+            let target = PatchTarget::deployment(Some(namespace), &name);
+            commands.push(patch_command(&target, &target.patch(cpu, None)));
+            if cpu.limit == Some(None) && cpu.request.is_none() {
                 notes.push(format!("If `{name}` has no CPU request, set one first, or it will request no CPU at all."));
             }
         }
@@ -123,24 +126,10 @@ fn keep_metadata(level: &PriorityLevel, metadata: &mut Value) {
 }
 
 fn config_map(workload: &str, namespace: &str, cpu: CpuChange) -> Value {
-    let settings = [("CPU_LIMIT", cpu.limit.map(quantity)), ("GOMAXPROCS", cpu.gomaxprocs.map(|it| it.to_string()))];
+    let request = ("CPU_REQUEST", cpu.request.map(|request| quantity(Some(request))));
+    let settings =
+        [request, ("CPU_LIMIT", cpu.limit.map(quantity)), ("GOMAXPROCS", cpu.gomaxprocs.map(|it| it.to_string()))];
     let data: Value = settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
     let metadata = json!({ "name": format!("{workload}-cpu"), "namespace": namespace });
     json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data })
-}
-
-/// One strategic merge patch, which finds the container by its name. Under a wrong name it would add a container
-/// without an image, which the server refuses. (`kubectl set env -c` only warns, and succeeds.)
-fn patch_command(workload: &str, namespace: &str, cpu: CpuChange) -> String {
-    let mut container = json!({ "name": workload });
-    if let Some(limit) = cpu.limit {
-        container["resources"] = json!({ "limits": { "cpu": limit.map(|_| quantity(limit)) } });
-    }
-    if let Some(procs) = cpu.gomaxprocs {
-        // Merging would keep an old entry's `valueFrom`, and leave a repeated entry in force.
-        container["env"] =
-            json!([{ "name": "GOMAXPROCS", "$patch": "delete" }, { "name": "GOMAXPROCS", "value": procs.to_string() }]);
-    }
-    let patch = json!({ "spec": { "template": { "spec": { "containers": [container] } } } });
-    format!("kubectl -n {} patch deployment/{workload} -p {}", shell_word(namespace), shell_word(&patch.to_string()))
 }

@@ -229,6 +229,9 @@ fn describe(edit: &Edit, tuned: &Model) -> String {
         Edit::Limit { container, from, to } => {
             format!("CPU limit of {}: from {} to {}", whose(container), quantity(Some(*from)), quantity(*to))
         }
+        Edit::Request { container, from, to } => {
+            format!("CPU request of {}: from {} to {}", whose(container), quantity(*from), quantity(Some(*to)))
+        }
         Edit::Gomaxprocs { container, from, to } => format!("GOMAXPROCS of {}: from {from} to {to}", whose(container)),
         Edit::Seats { from, to } => {
             let [reads, writes] = inflight_flags(*to);

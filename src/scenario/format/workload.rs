@@ -151,10 +151,38 @@ pub(crate) struct Task {
     pub shed: OrNone<At<Shed>>,
     /// Whether an operation goes on when its caller has given up, as a handler does that ignores its context.
     pub ignores_cancel: At<bool>,
+    /// Makes the task one of the kubelet's probes. Its `arrival`, `timeout` and `steps` then have defaults.
+    pub probe: OrNone<At<Probe>>,
     /// What each operation does, in order. A failed call fails the operation.
     pub steps: Option<Vec<At<Step>>>,
     /// What the task must achieve, or "none" for traffic that is meant to be throttled.
     pub objective: At<Goal>,
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Probe {
+    /// What follows when it fails.
+    pub kind: ProbeKind,
+    /// From the container's start to the first probe. The default is 0s.
+    pub initial_delay: Option<Duration>,
+    /// The failures in a row that it takes. The default is 3.
+    pub failure_threshold: Option<Count<1>>,
+    /// The successes in a row that make a replica ready again. The default is 1.
+    pub success_threshold: Option<Count<1>>,
+    /// Whether it is answered only once the informers have synced. By default a liveness probe is answered before.
+    pub needs_sync: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ProbeKind {
+    /// The container is restarted.
+    Liveness,
+    /// The replica takes no calls until the probe succeeds again.
+    Readiness,
+    /// The container is restarted. Until this has succeeded once, the other probes are not sent.
+    Startup,
 }
 
 /// One kind of arrival. Rates are per replica.
@@ -455,7 +483,7 @@ pub(crate) struct Objective {
     pub max_failed: At<Share>,
     /// The largest share of attempts that may be answered 429.
     pub max_throttled: At<Share>,
-    /// The most leases that may be lost, or nodes turned NotReady.
+    /// The most leases that may be lost, nodes turned NotReady, or times that a probe reaches its failure threshold.
     pub max_lost: At<Count>,
     /// The highest p99 of the time that an operation waits for its turn: for a worker, a limiter, a CPU, a seat or a
     /// retry. The default is 10s, unless `p99` or `p999` is given. For an informer it is the longest time without a

@@ -21,6 +21,7 @@ mod levels;
 mod load;
 mod objective;
 mod objects;
+mod probe;
 mod requests;
 mod steps;
 mod task;

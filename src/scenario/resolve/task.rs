@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::growth::{self, Growth};
 use super::steps::{Columns, Steps};
-use super::{Declared, Resolver, Written, required};
+use super::{Declared, Resolver, Written, probe, required};
 use crate::engine::{Dist, Nanos, StreamKey, Time};
 use crate::scenario::format;
 use crate::scenario::limits::MAX_TRACE_CELLS;
@@ -15,12 +15,12 @@ use crate::scenario::{Arrival, Batch, Bucket, Job, Shed, WorkQueue};
 impl Resolver<'_> {
     pub(super) fn job(&mut self, declared: Declared, keys: &At<format::Task>) -> Result<Job> {
         let (owner, workload) = self.workload_of(declared);
-        let Some(steps) = &keys.steps else {
+        if keys.steps.is_none() && keys.probe.0.is_none() {
             return Err(keys
                 .error(format!("the task `{owner}.{}` has no steps", declared.name))
                 .help("add steps = [ … ], or check its name")
                 .suggest(declared.name, workload.task.keys().filter(|other| *other != declared.name)));
-        };
+        }
         let start = keys.start.0.or(workload.start.0);
         if let Some(stop) = keys.stop.0.filter(|stop| start.is_some_and(|start| stop.0 < start.0)) {
             return Err(stop
@@ -28,7 +28,8 @@ impl Resolver<'_> {
                 .help("`stop` counts from time 0, not from `start`"));
         }
         let arrival = keys.arrival.0.as_ref();
-        let load = self.load_of(declared, keys);
+        // The kubelet sends as many probes whatever the traffic.
+        let load = if keys.probe.0.is_some() { 1.0 } else { self.load_of(declared, keys) };
         let trace =
             arrival.and_then(|keys| Some(self.trace(declared, keys.trace.as_ref()?, keys, load))).transpose()?;
         let first_row = |trace: &Trace| trace.rows.partition_point(|row| row.at < Time::ZERO - self.scenario.warmup.0);
@@ -44,7 +45,11 @@ impl Resolver<'_> {
             batch: keys.batch.0.as_ref().map(batch).transpose()?,
             shed: keys.shed.0.as_ref().map(shed).transpose()?,
             ignores_cancel: *keys.ignores_cancel,
-            steps: Steps::new(self, declared, columns).list(steps)?,
+            probe: None,
+            steps: match &keys.steps {
+                Some(steps) => Steps::new(self, declared, columns).list(steps)?,
+                None => probe::plain_handler(),
+            },
             unloaded: Nanos::ZERO,
         };
         if job.ignores_cancel && job.timeout.is_some() {
@@ -60,7 +65,7 @@ impl Resolver<'_> {
             let message = "a closed loop cannot have a `queue` or `batch`, which would merge its clients' operations";
             return Err(keys.error(message).help("use another kind of arrival, or remove `queue` or `batch`"));
         }
-        Ok(job)
+        probe::apply(job, keys)
     }
 
     fn trace(&self, declared: Declared, entry: &At<String>, keys: &format::Arrival, load: f64) -> Result<Arc<Trace>> {

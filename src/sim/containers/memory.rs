@@ -1,27 +1,20 @@
 //! A container's heap, and the kubelet's part when that passes the memory limit.
 
-use super::{Containers, Owner};
+use super::{Container, Containers, Owner};
 use crate::cpu::{Heap, MemorySpec};
-use crate::engine::{Alarm, Backoff, Nanos, Time};
+use crate::engine::{Alarm, Nanos};
 use crate::sim::event::{Agenda, Event};
 use crate::sim::ids::ContainerId;
-
-const CRASH_LOOP: Backoff = Backoff { first: Nanos::secs(10), longest: Nanos::secs(300) };
-/// The back-off starts afresh once a container has gone this long without a kill.
-const CRASH_LOOP_RESETS_AFTER: Nanos = Nanos::secs(600);
 
 pub(super) struct Memory {
     pub heap: Heap,
     /// A container is killed between events, since it may be in the middle of anything.
     kill: Alarm,
-    /// The kills in a row, and when it started after the last.
-    kills: u32,
-    restarted: Time,
 }
 
 impl Memory {
     pub(super) fn new(spec: MemorySpec) -> Box<Self> {
-        Box::new(Self { heap: Heap::new(spec), kill: Alarm::OFF, kills: 0, restarted: Time::ZERO })
+        Box::new(Self { heap: Heap::new(spec), kill: Alarm::OFF })
     }
 
     pub(super) fn clear(&mut self) {
@@ -55,11 +48,8 @@ impl Containers {
 
     /// Handles [`Event::OutOfMemory`]. Unless the event is stale, it returns who must stop, and for how long.
     pub(crate) fn on_out_of_memory(&mut self, id: ContainerId, agenda: &Agenda) -> Option<(Owner, Nanos)> {
-        let (now, container) = (agenda.now(), &mut self.all[id]);
-        let memory = container.memory.as_mut().filter(|memory| memory.kill.is_ringing(agenda))?;
-        let earlier = if now - memory.restarted > CRASH_LOOP_RESETS_AFTER { 0 } else { memory.kills };
-        let down = CRASH_LOOP.after(earlier);
-        (memory.kills, memory.restarted) = (earlier + 1, now + down);
-        Some((container.owner, down))
+        let Container { owner, memory, .. } = &self.all[id];
+        memory.as_ref().filter(|memory| memory.kill.is_ringing(agenda))?;
+        Some((*owner, self.back_off(id, agenda.now())))
     }
 }

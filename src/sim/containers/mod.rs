@@ -4,9 +4,13 @@
 //! move that moment sets the container's alarm itself.
 
 mod cpu;
+mod crash_loop;
 mod memory;
 
+use foldhash::HashMap;
+
 use self::cpu::Cpu;
+use self::crash_loop::CrashLoop;
 use self::memory::Memory;
 use super::event::{Agenda, Event};
 use super::ids::{ContainerId, InstanceId, ReplicaId};
@@ -20,6 +24,8 @@ pub(super) struct Containers {
     apiserver: Group,
     workloads: Vec<Group>,
     idle_cores: f64,
+    /// Of the containers that have been killed.
+    crash_loops: HashMap<ContainerId, CrashLoop>,
 }
 
 /// The containers of the apiserver, or of one workload.
@@ -87,7 +93,7 @@ impl Containers {
             Group { members, spec: workload.cpu, key }
         });
         let workloads = workloads.collect();
-        Self { all, apiserver, workloads, idle_cores: plan.idle_cores }
+        Self { all, apiserver, workloads, idle_cores: plan.idle_cores, crash_loops: HashMap::default() }
     }
 
     fn group(&self, of: ContainerRef) -> &Group {

@@ -141,6 +141,15 @@ impl Meters {
         self.tallies.informers[task].syncs += u64::from(in_window);
     }
 
+    /// A probe has reached its failure threshold.
+    pub(crate) fn probe_tripped(&mut self, task: TaskId, at: Time) {
+        if at < self.planned_end {
+            let tally = &mut self.tallies.probes[task];
+            tally.tripped.0 += 1.0;
+            tally.first_tripped_at_s.get_or_insert(at.as_secs());
+        }
+    }
+
     pub(crate) fn lease_lost(&mut self, task: TaskId, at: Time) {
         self.tallies.leases[task].lose(at);
     }

@@ -3,7 +3,7 @@
 use crate::cpu::CpuStats;
 use crate::engine::{IdVec, Nanos, Time};
 use crate::measure::sli::SliSeries;
-use crate::measure::{CacheOutcome, LeaseOutcome, LevelTally, MemoryOutcome, TaskTally};
+use crate::measure::{CacheOutcome, LeaseOutcome, LevelTally, MemoryOutcome, ProbeOutcome, TaskTally};
 use crate::sim::ids::{InstanceId, SiteId};
 use crate::sim::plan::Plan;
 
@@ -15,6 +15,7 @@ pub(in crate::sim) struct Tallies {
     pub tasks: Vec<TaskTally>,
     pub informers: Vec<InformerTally>,
     pub leases: Vec<LeaseOutcome>,
+    pub probes: Vec<ProbeOutcome>,
     pub caches: Vec<CacheOutcome>,
     pub written_bytes: Vec<f64>,
 
@@ -102,6 +103,7 @@ impl Tallies {
             tasks: model.tasks.iter().map(|task| TaskTally::new(task.objective.and_then(|it| it.max_wait))).collect(),
             informers: defaults(tasks),
             leases: defaults(tasks),
+            probes: defaults(tasks),
             caches: defaults(tasks),
             written_bytes: defaults(tasks),
             etcd: EtcdTally::default(),

@@ -162,7 +162,8 @@ fn plan_workloads(model: &Model) -> Vec<WorkloadPlan> {
                 workload.elects_leader = true;
                 workload.may_stop = true;
             }
-            Role::Steps(_) | Role::NodeLease(_) => {}
+            Role::Steps(ref job) => workload.may_stop |= job.probe.is_some(),
+            Role::NodeLease(_) => {}
         }
     }
     for (planned, workload) in workloads.iter_mut().zip(&model.workloads) {

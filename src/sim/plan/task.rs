@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::rate::Rate;
 use super::{CallSite, Instruction, Plan, RolePlan};
 use crate::engine::{IdRange, Time, TimeoutId};
-use crate::model::{Arrival, Job, TaskId, WorkloadId};
+use crate::model::{Arrival, Job, JobProbe, TaskId, WorkloadId};
 use crate::sim::ids::ReplicaTaskId;
 
 pub(in crate::sim) struct TaskPlan<'a> {
@@ -45,6 +45,10 @@ impl<'a> TaskPlan<'a> {
         if let RolePlan::Steps(job) = self.role { Some(job) } else { None }
     }
 
+    pub(crate) fn probe(&self) -> Option<JobProbe> {
+        self.job()?.probe
+    }
+
     pub(crate) fn ignores_cancel(&self) -> bool {
         self.job().is_some_and(|job| job.ignores_cancel)
     }
@@ -67,7 +71,8 @@ impl<'a> Plan<'a> {
         let (job, workload_id) = (self.job(id), self.model.tasks[id].workload);
         let workload = &self.workloads[workload_id];
         let may_wait = job.is_some_and(|job| has_inbox(job) || job.workers.is_some() || workload.has_informer);
-        let arrival = self.model.tasks[id].arrival();
+        // A probe sets its own turns.
+        let arrival = self.model.tasks[id].arrival().filter(|_| self.model.tasks[id].probe().is_none());
         let stop = job.and_then(|job| job.stop).unwrap_or(Time::NEVER);
         let earlier = self.tasks.last().map_or_else(IdRange::default, |task| task.on_replicas);
         TaskPlan {

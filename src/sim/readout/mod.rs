@@ -20,7 +20,7 @@ use crate::measure::{
     ApiserverOutcome, CallTimes, CpuOutcome, Detail, EtcdOutcome, FORMAT, InformerOutcome, InstanceOutcome,
     MemoryOutcome, Outcome, SliRow, TaskOutcome, VERSION, WorkloadOutcome, share,
 };
-use crate::model::WorkloadId;
+use crate::model::{Workload, WorkloadId};
 
 /// The owners must have closed their books.
 pub(super) fn outcome(plan: &Plan, seed: u64, apiserver: &Apiserver, mut cx: Context) -> Outcome {
@@ -42,7 +42,7 @@ pub(super) fn outcome(plan: &Plan, seed: u64, apiserver: &Apiserver, mut cx: Con
             .workloads
             .iter()
             .enumerate()
-            .map(|(id, it)| (it.name.clone(), workload(id, &tallies)))
+            .map(|(id, it)| (it.name.clone(), workload(id, it, &tallies)))
             .collect(),
         apiserver: server(&tallies),
         etcd: etcd(&tallies),
@@ -112,6 +112,7 @@ fn task(task: &TaskPlan, tallies: &mut Tallies, level_names: &[String]) -> TaskO
             unsynced: informer.stale.into(),
         }),
         lease: matches!(task.role, RolePlan::Election(_) | RolePlan::NodeLease(_)).then_some(tallies.leases[task.id]),
+        probe: task.probe().map(|_| tallies.probes[task.id]),
         cache: has_cache.then_some(tallies.caches[task.id]),
         ..tally.outcome()
     }
@@ -136,7 +137,7 @@ fn cpu(reading: CpuReading, tallies: &Tallies) -> CpuOutcome {
     }
 }
 
-fn workload(id: WorkloadId, tallies: &Tallies) -> WorkloadOutcome {
+fn workload(id: WorkloadId, workload: &Workload, tallies: &Tallies) -> WorkloadOutcome {
     let tally = &tallies.workloads[id];
     let mut cpu = cpu(tally.cpu, tallies);
     cpu.cpu_cores_used += share(tally.plain_cpu_s, tallies.window_end.as_secs());
@@ -144,6 +145,7 @@ fn workload(id: WorkloadId, tallies: &Tallies) -> WorkloadOutcome {
         replicas: u64::from(tally.replicas).into(),
         restarts: tally.restarts.into(),
         cpu,
+        gc_cycles: workload.cpu.and_then(|cpu| cpu.gc).map(|_| tally.cpu.stats.gc_cycles.into()),
         memory: tally.memory,
     }
 }

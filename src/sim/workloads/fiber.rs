@@ -9,7 +9,8 @@ use crate::engine::{Alarm, Deadline, Nanos, StreamKey, Time};
 use crate::measure::{Cause, Failure};
 use crate::sim::draw::Draw;
 use crate::sim::ids::{
-    CandidateId, FiberId, HeartbeatId, LoopClientId, QueueKey, ReflectorId, ReplicaId, ReplicaTaskId, RequestId,
+    CandidateId, FiberId, HeartbeatId, LoopClientId, ProberId, QueueKey, ReflectorId, ReplicaId, ReplicaTaskId,
+    RequestId,
 };
 use crate::sim::meters::{Account, Stretch};
 use crate::sim::plan::{Instruction, TaskPlan};
@@ -62,6 +63,7 @@ pub(super) enum Origin {
     Reflector(ReflectorId),
     Candidate(CandidateId),
     Heartbeat(HeartbeatId),
+    Prober(ProberId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

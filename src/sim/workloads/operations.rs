@@ -209,6 +209,7 @@ impl<'a> Workloads<'a> {
             Origin::Webhook(request) => server.webhook_answered(request, id, result, cx),
             Origin::Candidate(candidate) => self.end_election_round(candidate, result, cx),
             Origin::Heartbeat(heartbeat) => self.end_heartbeat(heartbeat, cx),
+            Origin::Prober(prober) => self.end_probe(prober, result, cx),
             Origin::Nobody | Origin::LoopClient(_) | Origin::Parent(_) | Origin::Reflector(_) => {}
         }
         self.free_fiber(id);

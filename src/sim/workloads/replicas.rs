@@ -130,14 +130,19 @@ impl<'a> Workloads<'a> {
         self.update_readiness(id, cx);
     }
 
-    /// Until its informers have synced, a replica takes no calls and holds its operations back.
-    pub(super) fn update_readiness(&mut self, id: ReplicaId, cx: &mut Context) {
+    /// A replica takes calls while its informers have synced and its probes pass.
+    pub(super) fn update_serving(&mut self, id: ReplicaId) {
         let replica = &self.replicas[id];
-        if replica.life != Life::Down && replica.syncing == 0 {
+        if replica.life != Life::Down && replica.syncing == 0 && self.is_reported_ready(id) {
             self.fleets[replica.workload].start_serving(replica.index);
         } else {
             self.fleets[replica.workload].stop_serving(replica.index);
         }
+    }
+
+    /// Until its informers have synced, a replica takes no calls and holds its operations back.
+    pub(super) fn update_readiness(&mut self, id: ReplicaId, cx: &mut Context) {
+        self.update_serving(id);
         for task in self.tasks_on(id) {
             if self.replica_tasks[task].task.job().is_some() {
                 self.update_hold(task, cx);
@@ -155,7 +160,8 @@ impl<'a> Workloads<'a> {
             }
             _ => false,
         };
-        self.replica_tasks[id].is_held = is_blind || replica.syncing > 0;
+        let needs_sync = task.probe().is_none_or(|probe| probe.needs_sync);
+        self.replica_tasks[id].is_held = is_blind || (needs_sync && replica.syncing > 0);
         self.start_waiting(id, cx);
     }
 
@@ -170,8 +176,8 @@ impl<'a> Workloads<'a> {
             let in_progress = |task: &ReplicaTask| task.waiting.first().or(task.active.first());
             while let Some(operation) = in_progress(&self.replica_tasks[task]) {
                 let fiber = &mut self.fibers[operation];
-                // An informer or a lease has not failed just because its process was told to stop.
-                if fiber.task.job().is_none() {
+                // An informer, a lease or a probe has not failed just because its process was told to stop.
+                if fiber.task.job().is_none_or(|job| job.probe.is_some()) {
                     cx.meters.withdraw(fiber.task.id, &mut fiber.account);
                 }
                 self.abandon(operation, Failure::Errored, server, cx);
@@ -202,7 +208,7 @@ impl<'a> Workloads<'a> {
         self.restart(id, down, server, cx);
     }
 
-    fn restart(&mut self, id: ReplicaId, down: Nanos, server: &mut impl Server<'a>, cx: &mut Context) {
+    pub(super) fn restart(&mut self, id: ReplicaId, down: Nanos, server: &mut impl Server<'a>, cx: &mut Context) {
         let Replica { workload, container, life, .. } = self.replicas[id];
         if life != Life::Down {
             self.stop(id, server, cx);

@@ -1,176 +1,250 @@
-//! `cpu`: which CPU limit and GOMAXPROCS suit a service, from a few figures about it.
+//! `cpu`: which CPU request, limit, GOMAXPROCS and replicas suit a service, from a few figures about it.
+//!
+//! The service is first fitted to what was seen of it. Advice is then searched for, and a table shows the settings around it.
 
 mod advice;
-mod dashboard;
+mod fit;
+mod lab;
+mod notes;
+mod readings;
 mod service;
+mod table;
 
 use serde::Serialize;
+use serde_json::Value;
 
-pub use advice::{Aim, Recommendation};
-pub use dashboard::Dashboard;
-pub use service::{Heap, Load, Service, Setting, Spread};
+pub use advice::{HEADROOM, MORE_LOAD, Plan};
+pub use lab::Figures;
+pub use readings::{Cause, Figure, Observed, Pair};
+pub use service::{Heap, Load, Node, Service, Setting, Spread};
+pub use table::Row;
 
-use self::service::{TASK, WORKLOAD};
-use super::{Estimate, Watcher, run_all, seeds};
+use self::advice::Adviser;
+use self::lab::{Case, Lab};
+use super::tune::{CpuChange, PatchTarget, WorkloadManifest};
+use super::{Watcher, seeds};
 use crate::cpu::{CpuSpec, Gomaxprocs};
-use crate::measure::{Outcome, Recording};
 use crate::source::{Diagnostic, Result};
 
-/// Limits that people write, in millicores.
-const USUAL_LIMITS: [u32; 24] = [
-    25, 50, 100, 150, 250, 350, 500, 750, 1_000, 1_500, 2_000, 3_000, 4_000, 5_000, 6_000, 8_000, 12_000, 16_000,
-    24_000, 32_000, 48_000, 64_000, 96_000, 128_000,
-];
-/// Where the default limits lie between the lowest and the highest, by ratio. The low end matters most.
-const STEPS: [f64; 5] = [0.0, 0.15, 0.35, 0.6, 1.0];
-
-/// What to try.
+/// What is known of one replica of a service, and what to try.
 #[derive(Clone, Debug)]
 pub struct Question {
-    pub service: Service,
-    /// Today's limit, and who sets GOMAXPROCS today.
+    pub node_cores: u32,
+    /// Without it, a load is fitted to the usage and the throttling.
+    pub load: Option<Load>,
+    /// The mean for one request. Without it, it follows from the usage.
+    pub cpu_ms: Option<f64>,
+    /// Whether every request takes the same time.
+    pub is_constant: bool,
+    /// A request's mean wait for other services. Without it, it follows from the latency.
+    pub wait_ms: Option<f64>,
+    /// Its `bytes_per_request` are 0 if they are unknown.
+    pub heap: Option<Heap>,
+    pub observed: Observed,
+    /// Today's settings.
+    pub request_millicores: Option<u32>,
     pub limit_millicores: Option<u32>,
-    pub gomaxprocs: Gomaxprocs,
+    /// If it is unknown, Go 1.25's rule is assumed.
+    pub gomaxprocs: Option<Gomaxprocs>,
+    pub replicas: u32,
+    /// The container that the patches are for.
+    pub target: PatchTarget,
     /// If empty, limits that suit the demand.
     pub other_limits: Vec<u32>,
     /// Tried beside the named rules.
     pub other_gomaxprocs: Vec<u32>,
     pub p99_target_ms: Option<f64>,
+    /// Of the table. The fit and the advice have seeds of their own.
     pub seed: u64,
     pub runs: u32,
 }
 
-/// How one setting did: means over the runs.
-#[derive(Clone, Debug, Serialize)]
-pub struct Row {
-    #[serde(flatten)]
-    pub setting: Setting,
-    /// The rules that give this GOMAXPROCS under this limit.
-    pub rules: Vec<String>,
-    /// Whether requests arrive faster than they are served. Latency then has no steady value, and is null.
-    pub overloaded: bool,
-    pub p50_ms: Option<f64>,
-    pub p99_ms: Option<f64>,
-    /// With 95% confidence.
-    pub p99_interval_ms: Option<(f64, f64)>,
-    pub requests_per_s: f64,
-    pub cpu_cores_used: f64,
-    /// Of the CFS periods.
-    pub throttled_share: f64,
-    /// Whether this is the GOMAXPROCS to choose under this limit.
-    pub best_for_limit: bool,
-    #[serde(skip)]
-    p99_by_run: Vec<f64>,
+impl Default for Question {
+    fn default() -> Self {
+        Self {
+            node_cores: CpuSpec::default().node_cores,
+            load: None,
+            cpu_ms: None,
+            is_constant: false,
+            wait_ms: None,
+            heap: None,
+            observed: Observed::default(),
+            request_millicores: None,
+            limit_millicores: None,
+            gomaxprocs: None,
+            replicas: 1,
+            target: PatchTarget::deployment(None, "NAME"),
+            other_limits: Vec::new(),
+            other_gomaxprocs: Vec::new(),
+            p99_target_ms: None,
+            seed: 1,
+            runs: 6,
+        }
+    }
 }
 
-/// The table, and what follows from it.
+/// One service that would show the figures that were seen.
+#[derive(Clone, Debug, Serialize)]
+pub struct Reading {
+    pub cause: Cause,
+    pub service: Service,
+    /// Today's node, as this reading has it.
+    pub node: Node,
+    /// Under today's setting.
+    pub simulated: Figures,
+    /// Whether each of those is as close to what was seen as two real runs are to each other.
+    pub matches: bool,
+    /// The advice for a quiet node, if this reading were known to be the right one.
+    pub plan: Plan,
+}
+
+/// What to set on one kind of node, and how.
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    #[serde(flatten)]
+    pub plan: Plan,
+    /// The p99 of this plan if the node is full. Null if it is overloaded there.
+    pub p99_on_full_node_ms: Option<f64>,
+    /// A strategic merge patch.
+    pub patch: Value,
+}
+
+/// Where the advice for a quiet node stands in the table.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Recommendation {
+    /// An index into the rows.
+    pub row: usize,
+    /// Whether that row holds the target with today's replicas.
+    pub met: bool,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Answer {
+    /// As the likeliest reading has it.
     pub service: Service,
+    pub observed: Observed,
+    pub p99_target_ms: Option<f64>,
+    pub replicas: u32,
     pub seed: u64,
     pub runs: u32,
+    /// The likeliest first. The advice suits all of them.
+    pub readings: Vec<Reading>,
+    pub quiet_node: Advice,
+    pub full_node: Advice,
     /// By rising limit, then without one.
     pub rows: Vec<Row>,
-    /// The index in `rows` of today's setting, if a limit was given.
+    /// The index in `rows` of today's setting, if anything was said of today.
     pub today: Option<usize>,
+    /// Null if nothing was said of today, or if it is overloaded there.
+    pub today_on_full_node_p99_ms: Option<f64>,
     pub recommendation: Recommendation,
     pub assumptions: Vec<String>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub target: PatchTarget,
+}
+
+impl Answer {
+    /// The likeliest reading under the advice for a quiet node, as a scenario file for one replica.
+    pub fn scenario(&self) -> Result<String> {
+        let plan = self.quiet_node.plan;
+        self.service.with_load_times(f64::from(self.replicas) / f64::from(plan.replicas)).scenario(plan.setting())
+    }
 }
 
 impl Question {
+    /// Takes today's settings from the manifest that runs today, and those of the collector if there is a heap.
+    pub fn take_settings(&mut self, manifest: &WorkloadManifest) {
+        let container = manifest.container();
+        let amount = |millicores: Option<u64>| millicores.map(|it| it.min(1_000 * u64::from(Gomaxprocs::MAX)) as u32);
+        self.request_millicores = amount(container.request_millicores);
+        self.limit_millicores = amount(container.limit_millicores);
+        self.gomaxprocs = manifest.gomaxprocs().or(self.gomaxprocs);
+        self.replicas = manifest.replicas().unwrap_or(1).max(1);
+        self.target = manifest.target();
+        if let Some(heap) = &mut self.heap {
+            heap.gogc = container.gogc().unwrap_or(heap.gogc);
+            heap.gomemlimit_bytes = container.gomemlimit_bytes().or(heap.gomemlimit_bytes);
+        }
+    }
+
     /// The setting in force today.
     pub fn today(&self) -> Setting {
-        self.setting(self.limit_millicores, false, self.gomaxprocs)
+        Setting::new(self.limit_millicores, self.gomaxprocs.unwrap_or(Gomaxprocs::Go125), self.node_cores)
     }
 
-    /// Every setting to simulate. CFS burst is tried on today's limit, or else on the lowest.
-    fn settings(&self) -> Vec<Setting> {
-        let mut limits = if self.other_limits.is_empty() { self.usual_limits() } else { self.other_limits.clone() };
-        limits.extend(self.limit_millicores);
-        let with_burst = self.limit_millicores.or(limits.iter().copied().min());
-        let quotas = limits.iter().map(|&limit| (Some(limit), false));
-        let quotas = quotas.chain(with_burst.map(|limit| (Some(limit), true))).chain([(None, false)]);
-        let fixed = self.other_gomaxprocs.iter().map(|&procs| Gomaxprocs::Fixed(procs));
-        let rules: Vec<_> = Gomaxprocs::RULES.into_iter().chain(fixed).chain([self.gomaxprocs]).collect();
-        let mut settings: Vec<_> =
-            quotas.flat_map(|(limit, burst)| rules.iter().map(move |&rule| self.setting(limit, burst, rule))).collect();
-        settings
-            .sort_by_key(|setting| (setting.limit_millicores.unwrap_or(u32::MAX), setting.burst, setting.gomaxprocs));
-        settings.dedup();
-        settings
-    }
-
-    /// Simulates every setting on the same seeds.
     pub fn answer(&self, watcher: &dyn Watcher) -> Result<Answer> {
-        let Service { node_cores, load, .. } = self.service;
-        if !load.is_closed() && self.service.demand() >= node_cores.into() {
-            let demand = self.service.demand();
-            return Err(Diagnostic::error(format!("this load needs {demand:.1} cores, and the node has {node_cores}"))
-                .help("give the load of one replica, or a larger --node-cores"));
-        }
-        let settings = self.settings();
-        let models = settings.iter().map(|&setting| self.service.model(setting)).collect::<Result<Vec<_>>>()?;
-        let seeds = seeds(self.seed, self.runs);
-        let variants: Vec<_> = models.iter().map(|model| (model, &seeds[..])).collect();
-        let runs = run_all(&variants, Recording::default(), watcher);
-        let mut rows: Vec<_> = settings.iter().zip(&runs).map(|(&setting, runs)| self.row(setting, runs)).collect();
-        advice::mark_best(&mut rows);
+        self.check()?;
+        let lab = &mut Lab::new(watcher);
+        let fits = self.readings(lab)?;
+        let services: Vec<_> = fits.iter().map(|fit| fit.case().service).collect();
+        let service = services[0];
+        self.check_room_for(&service)?;
+
+        let mut adviser = Adviser { question: self, services: &services, lab };
+        let quiet = adviser.on_quiet_node()?;
+        let full = adviser.on_full_node(&quiet)?;
+        let [quiet_node, full_node] = [quiet, full].map(|plan| Advice {
+            plan,
+            p99_on_full_node_ms: adviser.p99_on_full_node(plan.setting(), Some(plan.request_millicores), plan.replicas),
+            patch: self.patch(&plan),
+        });
+        let is_today_known =
+            self.limit_millicores.or(self.request_millicores).is_some() || self.observed != Observed::default();
+        let today_on_full_node_p99_ms = is_today_known
+            .then(|| adviser.p99_on_full_node(self.today(), self.request_millicores, self.replicas))
+            .flatten();
+
+        let settings = self.settings(&service, quiet.setting());
+        let cases: Vec<_> = settings.iter().map(|&setting| Case { service, node: Node::Quiet, setting }).collect();
+        let runs = cases.iter().try_fold(self.runs, |runs, case| case.runs_for(self.runs).map(|own| own.min(runs)))?;
+        let seeds = seeds(self.seed, runs);
+        let rows = self.rows(&settings, lab.measure(&cases, &seeds)?);
+        let row_of = |wanted| settings.iter().position(|&setting| setting == wanted).expect("it is among the settings");
+
+        let reading = |fit: &fit::Fit| {
+            let case @ Case { service, node, .. } = fit.case();
+            let plan = Adviser { question: self, services: &[service], lab }.on_quiet_node()?;
+            let simulated = lab.measure(&[case], &seeds)?.remove(0);
+            Ok(Reading { cause: fit.cause, service, node, simulated, matches: fit.is_close(), plan })
+        };
+        let readings = fits.iter().map(reading).collect::<Result<Vec<_>>>()?;
         Ok(Answer {
-            service: self.service,
+            service,
+            observed: self.observed,
+            p99_target_ms: self.p99_target_ms,
+            replicas: self.replicas,
             seed: self.seed,
-            runs: self.runs,
-            today: self.limit_millicores.and_then(|_| settings.iter().position(|&setting| setting == self.today())),
-            recommendation: advice::recommend(&rows, self.p99_target_ms),
-            assumptions: advice::assumptions(&self.service, &rows),
-            warnings: Vec::new(),
+            runs,
+            today: is_today_known.then(|| row_of(self.today())),
+            today_on_full_node_p99_ms,
+            recommendation: Recommendation {
+                row: row_of(quiet.setting()),
+                met: quiet.met && quiet.replicas == self.replicas,
+            },
+            assumptions: self.assumptions(&readings, &rows),
+            warnings: self.warnings(&readings),
+            target: self.target.clone(),
+            readings,
+            quiet_node,
+            full_node,
             rows,
         })
     }
 
-    fn setting(&self, limit_millicores: Option<u32>, burst: bool, rule: Gomaxprocs) -> Setting {
-        Setting { limit_millicores, burst, gomaxprocs: rule.resolve(self.service.node_cores, limit_millicores) }
-    }
-
-    /// From just above the demand, to one that hardly throttles. Clients that wait can live with less than they ask.
-    fn usual_limits(&self) -> Vec<u32> {
-        let Service { node_cores, load, cpu_ms, .. } = self.service;
-        let demand = self.service.demand().min(node_cores.into());
-        // A burst, or a request of five times the mean, fits in one period at this limit.
-        let per_request = cpu_ms / CpuSpec::default().period.as_millis();
-        let burst = (load.at_once() * per_request).max((5.0 * per_request).min(1.0));
-        let (low, high) = if load.is_closed() {
-            (demand / 4.0, 3.0 * demand)
-        } else {
-            (1.15 * demand, 2.0 * burst.max(3.0 * demand))
-        };
-        let low = low.max(f64::from(USUAL_LIMITS[0]) / 1e3);
-        let high = high.min(0.75 * f64::from(node_cores)).max(low);
-        let at = |step: f64| 1e3 * low * (high / low).powf(step);
-        let enough = |step: &f64| USUAL_LIMITS.into_iter().find(|&limit| f64::from(limit) >= at(*step).floor());
-        STEPS.iter().filter_map(enough).filter(|&limit| limit < 1_000 * node_cores).collect()
-    }
-
-    fn row(&self, setting: Setting, runs: &[Outcome]) -> Row {
-        let mean = |figure: fn(&Outcome) -> Option<f64>| runs.iter().filter_map(figure).collect::<Estimate>().mean();
-        let cpu_cores_used = mean(|run| Some(run.workloads[WORKLOAD].cpu.cpu_cores_used)).unwrap_or_default();
-        let p99_by_run: Option<Vec<_>> = runs.iter().map(|run| run.tasks[TASK].latency_ms.p99).collect();
-        let saturated = setting.is_filled_by(cpu_cores_used.max(self.service.demand()), self.service.node_cores);
-        let p99_by_run = p99_by_run.filter(|_| self.service.load.is_closed() || !saturated).unwrap_or_default();
-        let (p99, overloaded) = (Estimate::from_iter(p99_by_run.iter().copied()), p99_by_run.is_empty());
-        let gives_it = |rule: &Gomaxprocs| self.setting(setting.limit_millicores, setting.burst, *rule) == setting;
-        Row {
-            setting,
-            rules: Gomaxprocs::RULES.into_iter().filter(gives_it).map(|rule| rule.to_string()).collect(),
-            overloaded,
-            p50_ms: mean(|run| run.tasks[TASK].latency_ms.p50).filter(|_| !overloaded),
-            p99_ms: p99.mean(),
-            p99_interval_ms: p99.interval().map(|(low, high)| (low.max(0.0), high)),
-            requests_per_s: mean(|run| Some(run.tasks[TASK].ok.0 / run.duration_s)).unwrap_or_default(),
-            cpu_cores_used,
-            throttled_share: mean(|run| Some(run.workloads[WORKLOAD].cpu.throttled_share())).unwrap_or_default(),
-            best_for_limit: false,
-            p99_by_run,
+    fn check_room_for(&self, service: &Service) -> Result<()> {
+        let (demand, cores) = (service.demand(), self.node_cores);
+        if !service.load.is_closed() && demand >= cores.into() {
+            return Err(Diagnostic::error(format!("this load needs {demand:.1} cores, and the node has {cores}"))
+                .help("give the load of one replica, or a larger --node-cores"));
         }
+        service.extent(self.today()).map(drop)
+    }
+
+    fn patch(&self, plan: &Plan) -> Value {
+        let (request, limit, gomaxprocs) =
+            (Some(plan.request_millicores), Some(plan.limit_millicores), Some(plan.gomaxprocs));
+        self.target
+            .patch(CpuChange { request, limit, gomaxprocs }, (plan.replicas != self.replicas).then_some(plan.replicas))
     }
 }

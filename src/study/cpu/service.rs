@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::engine::Nanos;
+use crate::cpu::{CpuSpec, FORCED_EVERY, GcSpec, Gomaxprocs};
+use crate::engine::{Dist, Nanos};
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Result};
 use crate::units::{Millicores, limit_text};
@@ -17,16 +18,21 @@ const CPU_SECONDS: f64 = 300.0;
 /// It also spans this many batches, rounds of the clients, or collections. Large ones are much alike, so it takes
 /// fewer of them, down to `FEWEST_ROUNDS`, to stay within twice the usual requests.
 const ROUNDS: f64 = 20.0;
-const FEWEST_ROUNDS: f64 = 2.0;
+const FEWEST_ROUNDS: f64 = 2.1;
+/// Collections that are further apart than this many requests are brought forward.
+const MOST_REQUESTS_PER_COLLECTION: f64 = 100_000.0;
 /// Groups that arrive at random vary more, so it spans this many, within `MOST_GROUPED_REQUESTS`.
 const GROUPS: f64 = 200.0;
 const MOST_GROUPED_REQUESTS: f64 = 24_000.0;
-/// Ten CFS periods.
+/// Ten CFS periods. Clients that never pause make every period alike, so for them two will do.
 const SHORTEST_SECONDS: f64 = 1.0;
+const SHORTEST_CLOSED_SECONDS: f64 = 0.2;
 /// Past these, one run would take over a second, or be longer than a scenario may be.
 const MOST_REQUESTS: f64 = 1e6;
 const MOST_CPU_SECONDS: f64 = 20_000.0;
 const LONGEST_SECONDS: f64 = 2e6;
+/// The mean time from one spell of the neighbours to the next, where they are not always busy.
+const SPELLS_MS: f64 = 100.0;
 
 /// How requests arrive at one replica.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -70,32 +76,77 @@ impl Load {
             Self::Clients { count, .. } | Self::Batches { size: count, .. } => count.into(),
         }
     }
+
+    /// More or fewer arrivals, clients, or requests in a batch.
+    pub fn times(self, factor: f64) -> Self {
+        let whole = |count: u32| (f64::from(count) * factor - 1e-9).ceil() as u32;
+        match self {
+            Self::Rate { per_second, together } => Self::Rate { per_second: per_second * factor, together },
+            Self::Clients { count, think_ms } => Self::Clients { count: whole(count), think_ms },
+            Self::Batches { size, every_ms } => Self::Batches { size: whole(size), every_ms },
+        }
+    }
 }
 
-/// How CPU time varies between requests.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// How the times of requests vary.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Spread {
     Constant,
+    #[default]
     Exponential,
+    Lognormal {
+        p99_over_p50: f64,
+    },
 }
 
 /// What feeds the garbage collector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Heap {
     pub live_bytes: u64,
     pub bytes_per_request: u64,
+    /// The scenario's `cycle_cpu`, if it is not the default.
+    pub cycle_cpu_ms: Option<f64>,
+    /// None is `GOGC=off`.
+    pub gogc: Option<u32>,
+    pub gomemlimit_bytes: Option<u64>,
 }
 
-/// One replica of a service whose requests only use CPU.
+impl Heap {
+    /// With Go's default settings.
+    pub fn new(live_bytes: u64, bytes_per_request: u64) -> Self {
+        Self { live_bytes, bytes_per_request, cycle_cpu_ms: None, gogc: Some(100), gomemlimit_bytes: None }
+    }
+
+    pub(super) fn spec(self) -> GcSpec {
+        let cycle_cpu = self.cycle_cpu_ms.map(Nanos::from_millis);
+        GcSpec { live_heap: self.live_bytes, gogc: self.gogc, gomemlimit: self.gomemlimit_bytes, cycle_cpu }
+    }
+
+    /// The same with collections that take more or less CPU.
+    pub(super) fn dearer(self, factor: f64) -> Self {
+        Self { cycle_cpu_ms: Some(self.spec().forced_cycle().as_millis() * factor), ..self }
+    }
+
+    /// About how many requests come between two collections, at this many a second.
+    pub(super) fn requests_per_collection(self, rate: f64) -> f64 {
+        let forced = self.gogc.map_or(f64::INFINITY, |_| FORCED_EVERY.as_secs() * rate);
+        (self.spec().bytes_per_cycle() / self.bytes_per_request as f64).min(forced)
+    }
+}
+
+/// One replica of a service.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Service {
     pub node_cores: u32,
     pub load: Load,
-    /// The mean for one request.
+    /// The means for one request: its CPU time, its wait for other services, and the CPU time that it causes after
+    /// its answer.
     pub cpu_ms: f64,
+    pub wait_ms: f64,
+    pub background_ms: f64,
     pub spread: Spread,
-    /// False if `cpu_ms` comes from container metrics, which include the runtime's own CPU.
+    /// False if the runtime's own CPU is part of `cpu_ms`.
     pub overhead: bool,
     pub heap: Option<Heap>,
 }
@@ -109,10 +160,44 @@ pub struct Setting {
     pub gomaxprocs: u32,
 }
 
+/// What else runs on the node.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Node {
+    Quiet,
+    /// Neighbours request all that the service does not, and want every core for this share of the time.
+    Shared {
+        request_millicores: Option<u32>,
+        busy_share: f64,
+    },
+}
+
+impl Node {
+    pub(super) fn full(request_millicores: Option<u32>) -> Self {
+        Self::Shared { request_millicores, busy_share: 1.0 }
+    }
+}
+
 impl Setting {
+    /// Without burst.
+    pub fn new(limit_millicores: Option<u32>, rule: Gomaxprocs, node_cores: u32) -> Self {
+        Self { limit_millicores, burst: false, gomaxprocs: rule.resolve(node_cores, limit_millicores) }
+    }
+
     /// Whether a process that uses this many cores has, in effect, used all that it may.
     pub fn is_filled_by(self, cores_used: f64, node_cores: u32) -> bool {
         cores_used >= 0.985 * self.capacity(node_cores)
+    }
+
+    /// Whether the threads can spend the quota before a period is over.
+    pub fn can_stall(self, node_cores: u32) -> bool {
+        self.limit_millicores.is_some_and(|limit| limit < 1_000 * self.gomaxprocs.min(node_cores))
+    }
+
+    /// Whether `lint` would advise against so many threads.
+    pub fn has_too_many_threads(self, node_cores: u32) -> bool {
+        let (limit_millicores, gomaxprocs) = (self.limit_millicores, Gomaxprocs::Fixed(self.gomaxprocs));
+        CpuSpec { node_cores, limit_millicores, gomaxprocs, ..CpuSpec::default() }.has_too_many_threads()
     }
 
     /// The cores that the process can keep busy in the long run.
@@ -123,43 +208,93 @@ impl Setting {
 }
 
 impl Service {
-    /// The cores that the requests' own work would use if nothing held it up.
-    pub fn demand(&self) -> f64 {
-        self.load.rate(self.cpu_ms) * self.cpu_ms / 1e3
+    /// Its requests only use CPU, for exponentially distributed times.
+    pub fn new(node_cores: u32, load: Load, cpu_ms: f64) -> Self {
+        let spread = Spread::default();
+        Self { node_cores, load, cpu_ms, wait_ms: 0.0, background_ms: 0.0, spread, overhead: true, heap: None }
     }
 
-    /// The text of a scenario file.
-    pub fn scenario(&self, setting: Setting) -> Result<String> {
-        let time = |ms: f64| format!("\"{}\"", Nanos::from_millis(ms));
-        let duration_ms = 1e3 * self.seconds(setting)?;
-        // An open load stops with the window, so that a backlog shows as lost throughput. Clients start in step,
-        // and need a warm-up to fall out of it.
-        let margin_ms = if self.load.is_closed() { duration_ms / 4.0 } else { 0.0 };
-        let mut text = format!("duration = {}\nwarmup = {1}\ndrain = {1}\n", time(duration_ms), time(margin_ms));
+    /// Requests a second, if nothing holds them up.
+    pub(super) fn rate(&self) -> f64 {
+        self.load.rate(self.cpu_ms + self.wait_ms)
+    }
 
-        text += &format!("\n[workload.{WORKLOAD}.cpu]\nnode_cores = {}\n", self.node_cores);
-        text += &format!(
-            "limit = \"{}\"\ngomaxprocs = {}\n",
-            limit_text(setting.limit_millicores, Millicores::short),
-            setting.gomaxprocs
-        );
+    /// The cores that the requests' own work would use if nothing held it up.
+    pub fn demand(&self) -> f64 {
+        self.rate() * (self.cpu_ms + self.background_ms) / 1e3
+    }
+
+    pub(super) fn with_load_times(self, factor: f64) -> Self {
+        Self { load: self.load.times(factor), ..self }
+    }
+
+    /// The same on a slower machine.
+    pub(super) fn with_cpu_times(self, factor: f64) -> Self {
+        let heap = self.heap.map(|heap| heap.dearer(factor));
+        Self { cpu_ms: self.cpu_ms * factor, background_ms: self.background_ms * factor, heap, ..self }
+    }
+
+    /// Whether its collections are so far apart that a run has to bring them forward.
+    pub(super) fn is_collected_early(&self) -> bool {
+        self.heap.is_some_and(|heap| heap.requests_per_collection(self.rate()) > MOST_REQUESTS_PER_COLLECTION)
+    }
+
+    /// The text of a scenario file, on a quiet node.
+    pub fn scenario(&self, setting: Setting) -> Result<String> {
+        self.scenario_on(Node::Quiet, setting)
+    }
+
+    pub(super) fn scenario_on(&self, node: Node, setting: Setting) -> Result<String> {
+        let duration_ms = 1e3 * self.extent(setting)?.seconds;
+        // An open load stops with the window, so that a backlog shows as lost throughput. Clients start in step,
+        // and need a warm-up to fall out of it. Requests that wait need time to end.
+        let warmup_ms = if self.load.is_closed() { duration_ms / 4.0 } else { 0.0 };
+        let [duration, warmup, drain] = [duration_ms, warmup_ms, warmup_ms + 20.0 * self.wait_ms].map(time);
+        let head = format!("duration = {duration}\nwarmup = {warmup}\ndrain = {drain}\n");
+        Ok(head + &self.cpu_table(node, setting) + &self.tasks())
+    }
+
+    fn cpu_table(&self, node: Node, setting: Setting) -> String {
+        let cores = |millicores: Option<u32>| limit_text(millicores, Millicores::short);
+        let mut text = format!("\n[workload.{WORKLOAD}.cpu]\nnode_cores = {}\n", self.node_cores);
+        text += &format!("limit = \"{}\"\ngomaxprocs = {}\n", cores(setting.limit_millicores), setting.gomaxprocs);
         if let Some(limit) = setting.limit_millicores.filter(|_| setting.burst) {
             text += &format!("burst = {}\n", time(f64::from(limit) / 10.0));
+        }
+        if let Node::Shared { request_millicores, busy_share } = node {
+            let own = request_millicores.or(setting.limit_millicores).unwrap_or(0);
+            let [busy, idle] =
+                [busy_share, 1.0 - busy_share].map(|share| drawn(share * SPELLS_MS, Spread::Exponential));
+            let spells = if busy_share < 1.0 { format!(", busy = {busy}, idle = {idle}") } else { String::new() };
+            let rest = cores(Some((1_000 * self.node_cores).saturating_sub(own)));
+            text += &format!("request = \"{}\"\n", cores(request_millicores));
+            text += &format!("neighbours = [{{ request = \"{rest}\"{spells} }}]\n");
         }
         if !self.overhead {
             text += "overhead = false\n";
         }
         if let Some(heap) = self.heap {
-            text += &format!("gc = {{ live_heap = \"{}\" }}\n", heap.live_bytes);
+            text += &format!("gc.live_heap = \"{}\"\n", heap.live_bytes);
+            text.extend(heap.cycle_cpu_ms.map(|ms| format!("gc.cycle_cpu = {}\n", time(ms))));
+            text.extend(heap.gomemlimit_bytes.map(|bytes| format!("gc.gomemlimit = \"{bytes}\"\n")));
+            text += &format!("gc.gogc = {}\n", heap.gogc.map_or("\"off\"".into(), |gogc| gogc.to_string()));
         }
+        text
+    }
 
-        let dist = |ms: f64, spread| match spread {
-            Spread::Exponential if ms > 0.0 => format!("{{ exponential = {} }}", time(ms)),
-            _ => time(ms),
-        };
-        let alloc = self.heap.map_or(String::new(), |heap| format!(", alloc = \"{}\"", heap.bytes_per_request));
-        text += &format!("\n[workload.{WORKLOAD}.task.handle]\n");
-        text += &format!("steps = [{{ cpu = {}{alloc} }}]\n", dist(self.cpu_ms, self.spread));
+    fn tasks(&self) -> String {
+        let alloc = self.heap.map_or(String::new(), |heap| {
+            let least =
+                heap.spec().bytes_per_cycle() / MOST_REQUESTS_PER_COLLECTION * f64::from(self.is_collected_early());
+            format!(", alloc = \"{}\"", heap.bytes_per_request.max(least as u64))
+        });
+        let steps = [
+            Some(format!("{{ cpu = {}{alloc} }}", drawn(self.cpu_ms, self.spread))),
+            (self.wait_ms > 0.0).then(|| format!("{{ wait = {} }}", drawn(self.wait_ms, self.spread))),
+            (self.background_ms > 0.0).then(|| "{ enqueue = \"background\" }".into()),
+        ];
+        let steps: Vec<_> = steps.into_iter().flatten().collect();
+        let mut text = format!("\n[workload.{WORKLOAD}.task.handle]\nsteps = [{}]\n", steps.join(", "));
         text += &match self.load {
             Load::Rate { per_second, together: 1.0 } => format!("arrival = {{ poisson = {per_second:?} }}\n"),
             Load::Rate { per_second, together } => format!(
@@ -170,27 +305,26 @@ impl Service {
                 together.fract()
             ),
             Load::Clients { count, think_ms } => {
-                format!("arrival = {{ closed = {count}, think = {} }}\n", dist(think_ms, Spread::Exponential))
+                format!("arrival = {{ closed = {count}, think = {} }}\n", drawn(think_ms, Spread::Exponential))
             }
             Load::Batches { size, every_ms } => format!("arrival = {{ every = {}, batch = {size} }}\n", time(every_ms)),
         };
-        Ok(text)
-    }
-
-    pub(super) fn model(&self, setting: Setting) -> Result<Model> {
-        let text = self.scenario(setting)?;
-        Document::from_text("the flags", &text, None)
-            .and_then(|document| document.resolve())
-            .map_err(Diagnostic::without_positions)
+        if self.background_ms > 0.0 {
+            let cpu = drawn(self.background_ms, self.spread);
+            text += &format!("\n[workload.{WORKLOAD}.task.background]\nsteps = [{{ cpu = {cpu} }}]\n");
+        }
+        text
     }
 
     /// How long a run must be for a steady p99. An open load gets the same time under every setting.
-    fn seconds(&self, setting: Setting) -> Result<f64> {
-        let (cpu_s, mut rate) = (self.cpu_ms / 1e3, self.load.rate(self.cpu_ms));
+    pub(super) fn extent(&self, setting: Setting) -> Result<Extent> {
+        let (cpu_s, mut rate, mut shortest) = ((self.cpu_ms + self.background_ms) / 1e3, self.rate(), SHORTEST_SECONDS);
         if self.load.is_closed() {
             rate = rate.min(setting.capacity(self.node_cores) / cpu_s);
+            shortest = if setting.can_stall(self.node_cores) { SHORTEST_CLOSED_SECONDS } else { 0.0 };
         }
-        let per_collection = self.heap.map_or(0.0, |heap| heap.live_bytes as f64 / heap.bytes_per_request as f64);
+        let per_collection =
+            self.heap.map_or(0.0, |heap| heap.requests_per_collection(rate).min(MOST_REQUESTS_PER_COLLECTION));
         let wanted = match self.load {
             Load::Rate { together, .. } => (GROUPS * together).clamp(REQUESTS, MOST_GROUPED_REQUESTS),
             _ => REQUESTS,
@@ -198,8 +332,8 @@ impl Service {
         let (usual, round) =
             ((CPU_SECONDS / cpu_s).clamp(FEWEST_REQUESTS, wanted), self.load.at_once().max(per_collection));
         let rounds = (2.0 * usual / round).floor().clamp(FEWEST_ROUNDS, ROUNDS);
-        let requests = usual.max(rounds * round).max(SHORTEST_SECONDS * rate);
-        let seconds = (requests / rate).ceil();
+        let requests = usual.max(rounds * round).max(shortest * rate);
+        let seconds = requests / rate;
         if requests > MOST_REQUESTS || requests * cpu_s > MOST_CPU_SECONDS || seconds > LONGEST_SECONDS {
             return Err(Diagnostic::error(format!(
                 "this load is too much for a quick answer: a run would need over {MOST_REQUESTS} requests, \
@@ -207,6 +341,34 @@ impl Service {
             ))
             .help("give the figures of one replica, or write a scenario and use `throttlesim sweep`"));
         }
-        Ok(seconds)
+        Ok(Extent { seconds: if seconds > 1.0 { seconds.ceil() } else { (seconds * 1e3).ceil() / 1e3 }, requests })
+    }
+}
+
+/// The length of one run.
+pub(super) struct Extent {
+    pub seconds: f64,
+    pub requests: f64,
+}
+
+pub(super) fn model(scenario: &str) -> Result<Model> {
+    Document::from_text("the flags", scenario, None)
+        .and_then(|document| document.resolve())
+        .map_err(Diagnostic::without_positions)
+}
+
+fn time(ms: f64) -> String {
+    format!("\"{}\"", Nanos::from_millis(ms))
+}
+
+/// A distribution with this mean.
+fn drawn(ms: f64, spread: Spread) -> String {
+    match spread {
+        Spread::Exponential if ms > 0.0 => format!("{{ exponential = {} }}", time(ms)),
+        Spread::Lognormal { p99_over_p50 } => {
+            let p50 = Dist::lognormal_median(Nanos::from_millis(ms), p99_over_p50).max(Nanos(1)).as_millis();
+            format!("{{ lognormal = {{ p50 = {}, p99 = {} }} }}", time(p50), time(p50 * p99_over_p50))
+        }
+        _ => time(ms),
     }
 }

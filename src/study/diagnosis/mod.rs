@@ -139,7 +139,7 @@ impl Symptom {
             MissKind::Slo => Self::Slo,
             MissKind::MaxListBytes => Self::ListBytes,
             MissKind::MaxThrottled => Self::Refused,
-            MissKind::Lease | MissKind::Starved | MissKind::MaxFailed => Self::Of(Operations::Failed),
+            MissKind::Lease | MissKind::Probe | MissKind::Starved | MissKind::MaxFailed => Self::Of(Operations::Failed),
             // A percentile has no value when it falls on an operation that failed.
             _ if miss.observed.is_none() => Self::Of(Operations::Failed),
             MissKind::Backlog | MissKind::Demand | MissKind::P50 | MissKind::P90 => Self::Of(Operations::All),

@@ -44,6 +44,12 @@ pub enum Edit {
         from: u32,
         to: Option<u32>,
     },
+    /// In millicores. None is a request that is not written.
+    Request {
+        container: Container,
+        from: Option<u32>,
+        to: u32,
+    },
     Gomaxprocs {
         container: Container,
         from: u32,
@@ -58,6 +64,8 @@ pub enum Edit {
 /// The sizes to which a level that confines a client is widened.
 const CONFINED_SHARES: [u32; 12] = [1, 2, 3, 5, 10, 15, 20, 30, 50, 70, 100, 150];
 pub(super) const NEW_QUEUES: Queuing = Queuing { queues: 16, hand_size: 4, queue_length_limit: 50 };
+/// The first request to try, where there is none.
+pub(super) const LEAST_REQUEST: u32 = 50;
 /// The size of the plainest edit. Sizes are whole numbers, so that equal ones tie.
 pub(super) const UNIT: u32 = 10;
 
@@ -68,6 +76,7 @@ impl Edit {
             Self::Level { to, .. } => format!("0 {}", to.name),
             Self::Schema { schema, .. } => format!("1 {}", schema.name),
             Self::Limit { container, .. } => format!("2 {} limit", container.key()),
+            Self::Request { container, .. } => format!("2 {} request", container.key()),
             Self::Gomaxprocs { container, .. } => format!("2 {} threads", container.key()),
             Self::Seats { .. } => "3".into(),
         }
@@ -78,6 +87,7 @@ impl Edit {
             Self::Schema { .. } => false,
             Self::Level { from, to } => from.as_ref() == Some(to),
             Self::Limit { from, to, .. } => Some(*from) == *to,
+            Self::Request { from, to, .. } => *from == Some(*to),
             Self::Gomaxprocs { from, to, .. } | Self::Seats { from, to } => from == to,
         }
     }
@@ -89,6 +99,7 @@ impl Edit {
             self,
             Self::Seats { .. }
                 | Self::Limit { container: Apiserver, .. }
+                | Self::Request { container: Apiserver, .. }
                 | Self::Gomaxprocs { container: Apiserver, .. }
         )
     }
@@ -100,6 +111,7 @@ impl Edit {
             Self::Gomaxprocs { from, to, .. } => UNIT + doublings(*from, *to, 1).min(UNIT - 1),
             Self::Level { from: Some(from), to } => level_edit_size(from, to),
             Self::Limit { from, to, .. } => 2 * UNIT + to.map_or(4 * UNIT, |to| doublings(*from, to, UNIT)),
+            Self::Request { from, to, .. } => 2 * UNIT + doublings(from.unwrap_or(LEAST_REQUEST), *to, UNIT),
             Self::Seats { from, to } => UNIT + doublings(*from, *to, UNIT / 4),
         };
         if self.is_on_server() { size + 3 * UNIT } else { size }
@@ -110,6 +122,7 @@ impl Edit {
         match self {
             Self::Schema { .. } | Self::Level { .. } => Vec::new(),
             Self::Limit { container, to, .. } => vec![format!("{}.limit={}", container.key(), quantity(*to))],
+            Self::Request { container, to, .. } => vec![format!("{}.request={}", container.key(), quantity(Some(*to)))],
             Self::Gomaxprocs { container, to, .. } => vec![format!("{}.gomaxprocs={to}", container.key())],
             Self::Seats { to, .. } => {
                 let [reads, writes] = inflight_flags(*to);
@@ -143,6 +156,12 @@ impl Edit {
             }
             Self::Gomaxprocs { container, from, to } => {
                 vec![Self::Gomaxprocs { container: container.clone(), from: *from, to: (from * to).isqrt() }]
+            }
+            Self::Request { container, from, to } => {
+                let lower = |quarters| round_limit(to * quarters / 4).max(from.unwrap_or(0));
+                (2..4)
+                    .map(|quarters| Self::Request { container: container.clone(), from: *from, to: lower(quarters) })
+                    .collect()
             }
             Self::Limit { container, from, to: Some(to) } => {
                 let lower = |quarters| Some(round_limit(from + to.saturating_sub(*from) * quarters / 4));
@@ -248,7 +267,7 @@ impl Change {
             match edit {
                 Edit::Schema { schema, .. } => _ = objects.apply_schema(schema.clone()),
                 Edit::Level { to, .. } => _ = objects.apply_level(to.clone()),
-                Edit::Limit { .. } | Edit::Gomaxprocs { .. } | Edit::Seats { .. } => {}
+                Edit::Limit { .. } | Edit::Request { .. } | Edit::Gomaxprocs { .. } | Edit::Seats { .. } => {}
             }
         }
         objects

@@ -11,6 +11,7 @@ mod confirmation;
 mod cpu_moves;
 mod culprit;
 mod hedge;
+mod patch;
 mod reach;
 mod score;
 mod search;
@@ -18,6 +19,7 @@ mod workload;
 
 pub use apf_moves::object_name;
 pub use change::{Change, Container, Edit, quantity};
+pub use patch::PatchTarget;
 use serde::Serialize;
 pub use workload::{CpuChange, Disagreement, KEPT_BY_KUBERNETES, WorkloadManifest};
 

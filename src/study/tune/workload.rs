@@ -1,9 +1,9 @@
-//! A user's Deployment, StatefulSet or DaemonSet: whether it is what the scenario describes, and how a new CPU limit or
-//! GOMAXPROCS is written into it.
+//! A user's Deployment, StatefulSet or DaemonSet: whether it is what the scenario describes, and how a new CPU request,
+//! limit or GOMAXPROCS is written into it.
 
 use serde_json::{Value, json};
 
-use super::{Change, Container, Edit, quantity};
+use super::{Change, Container, Edit, PatchTarget, quantity};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::kube::{self, CpuField, GomaxprocsVariable, Manifests, PodTemplate, Version, parse_millicores};
 use crate::source::yaml::{self, Node};
@@ -21,6 +21,8 @@ pub const KEPT_BY_KUBERNETES: [&str; 2] =
 /// What a change does to one workload's container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CpuChange {
+    /// In millicores.
+    pub request: Option<u32>,
     /// In millicores. `Some(None)` removes the limit.
     pub limit: Option<Option<u32>>,
     pub gomaxprocs: Option<u32>,
@@ -34,6 +36,7 @@ impl CpuChange {
         for edit in change.edits() {
             match edit {
                 Edit::Limit { container, to, .. } if *container == own => found.limit = Some(*to),
+                Edit::Request { container, to, .. } if *container == own => found.request = Some(*to),
                 Edit::Gomaxprocs { container, to, .. } if *container == own => found.gomaxprocs = Some(*to),
                 _ => {}
             }
@@ -126,6 +129,12 @@ impl WorkloadManifest {
             let stated = limit_text(limit, Millicores::canonical);
             found.push(disagreement("the CPU limit", "limit", stated, quantity(simulated), position));
         }
+        let request = self.container.request_millicores;
+        if cpu.request_millicores.is_some_and(|simulated| Some(simulated.into()) != request) {
+            let (stated, position) =
+                (limit_text(request, Millicores::canonical), self.container.origin.at("resources.requests.cpu"));
+            found.push(disagreement("the CPU request", "request", stated, quantity(cpu.request_millicores), position));
+        }
         // Two rules that give one number today may part when the limit changes.
         let constant = |rule| match rule {
             Gomaxprocs::Fixed(_) | Gomaxprocs::Node => Some(rule.resolve(cpu.node_cores, None)),
@@ -152,7 +161,7 @@ impl WorkloadManifest {
         let sets =
             format!("the change sets the CPU limit of container `{}` to {}", self.container.name, quantity(limit));
         let millicores = limit.map_or(u64::MAX, u64::from);
-        if self.request().is_some_and(|request| millicores < request) {
+        if change.request.map(u64::from).or(self.request()).is_some_and(|request| millicores < request) {
             return Err(Diagnostic::error(format!("{sets}, which is below its CPU request"))
                 .at(self.container.origin.at("resources.requests.cpu"))
                 .help("lower the request, since the apiserver refuses a limit below it"));
@@ -167,6 +176,26 @@ impl WorkloadManifest {
         Ok(())
     }
 
+    pub fn container(&self) -> &kube::Container {
+        &self.container
+    }
+
+    /// None for a DaemonSet that has no status.
+    pub fn replicas(&self) -> Option<u32> {
+        self.template.replicas
+    }
+
+    pub fn target(&self) -> PatchTarget {
+        let PodTemplate { kind, namespace, name, .. } = self.template.clone();
+        PatchTarget {
+            kind,
+            namespace,
+            name,
+            container: self.container.name.clone(),
+            is_sidecar: self.pointer.contains("/initContainers/"),
+        }
+    }
+
     /// The whole object, without what the server added to it.
     pub fn object(&self) -> &Value {
         &self.object
@@ -178,9 +207,9 @@ impl WorkloadManifest {
         if let Some(limit) = change.limit {
             let resources = table(container, "resources");
             table(resources, "limits")["cpu"] = json!(limit.map(|_| quantity(limit)));
-            if let Some(request) = self.request_to_keep(change) {
-                table(resources, "requests")["cpu"] = request.into();
-            }
+        }
+        if let Some(request) = change.request.map(|request| quantity(Some(request))).or(self.request_to_keep(change)) {
+            table(table(container, "resources"), "requests")["cpu"] = request.into();
         }
         if let Some(procs) = change.gomaxprocs {
             let mut variables = container["env"].as_array().cloned().unwrap_or_default();
@@ -206,7 +235,7 @@ impl WorkloadManifest {
             notes.push(format!(
                 "Container `{name}` took its CPU request from its limit. The request stays at {request}."
             ));
-        } else if change.limit.is_some() && self.request().is_none() {
+        } else if change.limit.is_some() && change.request.is_none() && self.request().is_none() {
             notes.push(format!("Container `{name}` takes its CPU request from its limit, so the request changes too."));
         }
         if change.gomaxprocs.is_none() && self.gomaxprocs().is_none() {
@@ -223,13 +252,13 @@ impl WorkloadManifest {
     fn request_to_keep(&self, change: CpuChange) -> Option<String> {
         let sets_gomaxprocs =
             matches!(self.container.gomaxprocs, Some(GomaxprocsVariable::Downward { field: CpuField::Request, .. }));
-        let must_stay = change.limit?.is_none() || sets_gomaxprocs;
+        let must_stay = change.request.is_none() && (change.limit?.is_none() || sets_gomaxprocs);
         let limit = self.container.limit_millicores.filter(|_| must_stay && self.request().is_none())?;
         Some(Millicores(limit).canonical())
     }
 
     /// The scenario's rule for the container's variable, if the manifest decides it.
-    fn gomaxprocs(&self) -> Option<Gomaxprocs> {
+    pub fn gomaxprocs(&self) -> Option<Gomaxprocs> {
         let variable = self.container.gomaxprocs.as_ref()?;
         let reads_own_limit = self.gomaxprocs_entries().all(|entry| {
             let measured = entry["valueFrom"]["resourceFieldRef"]["containerName"].as_str();

@@ -70,10 +70,15 @@ func (s Stat) Since(earlier Stat) Stat {
 	return out
 }
 
-// Self returns a command that runs this program again inside the group, which it joins before Go starts.
+// Self returns a command that runs this program again inside the group.
 func (cg Cgroup) Self(gomaxprocs int, args ...string) *exec.Cmd {
-	join := []string{"-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, string(cg), Must(os.Executable())}
-	cmd := exec.Command("sh", append(join, args...)...)
+	return cg.Command(gomaxprocs, append([]string{Must(os.Executable())}, args...)...)
+}
+
+// Command returns a command that joins the group before Go starts.
+func (cg Cgroup) Command(gomaxprocs int, words ...string) *exec.Cmd {
+	join := []string{"-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, string(cg)}
+	cmd := exec.Command("sh", append(join, words...)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), fmt.Sprint("GOMAXPROCS=", gomaxprocs)}
 	cmd.Stderr = os.Stderr
 	return cmd

@@ -17,7 +17,10 @@ pub fn figures(recording: &Recording, runs: &[Outcome]) -> Vec<Figure> {
         Figure::new("", Metric::P99, real(Metric::P99), runs, |run| latency(run).p99).slack(SLACK_MS),
     ];
     let cores = measured["cpu_used_us"].number() / measured["elapsed_us"].number();
-    figures.extend(cpu_figures("", "app", cores, &measured["cpu_stat"], runs));
+    let [cores, throttled] = cpu_figures("", "app", cores, &measured["cpu_stat"], runs);
+    // Long jobs can outlast the window, in which the simulated CPU is counted.
+    let fits_window = measured["elapsed_us"].number() < 2e6 * recording.case["duration_s"].number();
+    figures.extend([cores.scored_if(fits_window), throttled]);
     figures
 }
 
@@ -46,6 +49,8 @@ pub fn scenario(recording: &Recording) -> Value {
     let cpu = json!({
         "node_cores": case["node_cores"],
         "limit": limit(case),
+        "request": case["request_millicores"].as_u64().map(|request| format!("{request}m")),
+        "neighbours": neighbours(case),
         "period": micros(&case["period_us"]),
         "burst": micros(&case["burst_us"]),
         "gomaxprocs": case["gomaxprocs"],
@@ -55,6 +60,7 @@ pub fn scenario(recording: &Recording) -> Value {
         "gc": gc.map(|gc| json!({
             "live_heap": gc["live_heap_bytes"].to_string(),
             "gogc": gc["gogc"],
+            "gomemlimit": gc.get("memory_limit_bytes").filter(|&bytes| bytes != 0),
             "cycle_cpu": micros(&calibration["gc_cpu_us_per_cycle"]),
         })),
     });
@@ -64,6 +70,21 @@ pub fn scenario(recording: &Recording) -> Value {
         "warmup": "0s",
         "workload": { "app": { "cpu": cpu, "task": { "handle": task } } },
     })
+}
+
+/// Null if the case has none. Their spells are drawn afresh.
+pub fn neighbours(case: &Value) -> Value {
+    let neighbour = |it: &Value| {
+        let spell = |name: &str| it[name].is_object().then(|| drawn(&it[name]));
+        json!({
+            "request": format!("{}m", it["request_millicores"]),
+            "limit": limit(&json!({ "quota_us": it["quota_us"], "period_us": case["period_us"] })),
+            "threads": it["threads"],
+            "busy": spell("on"),
+            "idle": spell("off"),
+        })
+    };
+    case["neighbours"].as_array().map_or(Value::Null, |all| all.iter().map(neighbour).collect())
 }
 
 /// The recorded arrivals and step times, in milliseconds.

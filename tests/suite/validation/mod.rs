@@ -15,11 +15,13 @@ mod plot;
 mod range;
 mod recording;
 mod score;
+mod services;
 mod suites;
 
 use serde_json::Value;
 use statrs::statistics::Statistics;
 
+use self::recording::Recording;
 use self::score::Metric;
 use self::suites::{FIRST_PREDICTION, RESULTS, Suite};
 use crate::support::{assert_fresh, assert_section_fresh};
@@ -46,6 +48,35 @@ fn apf_under_load() {
 #[test]
 fn go_under_a_quota() {
     assert_within_limits(&RESULTS.cfs, 0.43);
+}
+
+#[test]
+fn very_short_requests() {
+    assert_within_limits(&RESULTS.short_requests, 0.6);
+}
+
+#[test]
+fn go_beside_neighbours() {
+    assert_within_limits(&RESULTS.neighbours, 0.6);
+}
+
+#[test]
+fn go_with_little_or_no_headroom() {
+    assert_within_limits(&RESULTS.gomemlimit, 0.9);
+}
+
+#[test]
+fn real_servers_from_their_dashboards() {
+    assert_within_limits(&RESULTS.services, 0.9);
+}
+
+/// A service is predicted from its first run, before the others are recorded.
+#[test]
+fn first_advice_is_stored() {
+    let is_due = |it: &Recording| {
+        std::fs::read_to_string(it.folder.join(FIRST_PREDICTION)).is_ok_and(|text| text.trim() == "{}")
+    };
+    Recording::all("services").iter().filter(|it| is_due(it)).for_each(services::store_first_prediction);
 }
 
 #[test]

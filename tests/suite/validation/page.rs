@@ -26,6 +26,12 @@ pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
         ("costs", costs(&results.costs)),
         ("apf", latencies(&results.apf)),
         ("cfs", latencies(&results.cfs)),
+        ("short-requests", latencies(&results.short_requests)),
+        ("neighbours", latencies(&results.neighbours)),
+        ("gomemlimit", latencies(&results.gomemlimit)),
+        ("services", latencies(&results.services)),
+        ("blind-services", each_figure(&results.blind_services)),
+        ("blind-advice", super::services::advice_table(&results.blind_services.cases)),
         ("server-cpu", latencies(&results.server_cpu)),
         ("built-in", latencies(&results.built_in)),
         ("built-in-two-cores", latencies(&results.built_in_two_cores)),
@@ -66,6 +72,7 @@ fn errors(results: &Results) -> Table {
     for suite in results
         .under_load()
         .into_iter()
+        .chain([&results.short_requests, &results.neighbours, &results.gomemlimit, &results.services])
         .chain([&results.clients, &results.request_cpu, &results.memory, &results.etcd])
         .filter(|suite| !suite.limits.is_empty())
     {
@@ -113,7 +120,13 @@ fn repeats(suite: &Suite) -> Table {
 
 fn misses(results: &Results) -> Table {
     let mut table = Table::new(["Suite", "Case", "Figure", "Measured", "Predicted", "Error"]);
-    for suite in results.under_load().into_iter().chain([&results.memory, &results.etcd]) {
+    for suite in results.under_load().into_iter().chain([
+        &results.neighbours,
+        &results.gomemlimit,
+        &results.services,
+        &results.memory,
+        &results.etcd,
+    ]) {
         let mut figures: Vec<_> = suite.scored().collect();
         figures.sort_by(|a, b| b.1.error().total_cmp(&a.1.error()));
         for (row, (case, figure)) in figures.into_iter().take(MISSES_PER_SUITE).enumerate() {

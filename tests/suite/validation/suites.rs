@@ -13,7 +13,7 @@ use super::capacity_scenario::Load;
 use super::recording::{Field, Recording, read_json, replay};
 use super::score::Metric::{self, *};
 use super::score::{Figure, Spread};
-use super::{apiserver_figures, capacity_figures, cfs, client_figures, costs};
+use super::{apiserver_figures, capacity_figures, cfs, client_figures, costs, services};
 
 /// A case with this file was predicted before anyone read its recording.
 pub const FIRST_PREDICTION: &str = "first-prediction.json";
@@ -31,6 +31,10 @@ const APF: Limits = &[
     (ServerP99, 0.025, 0.115),
 ];
 const CFS: Limits = &[(P50, 0.056, 0.23), (P99, 0.052, 0.19), (CoresUsed, 0.013, 0.023), (ThrottledShare, 0.024, 0.08)];
+const SHORT_REQUESTS: Limits = &[(P50, 0.5, 0.5), (CoresUsed, 0.5, 0.5), (ThrottledShare, 0.5, 0.5)];
+const NEIGHBOURS: Limits = &[(P50, 0.18, 0.6), (P99, 0.18, 0.5), (ThrottledShare, 0.05, 0.15)];
+const GOMEMLIMIT: Limits = &[(P99, 0.6, 2.0), (CoresUsed, 0.15, 0.3)];
+const SERVICES: Limits = &[(P50, 0.15, 0.55), (P99, 0.4, 3.0), (ThrottledShare, 0.04, 0.45)];
 const SERVER_CPU: Limits =
     &[(P50, 0.145, 0.31), (P99, 0.22, 0.59), (Served, 0.046, 0.068), (SliP99, 0.35, 1.02), (ServerP99, 0.20, 0.47)];
 const BUILT_IN: Limits =
@@ -50,6 +54,11 @@ pub static RESULTS: LazyLock<Results> = LazyLock::new(Results::replay);
 pub struct Results {
     pub apf: Suite,
     pub cfs: Suite,
+    pub short_requests: Suite,
+    pub neighbours: Suite,
+    pub gomemlimit: Suite,
+    pub services: Suite,
+    pub blind_services: Suite,
     pub server_cpu: Suite,
     pub built_in: Suite,
     pub built_in_two_cores: Suite,
@@ -69,6 +78,11 @@ impl Results {
         let mut results = Self {
             apf: Suite::new("APF under load", APF),
             cfs: Suite::new("Go under a quota", CFS),
+            short_requests: Suite::new("Very short requests", SHORT_REQUESTS),
+            neighbours: Suite::new("Go beside neighbours", NEIGHBOURS),
+            gomemlimit: Suite::new("Go under GOMEMLIMIT", GOMEMLIMIT),
+            services: Suite::new("Real servers, from a dashboard", SERVICES),
+            blind_services: Suite::new("Real servers, predicted blind", &[]),
             server_cpu: Suite::new("Apiserver short of CPU", SERVER_CPU),
             built_in: Suite::new("Built-in costs, one core", BUILT_IN),
             built_in_two_cores: Suite::new("Built-in costs, two cores", BUILT_IN_TWO_CORES),
@@ -82,9 +96,20 @@ impl Results {
             blind: Suite::new("Predicted blind", &[]),
             costs: Suite::new("Built-in costs of one request", &[]),
         };
-        for recording in Recording::all("cfs") {
+        for recording in Recording::all("cfs").into_iter().chain(Recording::all("node")) {
             let case = Case::replay(&recording, "", cfs::scenario(&recording), cfs::figures);
-            if case.first.is_some() { &mut results.blind } else { &mut results.cfs }.cases.push(case);
+            let suite = match &recording.name {
+                _ if case.first.is_some() => &mut results.blind,
+                name if name.starts_with("tiny") => &mut results.short_requests,
+                name if name.starts_with("mem") => &mut results.gomemlimit,
+                _ if recording.case["request_millicores"].is_number() => &mut results.neighbours,
+                _ => &mut results.cfs,
+            };
+            suite.cases.push(case);
+        }
+        for recording in Recording::all("services") {
+            let case = Case::new(&recording, services::figures(&recording));
+            if case.first.is_some() { &mut results.blind_services } else { &mut results.services }.cases.push(case);
         }
         for recording in Recording::all("apiserver") {
             results.add_apiserver_case(&recording);

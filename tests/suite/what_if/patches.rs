@@ -143,7 +143,8 @@ fn what_cannot_be_written_is_refused() {
 
     let requesting = json!({ "name": "app", "resources": { "requests": { "cpu": 2 }, "limits": { "cpu": 4 } } });
     let requesting = manifest(&deployment(json!({ "containers": [requesting] })), "app");
-    let takes = |limit| requesting.check_takes(CpuChange { limit: Some(limit), gomaxprocs: None }).is_ok();
+    let takes =
+        |limit| requesting.check_takes(CpuChange { request: None, limit: Some(limit), gomaxprocs: None }).is_ok();
     assert_eq!([Some(1999), Some(2000), None].map(takes), [false, true, true]);
 }
 

@@ -1,4 +1,4 @@
-//! What a task is for: running the user's steps, or being an informer, a leader election or a node's lease.
+//! What a task is for: running the user's steps, or being an informer, a leader election, a node's lease or a probe.
 //!
 //! Each method here is one moment in a replica's life, and matches on the role without a wildcard. So the compiler
 //! names every moment that a new role must think of.
@@ -6,26 +6,28 @@
 mod election;
 mod informer;
 mod node_lease;
+mod probe;
 mod reflector;
 
 use foldhash::HashMap;
 
 use self::election::{Candidate, Lease};
 use self::node_lease::Heartbeat;
+use self::probe::Prober;
 use self::reflector::Reflector;
 use super::fiber::Step;
 use super::replicas::{Life, Start};
 use super::{Origin, Workloads};
 use crate::engine::{IdRange, IdVec, Nanos, StreamKey, Time, prefetch};
-use crate::model::TaskId;
+use crate::model::{Job, TaskId};
 use crate::sim::context::Context;
 use crate::sim::ids::{
-    CandidateId, FiberId, HeartbeatId, LoopClientId, ReflectorId, ReplicaId, ReplicaIndex, ReplicaTaskId,
+    CandidateId, FiberId, HeartbeatId, LoopClientId, ProberId, ReflectorId, ReplicaId, ReplicaIndex, ReplicaTaskId,
 };
 use crate::sim::plan::{Plan, RolePlan, TaskPlan};
 use crate::sim::protocol::Server;
 
-/// The state of every informer and lease.
+/// The state of every informer, lease and probe.
 pub(super) struct Roles<'a> {
     reflectors: IdVec<ReflectorId, Reflector<'a>>,
     /// When an informer that reads slowly will have read the events so far. Its replicas are all alike.
@@ -34,6 +36,7 @@ pub(super) struct Roles<'a> {
     /// By workload: the Lease that its replicas compete for.
     leases: Vec<Lease>,
     heartbeats: IdVec<HeartbeatId, Heartbeat<'a>>,
+    probers: IdVec<ProberId, Prober>,
 }
 
 /// The records that one task has on one replica.
@@ -43,6 +46,7 @@ pub(super) enum RoleRecords {
     Informer { reflectors: IdRange<ReflectorId>, open_watches: u32 },
     Election(CandidateId),
     NodeLease(HeartbeatId),
+    Probe(ProberId),
 }
 
 impl Roles<'_> {
@@ -53,6 +57,7 @@ impl Roles<'_> {
             candidates: IdVec::default(),
             leases: vec![Lease::default(); plan.workloads.len()],
             heartbeats: IdVec::default(),
+            probers: IdVec::default(),
         }
     }
 
@@ -72,7 +77,7 @@ impl Roles<'_> {
         match records {
             RoleRecords::Election(id) => prefetch(self.candidates.get(id)),
             RoleRecords::NodeLease(id) => prefetch(self.heartbeats.get(id)),
-            RoleRecords::Steps(_) | RoleRecords::Informer { .. } => {}
+            RoleRecords::Steps(_) | RoleRecords::Probe(_) | RoleRecords::Informer { .. } => {}
         }
     }
 }
@@ -88,6 +93,9 @@ impl<'a> Workloads<'a> {
     ) -> RoleRecords {
         let id = task.on_replicas.at(replica);
         match &task.role {
+            RolePlan::Steps(Job { probe: Some(probe), .. }) => {
+                RoleRecords::Probe(self.roles.probers.push(Prober::new(probe.spec, id)))
+            }
             RolePlan::Steps(_) => RoleRecords::Steps(self.add_loop_clients(task, id, key)),
             RolePlan::Informer(plan) => RoleRecords::Informer {
                 reflectors: self.add_reflectors(plan, id, replica, key, server),
@@ -105,7 +113,10 @@ impl<'a> Workloads<'a> {
                 RoleRecords::Informer { reflectors, .. } => {
                     reflectors.iter().for_each(|id| self.fall_behind(id, from, cx))
                 }
-                RoleRecords::Steps(_) | RoleRecords::Election(_) | RoleRecords::NodeLease(_) => {}
+                RoleRecords::Steps(_)
+                | RoleRecords::Election(_)
+                | RoleRecords::NodeLease(_)
+                | RoleRecords::Probe(_) => {}
             }
         }
     }
@@ -117,6 +128,7 @@ impl<'a> Workloads<'a> {
             match self.replica_tasks[task].role {
                 RoleRecords::Election(id) => life = self.start_candidate(id, start, cx),
                 RoleRecords::NodeLease(id) => self.start_heartbeat(id, start, cx),
+                RoleRecords::Probe(id) => self.start_prober(id, start, cx),
                 RoleRecords::Steps(_) | RoleRecords::Informer { .. } => {}
             }
         }
@@ -137,7 +149,7 @@ impl<'a> Workloads<'a> {
                 RoleRecords::Informer { reflectors, .. } => {
                     reflectors.iter().for_each(|id| self.start_informer(id, start, server, cx));
                 }
-                RoleRecords::Election(_) | RoleRecords::NodeLease(_) => {}
+                RoleRecords::Election(_) | RoleRecords::NodeLease(_) | RoleRecords::Probe(_) => {}
             }
         }
     }
@@ -149,7 +161,10 @@ impl<'a> Workloads<'a> {
                 RoleRecords::Informer { reflectors, .. } => {
                     reflectors.iter().for_each(|id| self.stop_informer(id, server, cx))
                 }
-                RoleRecords::Steps(_) | RoleRecords::Election(_) | RoleRecords::NodeLease(_) => {}
+                RoleRecords::Steps(_)
+                | RoleRecords::Election(_)
+                | RoleRecords::NodeLease(_)
+                | RoleRecords::Probe(_) => {}
             }
         }
     }
@@ -159,7 +174,10 @@ impl<'a> Workloads<'a> {
         for task in self.tasks_on(replica) {
             match self.replica_tasks[task].role {
                 RoleRecords::NodeLease(id) => self.note_heartbeat(id, None, cx),
-                RoleRecords::Steps(_) | RoleRecords::Informer { .. } | RoleRecords::Election(_) => {}
+                RoleRecords::Steps(_)
+                | RoleRecords::Informer { .. }
+                | RoleRecords::Election(_)
+                | RoleRecords::Probe(_) => {}
             }
         }
     }
@@ -169,6 +187,7 @@ impl<'a> Workloads<'a> {
         match self.replica_tasks[task].role {
             RoleRecords::Election(id) => self.begin_election_round(id, cx),
             RoleRecords::NodeLease(id) => self.begin_heartbeat(id, cx),
+            RoleRecords::Probe(id) => self.begin_probe(id, cx),
             RoleRecords::Steps(_) | RoleRecords::Informer { .. } => {}
         }
     }
@@ -185,7 +204,12 @@ impl<'a> Workloads<'a> {
             Origin::Reflector(id) => self.reflect(id, fiber, server, cx),
             Origin::Candidate(id) => self.elect(id, fiber, server, cx).map_continue(|()| None),
             Origin::Heartbeat(id) => self.renew_node_lease(id, fiber, server, cx).map_continue(|()| None),
-            Origin::Nobody | Origin::LoopClient(_) | Origin::Parent(_) | Origin::Caller(_) | Origin::Webhook(_) => {
+            Origin::Nobody
+            | Origin::LoopClient(_)
+            | Origin::Parent(_)
+            | Origin::Caller(_)
+            | Origin::Webhook(_)
+            | Origin::Prober(_) => {
                 unreachable!("only a role starts an operation of its task")
             }
         }
