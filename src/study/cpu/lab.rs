@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::service::{Node, Service, Setting, TASK, WORKLOAD, model};
 use crate::measure::{Outcome, Recording, share};
 use crate::source::Result;
 use crate::study::{Estimate, Watcher, run_all, seeds};
 
+/// The standard deviation of a real server's CPU use between runs with the same load, as a share of it.
+const DRIFT: f64 = 0.09;
 /// A run with more requests than this stands for several.
 const ORDINARY_REQUESTS: f64 = 25_000.0;
 
@@ -62,6 +65,12 @@ impl Figures {
     }
 }
 
+/// Factors on the CPU cost of `runs` runs, which are spread as real runs of one setting are.
+fn drifts(runs: usize) -> impl Iterator<Item = f64> {
+    let normal = Normal::new(0.0, DRIFT).expect("the deviation is positive");
+    (0..runs).map(move |run| 1.0 + normal.inverse_cdf((run as f64 + 0.5) / runs as f64))
+}
+
 /// One thing to simulate.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Case {
@@ -80,8 +89,8 @@ impl Case {
 
 pub(super) struct Lab<'a> {
     watcher: &'a dyn Watcher,
-    /// By scenario and seeds.
-    known: BTreeMap<(String, Vec<u64>), Figures>,
+    /// By scenario, drift and seeds.
+    known: BTreeMap<(String, bool, Vec<u64>), Figures>,
 }
 
 impl<'a> Lab<'a> {
@@ -91,19 +100,30 @@ impl<'a> Lab<'a> {
 
     /// For a search, which has seeds of its own, so that the same question always gets the same answer.
     pub(super) fn try_out(&mut self, case: Case, runs: u32) -> Result<Figures> {
-        Ok(self.measure(&[case], &seeds(1, case.runs_for(runs)?))?.remove(0))
+        Ok(self.measure(&[(case, false)], &seeds(1, case.runs_for(runs)?))?.remove(0))
     }
 
-    /// Simulates every case on the same seeds.
-    pub(super) fn measure(&mut self, cases: &[Case], seeds: &[u64]) -> Result<Vec<Figures>> {
-        let key = |case: &Case| Ok((case.service.scenario_on(case.node, case.setting)?, seeds.to_vec()));
-        let keys = cases.iter().map(key).collect::<Result<Vec<_>>>()?;
-        let new: Vec<_> = keys.iter().zip(cases).filter(|(key, _)| !self.known.contains_key(key)).collect();
-        let models = new.iter().map(|(key, _)| model(&key.0)).collect::<Result<Vec<_>>>()?;
-        let variants: Vec<_> = models.iter().map(|model| (model, seeds)).collect();
-        for ((key, &case), runs) in new.into_iter().zip(run_all(&variants, Recording::default(), self.watcher)) {
-            self.known.insert(key.clone(), Figures::of(case, &runs));
+    /// Simulates every case on the same seeds. One that `drifts` has another CPU cost in each run.
+    pub(super) fn measure(&mut self, cases: &[(Case, bool)], seeds: &[u64]) -> Result<Vec<Figures>> {
+        let (mut keys, mut new, mut models) = (Vec::new(), Vec::new(), Vec::new());
+        for &(case @ Case { service, node, setting }, has_drift) in cases {
+            let key = (service.scenario_on(node, setting)?, has_drift, seeds.to_vec());
+            if !self.known.contains_key(&key) {
+                let first = models.len();
+                if has_drift {
+                    for (factor, seed) in drifts(seeds.len()).zip(seeds.chunks(1)) {
+                        models.push((model(&service.with_cpu_times(factor).scenario_on(node, setting)?)?, seed));
+                    }
+                } else {
+                    models.push((model(&key.0)?, seeds));
+                }
+                new.push((key.clone(), case, first..models.len()));
+            }
+            keys.push(key);
         }
+        let variants: Vec<_> = models.iter().map(|(model, seeds)| (model, *seeds)).collect();
+        let runs = run_all(&variants, Recording::default(), self.watcher);
+        self.known.extend(new.into_iter().map(|(key, case, own)| (key, Figures::of(case, &runs[own].concat()))));
         Ok(keys.iter().map(|key| self.known[key].clone()).collect())
     }
 }

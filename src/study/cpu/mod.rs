@@ -199,13 +199,16 @@ impl Question {
         let cases: Vec<_> = settings.iter().map(|&setting| Case { service, node: Node::Quiet, setting }).collect();
         let runs = cases.iter().try_fold(self.runs, |runs, case| case.runs_for(self.runs).map(|own| own.min(runs)))?;
         let seeds = seeds(self.seed, runs);
+        // A usage was seen under today's setting. Any other will meet the machine on another day.
+        let drifts = |case: &Case| self.observed.cpu_cores_used.is_some() && case.setting != self.today();
+        let cases: Vec<_> = cases.iter().map(|case| (*case, drifts(case))).collect();
         let rows = self.rows(&settings, lab.measure(&cases, &seeds)?);
         let row_of = |wanted| settings.iter().position(|&setting| setting == wanted).expect("it is among the settings");
 
         let reading = |fit: &fit::Fit| {
             let case @ Case { service, node, .. } = fit.case();
             let plan = Adviser { question: self, services: &[service], lab }.on_quiet_node()?;
-            let simulated = lab.measure(&[case], &seeds)?.remove(0);
+            let simulated = lab.measure(&[(case, false)], &seeds)?.remove(0);
             Ok(Reading { cause: fit.cause, service, node, simulated, matches: fit.is_close(), plan })
         };
         let readings = fits.iter().map(reading).collect::<Result<Vec<_>>>()?;

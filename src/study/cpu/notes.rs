@@ -74,6 +74,11 @@ impl Question {
                 "Today's GOMAXPROCS is taken to be the one that Go 1.25 picks. For older Go, give `--gomaxprocs node`.",
             ),
             (
+                self.observed.cpu_cores_used.is_some(),
+                "The CPU that a real request takes drifts by about 9% from run to run. So does that of the table's runs, \
+                 except in today's row.",
+            ),
+            (
                 !self.observed.has_latency(),
                 "No latency was given, so how much requests vary is a guess. On real servers that put the p99 off by a \
                  factor of two. Give `--latency`.",
