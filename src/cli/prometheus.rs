@@ -49,6 +49,10 @@ impl Flags {
         !word.exists() && word.to_string_lossy().split(':').skip(1).any(has_port)
     }
 
+    pub(super) fn is_server(&self) -> bool {
+        self.address().is_some()
+    }
+
     /// `None` without `--prometheus`.
     pub(super) fn source(&self) -> Result<Option<Prometheus>> {
         let refuse = |problem: &str| Err(Diagnostic::error(problem));

@@ -8,6 +8,7 @@ mod backtest;
 mod draft;
 mod fit;
 mod metrics;
+mod pod_metrics;
 mod pods;
 mod privacy;
 pub mod prometheus;
@@ -26,6 +27,7 @@ pub use self::backtest::{Backtest, ClientCheck, ClientFigures, LevelCheck, Level
 use self::draft::Known;
 use self::metrics::Metrics;
 pub use self::metrics::queries;
+pub use self::pod_metrics::PodMetrics;
 use self::privacy::Privacy;
 use self::prometheus::{Matcher, Prometheus};
 use self::server::Server;

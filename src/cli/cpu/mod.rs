@@ -1,5 +1,6 @@
 //! `cpu`.
 
+mod pod;
 mod values;
 
 use std::path::PathBuf;
@@ -26,9 +27,10 @@ const MOST_TRIES: usize = 32;
 #[command(after_help = "Examples:
   throttlesim cpu --node-cores 32 --rate 400 --cpu 3ms --p99 30ms
   throttlesim cpu --node-cores 8 --batch 200 --every 5s --cpu 8ms --limit 4
-  throttlesim cpu -f deployment.yaml --rate 200 --usage 365m --throttled 5% --latency p50=2ms,p99=14ms")]
+  throttlesim cpu -f deployment.yaml --rate 200 --usage 365m --throttled 5% --latency p50=2ms,p99=14ms
+  throttlesim cpu -f deployment.yaml --prometheus http://localhost:9090 --pod shop/web-5d8f7c9b4-x2x7q")]
 #[command(group(ArgGroup::new("load").args(["rate", "clients", "batch"])))]
-#[command(group(ArgGroup::new("cost").args(["cpu", "usage"]).required(true)))]
+#[command(group(ArgGroup::new("cost").args(["cpu", "usage", "pod", "prometheus"]).required(true).multiple(true)))]
 pub(super) struct Args {
     /// The p99 to hold, with a fifth more load or CPU [default: 25% above the p99 without a limit]
     #[arg(long, value_name = "DURATION", value_parser = values::request_millis)]
@@ -94,6 +96,7 @@ pub(super) struct Args {
 
     /// Mean CPU time of one request
     #[arg(long, value_name = "DURATION", value_parser = values::request_millis, requires = "load", help_heading = SEEN)]
+    #[arg(conflicts_with_all = ["usage", "pod"])]
     cpu: Option<f64>,
     /// Instead of --cpu: mean cores used
     #[arg(long, value_name = "CORES", value_parser = values::cores, help_heading = SEEN)]
@@ -126,6 +129,9 @@ pub(super) struct Args {
     /// GOMEMLIMIT [default: none]
     #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = HEAP)]
     gomemlimit: Option<u64>,
+
+    #[command(flatten, next_help_heading = "Prometheus (in place of most other flags)")]
+    pod: pod::Flags,
 }
 
 const TODAY: &str = "Today's settings";
@@ -136,7 +142,13 @@ const HEAP: &str = "Heap";
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
         self.files.check()?;
-        let answer = self.question()?.answer(&Progress::new("simulating", 0))?;
+        if self.pod.prometheus.print_queries {
+            return self.pod.print_queries().map(|()| Status::Done);
+        }
+        let (question, notes) = self.question()?;
+        let explained = |problem: Diagnostic| notes.iter().fold(problem, |problem, note| problem.help(note));
+        let mut answer = question.answer(&Progress::new("simulating", 0)).map_err(explained)?;
+        answer.assumptions.extend(notes);
         let scenario = answer.scenario()?;
         if self.show_config {
             terminal::print(&scenario)?;
@@ -150,19 +162,23 @@ impl Args {
         Ok(Status::Done)
     }
 
-    /// Flags override the manifest.
-    fn question(&self) -> Result<Question> {
+    /// Flags override the manifest, which overrides Prometheus. With the question come notes on what that lacked.
+    fn question(&self) -> Result<(Question, Vec<String>)> {
         if self.try_limits.len().max(self.try_gomaxprocs.len()) > MOST_TRIES {
             return Err(Diagnostic::error(format!(
                 "at most {MOST_TRIES} limits and {MOST_TRIES} GOMAXPROCS can be tried"
             ))
             .help("`--show-config` prints a scenario for `throttlesim sweep`"));
         }
-        let mut question = Question { heap: self.live_heap.map(|bytes| Heap::new(bytes, 0)), ..Question::default() };
-        if let Some(file) = &self.filename {
-            let manifest =
-                WorkloadManifest::parse(&Source::read(file)?, self.container.as_deref(), Version::default())?;
-            question.take_settings(&manifest);
+        let read = |file| WorkloadManifest::parse(&Source::read(file)?, self.container.as_deref(), Version::default());
+        let manifest = self.filename.as_ref().map(read).transpose()?;
+        let container = manifest.as_ref().map(|manifest| &manifest.container().name).or(self.container.as_ref());
+        let (mut question, notes) = self.pod.read(container.map(String::as_str))?;
+        if let Some(bytes) = self.live_heap {
+            question.heap.get_or_insert(Heap::new(bytes, 0)).live_bytes = bytes;
+        }
+        if let Some(manifest) = &manifest {
+            question.take_settings(manifest);
         } else if let Some(container) = &self.container {
             question.target.container.clone_from(container);
         }
@@ -173,7 +189,7 @@ impl Args {
         if self.latency.is_some() {
             (seen.p50_ms, seen.p90_ms, seen.p99_ms) = (latency.p50, latency.p90, latency.p99);
         }
-        Ok(Question {
+        let question = Question {
             node_cores: self.node_cores.unwrap_or(question.node_cores),
             load: self.load().or(question.load),
             cpu_ms: self.cpu,
@@ -189,7 +205,8 @@ impl Args {
             seed: self.seed,
             runs: self.runs.runs,
             ..question
-        })
+        };
+        Ok((question, notes))
     }
 
     fn overlay_heap(&self, question: &mut Question) -> Result<()> {

@@ -74,6 +74,9 @@ impl Span {
 }
 
 impl Query {
+    /// As `by`, it merges nothing, for series that must be added up.
+    pub const ALL_LABELS: &[&str] = &["*"];
+
     pub fn request(&self, Span { since, until }: Span) -> Request {
         let millis = until.duration_since(since).as_millis();
         let steps = (millis / SHORTEST_STEP.as_millis()).clamp(1, self.steps.max(1).into());
@@ -89,6 +92,9 @@ impl Query {
 impl fmt::Display for Query {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let matchers: String = self.matchers.iter().map(|matcher| format!(",{matcher}")).collect();
+        if self.by == Self::ALL_LABELS {
+            return write!(f, "{{__name__=~{}{matchers}}}", quoted(&self.metrics.join("|")));
+        }
         let mut by = [&["__name__"][..], &Labels::TARGET, self.by].concat();
         for matcher in &self.matchers {
             by.extend((!by.contains(&&*matcher.label)).then_some(&*matcher.label));

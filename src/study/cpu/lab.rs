@@ -11,7 +11,7 @@ use crate::source::Result;
 use crate::study::{Estimate, Watcher, run_all, seeds};
 
 /// The standard deviation of a real server's CPU use between runs with the same load, as a share of it.
-const DRIFT: f64 = 0.09;
+const DRIFT: f64 = 0.1;
 /// A run with more requests than this stands for several.
 const ORDINARY_REQUESTS: f64 = 25_000.0;
 

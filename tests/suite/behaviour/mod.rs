@@ -10,6 +10,7 @@ mod incidents;
 mod informers;
 mod leases;
 mod objectives;
+mod probes;
 mod steps;
 mod theory;
 

@@ -1,10 +1,12 @@
-//! The `cpu` command, and the CPU model against a published benchmark.
+//! The `cpu` command.
+
+mod advice;
+mod model;
+mod prometheus;
 
 use serde_json::Value;
-use throttlesim::measure::Cause;
 
-use crate::support::{assert_section_fresh, project, simulate, throttlesim};
-use throttlesim::units::number;
+use crate::support::{project, simulate, throttlesim};
 
 fn cpu(flags: &str) -> (i32, String, String) {
     throttlesim(["cpu"].into_iter().chain(flags.split_whitespace()))
@@ -64,7 +66,8 @@ fn a_load_fitted_to_a_dashboard_shows_the_same_figures() {
 
 #[test]
 fn a_large_heap_is_collected_in_each_run_but_not_twenty_times() {
-    let flags = "--rate 4000 --cpu 100us --live-heap 1Gi --alloc 64Ki --try-limits 16 --runs 1 --show-config";
+    let flags =
+        "--node-cores 4 --rate 4000 --cpu 100us --live-heap 1Gi --alloc 64Ki --try-limits 3 --runs 1 --show-config";
     // A collection comes every 16,384 requests, or 4.1 s.
     assert!(cpu(flags).1.starts_with("duration = \"9s\""));
 }
@@ -85,6 +88,15 @@ fn flags_that_describe_no_usable_load_are_refused_with_the_cause() {
     for (flags, cause) in [
         ("--cpu 5ms", "--rate"),
         ("--rate 10 --cpu 5", "a number and a unit"),
+        ("--rate 100 --cpu 500m", "would mean minutes"),
+        ("--rate 10 --cpu 5ms --latency p50=9ms,p99=2ms", "below a lower one"),
+        ("--rate 10 --cpu 5ms --latency p95=9ms", "p50, p90 and p99"),
+        ("--rate 10 --cpu 5ms --gc-rate 1", "--live-heap"),
+        ("--rate 10 --cpu 5ms --live-heap 1Gi", "--gc-rate or --alloc"),
+        ("--rate 10 --cpu 5ms --live-heap 1Gi --gc-rate 1 --gogc off", "--gomemlimit"),
+        ("--rate 10 --cpu 5ms --request 2 --limit 1", "request above the limit"),
+        ("--clients 5 --usage 1", "--rate in place of --clients"),
+        ("--pod shop/web", "--prometheus"),
         ("--rate NaN --cpu 5ms", "above 0"),
         ("--rate 10 --cpu 5ms --think 1s", "--think"),
         ("--rate 9000 --cpu 5ms", "needs 45.0 cores"),
@@ -98,84 +110,4 @@ fn flags_that_describe_no_usable_load_are_refused_with_the_cause() {
         let (status, _, errors) = cpu(flags);
         assert!(status == 2 && errors.contains(cause), "{flags}: {errors}");
     }
-}
-
-/// GOMAXPROCS; requests a second, p50 and p99.9 in ms. From the README of uber-go/automaxprocs.
-const PUBLISHED: [(u32, [f64; 3]); 6] = [
-    (1, [28_893.0, 1.46, 19.70]),
-    (2, [44_715.0, 0.84, 26.38]),
-    (3, [44_213.0, 0.66, 30.07]),
-    (4, [41_071.0, 0.57, 42.94]),
-    (8, [33_112.0, 0.43, 64.32]),
-    (24, [22_191.0, 0.45, 76.19]),
-];
-
-fn load_balancer(gomaxprocs: u32) -> [f64; 3] {
-    let scenario = format!(
-        r#"duration = "2s"
-        warmup = "200ms"
-        [workload.app]
-        cpu = {{ node_cores = 24, limit = "2", gomaxprocs = {gomaxprocs} }}
-        task.handle.steps = [{{ cpu = {{ exponential = "38us" }} }}]
-        [workload.load.task.call]
-        arrival = {{ closed = 48 }}
-        steps = [{{ wait = {{ uniform = ["200us", "600us"] }} }}, {{ call = "app.handle" }}]"#
-    );
-    let outcome = simulate(&scenario);
-    let task = &outcome.tasks["load.call"];
-    [task.ok.0 / outcome.duration_s, task.latency_ms.p50.unwrap(), task.latency_ms.p999.unwrap()]
-}
-
-#[test]
-fn the_published_gomaxprocs_table_is_reproduced_in_direction() {
-    let rows = PUBLISHED.map(|(procs, published)| (procs, published, load_balancer(procs)));
-    let mut table =
-        String::from("\n| GOMAXPROCS | Requests/s | simulated | p50, ms | simulated | p99.9, ms | simulated |\n");
-    table += "|--:|--:|--:|--:|--:|--:|--:|";
-    for (procs, published, simulated) in rows {
-        let cells = (0..3).map(|figure| format!(" {} | {} |", number(published[figure]), number(simulated[figure])));
-        table += &format!("\n| {procs} |{}", cells.collect::<String>());
-    }
-    assert_section_fresh("docs/cpu-model.md", "published-table", &(table + "\n"));
-
-    // From the limit upwards, each step of over 5% goes the same way.
-    for ((procs, published_before, before), (_, published, simulated)) in rows.iter().zip(&rows[1..]).skip(1) {
-        for figure in (0..3).filter(|&figure| (published[figure] / published_before[figure] - 1.0).abs() > 0.05) {
-            let rises = published[figure] > published_before[figure];
-            assert_eq!(simulated[figure] > before[figure], rises, "figure {figure} after GOMAXPROCS {procs}");
-        }
-    }
-    assert!((0.4..0.6).contains(&(rows[5].2[0] / rows[1].2[0])), "throughput halves");
-}
-
-#[test]
-fn a_time_out_under_a_limit_is_put_down_to_throttling() {
-    let outcome = simulate(
-        r#"duration = "10s"
-        apiserver.cpu = { limit = "100m" }
-        [workload.slow]
-        cpu = { limit = "100m" }
-        task.run = { arrival = { once = 1 }, timeout = "2s", steps = [{ cpu = "5s" }] }
-        [workload.client]
-        task.run = { arrival = { once = 1 }, timeout = "2s", steps = [{ api = "get pods", name = "a", cost = { cpu = "5s" } }] }"#,
-    );
-    for (task, cause) in [("slow.run", Cause::CfsThrottled), ("client.run", Cause::ServerCfsThrottled)] {
-        let failed_ms = &outcome.tasks[task].failed_ms;
-        assert!((1_700.0..1_900.0).contains(&failed_ms[&cause]), "{task}: {failed_ms:?}");
-    }
-}
-
-#[test]
-fn a_requests_allocation_costs_the_server_collections() {
-    let cores_used = |alloc| {
-        let scenario = format!(
-            r#"duration = "100s"
-            apiserver.cpu = {{ overhead = false, gc = {{ live_heap = "100MB", cycle_cpu = "100ms" }} }}
-            [workload.client.task.run]
-            arrival = {{ every = "100ms" }}
-            steps = [{{ api = "get pods", name = "a", cost = {{ cpu = "1ms", alloc = "{alloc}" }} }}]"#
-        );
-        simulate(&scenario).apiserver.cpu.cpu_cores_used
-    };
-    assert!((cores_used("10MB") - cores_used("0") - 0.12).abs() < 0.005);
 }

@@ -1,0 +1,123 @@
+//! What `cpu` makes of a dashboard, and what it advises.
+
+use serde_json::{Value, json};
+
+use super::{answer, cpu, row};
+use crate::support::{simulate, throttlesim};
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+#[test]
+fn todays_row_shows_the_latencies_that_were_seen_even_where_requests_mostly_wait() {
+    for (p50, p90, p99) in [(2.0, 2.9, 4.2), (40.0, 70.0, 115.0)] {
+        let seen = format!("--usage 365m --latency p50={p50}ms,p90={p90}ms,p99={p99}ms --live-heap 20Mi --gc-rate 1");
+        let answer = answer(&format!("--node-cores 2 --limit 1 --rate 200 --try-limits 1 --runs 2 {seen}"));
+        let today = row(&answer, &answer["today"]);
+        for (figure, seen) in
+            [("p50_ms", p50), ("p90_ms", p90), ("p99_ms", p99), ("cpu_cores_used", 0.365), ("collections_per_s", 1.0)]
+        {
+            assert!((number(&today[figure]) / seen - 1.0).abs() < 0.2, "{figure}: {today}");
+        }
+        assert_eq!(number(&answer["service"]["wait_ms"]) > 30.0, p50 > 30.0);
+    }
+}
+
+#[test]
+fn throttling_that_bursts_or_collections_could_cause_is_read_both_ways() {
+    let flags = "--node-cores 64 --limit 2 --gomaxprocs node --rate 400 --usage 835m --throttled 7.4% --runs 1";
+    let (_, text, _) = cpu(flags);
+    for words in ["If the cause is bursts", "If the cause is collections", "go_gc_duration_seconds_count"] {
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[test]
+fn a_throttled_share_is_named_and_ignored_where_gomaxprocs_is_the_limit() {
+    let [none, some] = ["0%", "1%"].map(|share| {
+        answer(&format!(
+            "--limit 1 --gomaxprocs limit --usage 600m --rate 200 --try-limits 2 --runs 1 --throttled {share}"
+        ))
+    });
+    assert_eq!(none["rows"], some["rows"]);
+    assert!(some["warnings"][0].as_str().unwrap().contains("had no effect"));
+}
+
+#[test]
+fn advice_is_the_same_on_any_seed_and_its_patch_passes_lint() {
+    let flags =
+        "--node-cores 32 --rate 400 --cpu 3ms --limit 1.5 --gomaxprocs limit --p99 25ms --try-limits 2,3 --runs 1";
+    let [first, second] = [1, 77].map(|seed| answer(&format!("{flags} --seed {seed}")));
+    assert!(first["quiet_node"] == second["quiet_node"] && first["full_node"] == second["full_node"]);
+    assert_ne!(first["rows"], second["rows"]);
+    for node in ["quiet_node", "full_node"] {
+        let mut object = first[node]["patch"].clone();
+        object["spec"]["template"]["spec"]["containers"][0]["env"].as_array_mut().unwrap().remove(0);
+        (object["apiVersion"], object["kind"], object["metadata"]) =
+            (json!("apps/v1"), json!("Deployment"), json!({ "name": "a" }));
+        let file = tempfile::NamedTempFile::with_suffix(".json").unwrap();
+        std::fs::write(&file, object.to_string()).unwrap();
+        let (_, findings, _) = throttlesim(["lint", file.path().to_str().unwrap(), "--node-cores", "32", "-o", "json"]);
+        assert_eq!(serde_json::from_str::<Value>(&findings).unwrap()["findings"], json!([]), "{object}");
+    }
+}
+
+#[test]
+fn advice_holds_with_a_fifth_more_load_and_breaks_where_it_says() {
+    let flags = "--rate 100 --cpu 3ms --p99 1s --runs 1";
+    let (plan, (_, scenario, _)) = (answer(flags)["quiet_node"].clone(), cpu(&format!("{flags} --show-config")));
+    let meets = |load: f64| {
+        let task = &simulate(&format!("load = {load}\n{scenario}")).tasks["app.handle"];
+        task.latency_ms.p99.unwrap() <= 1e3 && task.unfinished.0 < 100.0
+    };
+    assert!(meets(1.2) && !meets(number(&plan["breaks_at_load"])), "{plan}");
+}
+
+#[test]
+fn a_full_node_needs_a_higher_request_and_a_small_node_more_replicas() {
+    let light = answer("--node-cores 2 --rate 130 --cpu 1.7ms --constant --p99 20ms --runs 1");
+    let (quiet, full) = (&light["quiet_node"], &light["full_node"]);
+    assert!(number(&quiet["p99_on_full_node_ms"]) > 20.0, "{quiet}");
+    assert!(
+        number(&full["request_millicores"]) > number(&quiet["request_millicores"]) && full["target_ms"] == 20.0,
+        "{full}"
+    );
+
+    let heavy = answer("--node-cores 2 --rate 550 --cpu 3ms --p99 40ms --replicas 2 --runs 1");
+    let plan = &heavy["quiet_node"];
+    assert!(
+        plan["replicas"] == 3 && plan["patch"]["spec"]["replicas"] == 3 && heavy["recommendation"]["met"] == false,
+        "{plan}"
+    );
+    assert_eq!(number(&plan["reserved_cores"]), 3e-3 * number(&plan["request_millicores"]));
+}
+
+#[test]
+fn a_manifest_gives_todays_settings_and_the_patch_its_target() {
+    let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    let sidecar =
+        "{name: proxy, restartPolicy: Always, resources: {limits: {cpu: 500m}}, env: [{name: GOMAXPROCS, value: '7'}]}";
+    let spec =
+        format!("{{replicas: 4, template: {{spec: {{containers: [{{name: web}}], initContainers: [{sidecar}]}}}}}}");
+    let head = "apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: shop}";
+    std::fs::write(&file, format!("{{{head}, spec: {spec}}}")).unwrap();
+    let (_, text, errors) =
+        cpu(&format!("-f {} --container proxy --rate 100 --cpu 1ms --runs 1", file.path().display()));
+    let command =
+        r#"kubectl -n shop patch statefulset/db -p '{"spec":{"template":{"spec":{"initContainers":[{"name":"proxy""#;
+    assert!(
+        text.contains("limit 500m and GOMAXPROCS 7") && text.lines().last().unwrap().contains(command),
+        "{text}{errors}"
+    );
+}
+
+#[test]
+fn rare_collections_and_a_flood_of_cheap_requests_get_an_answer() {
+    for flags in
+        ["--rate 50 --cpu 5ms --live-heap 2Gi --alloc 4Ki", "--node-cores 32 --limit 1 --clients 100 --cpu 20us"]
+    {
+        let answer = answer(&format!("{flags} --try-limits 1 --runs 1"));
+        assert!(answer["rows"][0]["p99_ms"].is_number(), "{flags}");
+    }
+}
