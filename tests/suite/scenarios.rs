@@ -33,6 +33,7 @@ fn each_problem_is_missed_and_its_fix_is_met_whatever_the_seed() {
     let pairs = [
         ("list-flood", "operator.reconcile", MissKind::P99, "list-flood-isolated"),
         ("gomaxprocs-node", "app.serve", MissKind::P99, "gomaxprocs-limit"),
+        ("probe-loop", "operator.healthz", MissKind::Probe, "probe-loop-saved"),
         ("lost-lease", "operator.leader_election", MissKind::Lease, "lost-lease-saved"),
         ("daemonset-storm", "operator.reconcile", MissKind::P99, "daemonset-storm-isolated"),
         ("oom-loop", "apiserver", MissKind::Memory, "oom-loop-saved"),

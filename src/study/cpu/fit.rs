@@ -184,6 +184,7 @@ impl<'a> Fit<'a> {
             cpu_ms: work_ms * path.min(1.0),
             wait_ms: question.wait_ms.unwrap_or(work_ms * (path - 1.0).max(0.0)),
             background_ms: work_ms * (1.0 - path).max(0.0),
+            runtime_ms: (gross_ms * of_requests - work_ms).max(0.0),
             spread,
             overhead: self.overhead,
             heap,

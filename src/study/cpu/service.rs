@@ -145,6 +145,9 @@ pub struct Service {
     pub cpu_ms: f64,
     pub wait_ms: f64,
     pub background_ms: f64,
+    /// What the runtime was found to add to those, beside collections. Only a fit to a usage finds it.
+    #[serde(skip)]
+    pub runtime_ms: f64,
     pub spread: Spread,
     /// False if the runtime's own CPU is part of `cpu_ms`.
     pub overhead: bool,
@@ -211,7 +214,17 @@ impl Service {
     /// Its requests only use CPU, for exponentially distributed times.
     pub fn new(node_cores: u32, load: Load, cpu_ms: f64) -> Self {
         let spread = Spread::default();
-        Self { node_cores, load, cpu_ms, wait_ms: 0.0, background_ms: 0.0, spread, overhead: true, heap: None }
+        Self {
+            node_cores,
+            load,
+            cpu_ms,
+            wait_ms: 0.0,
+            background_ms: 0.0,
+            runtime_ms: 0.0,
+            spread,
+            overhead: true,
+            heap: None,
+        }
     }
 
     /// Requests a second, if nothing holds them up.
@@ -228,10 +241,11 @@ impl Service {
         Self { load: self.load.times(factor), ..self }
     }
 
-    /// The same on a slower machine.
+    /// The same on a slower machine. The runtime's costs are fixed, so the work takes on their part of the change.
     pub(super) fn with_cpu_times(self, factor: f64) -> Self {
         let heap = self.heap.map(|heap| heap.dearer(factor));
-        Self { cpu_ms: self.cpu_ms * factor, background_ms: self.background_ms * factor, heap, ..self }
+        let cpu_ms = (self.cpu_ms * factor + self.runtime_ms * (factor - 1.0)).max(self.cpu_ms * factor / 2.0);
+        Self { cpu_ms, background_ms: self.background_ms * factor, heap, ..self }
     }
 
     /// Whether its collections are so far apart that a run has to bring them forward.

@@ -253,3 +253,6 @@ spec:
     - {name: low, env: [{name: GOMEMLIMIT, value: "900"}]}
     - {name: high, resources: {limits: {memory: 1Gi}}, env: [{name: GOMEMLIMIT, value: 2GiB}]}
     - {name: fractional, resources: {limits: {cpu: 1999m}}}
+    - {name: unset, resources: {limits: {cpu: 1, memory: 1Gi}}, env: [{name: GOMAXPROCS, value: "1"}]}
+    - {name: uncollected, resources: {requests: {cpu: 1}}, env: [{name: GOGC, value: "off"}]}
+    - {name: greedy, resources: {requests: {cpu: 500}, limits: {cpu: 1}}}

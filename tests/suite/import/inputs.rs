@@ -297,6 +297,21 @@ fn deployments_give_replicas_limits_and_gomaxprocs() {
 }
 
 #[test]
+fn a_pod_templates_probes_become_tasks() {
+    let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    let probes = "livenessProbe: {periodSeconds: 5, failureThreshold: 7}, readinessProbe: {successThreshold: 2}";
+    let pod =
+        format!("{{apiVersion: v1, kind: Pod, metadata: {{name: op}}, spec: {{containers: [{{name: a, {probes}}}]}}}}");
+    std::fs::write(&file, pod).unwrap();
+    let imported = imported(&Inputs { manifests: vec![file.path().into()], ..Inputs::default() });
+    let tasks = &scenario(&imported)["workload"]["op"]["task"];
+    assert_eq!(tasks["liveness_probe"]["probe"]["failure_threshold"].as_integer(), Some(7));
+    assert_eq!(tasks["liveness_probe"]["arrival"]["every"].as_str(), Some("5s"));
+    assert_eq!(tasks["readiness_probe"]["probe"]["success_threshold"].as_integer(), Some(2));
+    assert_eq!(backtest(imported).workloads, 1);
+}
+
+#[test]
 fn a_sidecars_limit_is_not_taken_for_the_programs() {
     let folder = tempfile::tempdir().unwrap();
     let container = |name, limit| format!("{{name: {name}, image: x, resources: {{limits: {{cpu: {limit}}}}}}}");

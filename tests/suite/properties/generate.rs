@@ -85,7 +85,14 @@ impl Dice {
         let (cores, limit) = (self.pick(&[1, 2, 8]), self.pick(&["none", "50m", "500m", "1", "3"]));
         let procs = self.pick(&["\"node\"", "\"limit\"", "\"go1.25\"", "\"downward-api\"", "12"]);
         let extra = self.pick(&["", "", ", period = \"20ms\"", ", overhead = false", ", gc = { live_heap = \"8MB\" }"]);
-        format!("{{ node_cores = {cores}, limit = \"{limit}\", gomaxprocs = {procs}{extra} }}")
+        let node = self.pick(&[
+            "",
+            "",
+            "",
+            ", request = \"40m\", neighbours = [{ request = \"100m\" }]",
+            ", neighbours = [{ limit = 1, threads = 3 }, { busy = { exponential = \"30ms\" }, idle = \"50ms\" }]",
+        ]);
+        format!("{{ node_cores = {cores}, limit = \"{limit}\", gomaxprocs = {procs}{extra}{node} }}")
     }
 
     fn level(&mut self) -> String {
@@ -155,6 +162,11 @@ impl Dice {
         let informer = format!("{{ resource = \"{}\"{options} }}", self.pick(&RESOURCES));
         // Only the last workload follows writes, so that no write feeds on itself.
         let follows = self.key("informer.cache", 2, &[&informer]) && id + 1 == self.workloads;
+        for kind in ["liveness", "readiness", "startup"] {
+            let (wait, probe) = (self.dist(), format!("probe = {{ kind = \"{kind}\", failure_threshold = 2 }}"));
+            let task = format!("{{ {probe}, arrival = {{ every = \"700ms\" }}, steps = [{{ wait = {wait} }}] }}");
+            self.key(&format!("task.{kind}"), 8, &[&task]);
+        }
         (0..TASKS).for_each(|task| self.task(id, task, follows));
         if replicas > 0 && self.below(3) == 0 {
             self.replay(id, replicas);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use throttlesim::report::{Report, Table};
 
 use super::score::{Figure, Metric, Spread};
+use super::services::{Trial, advice_table};
 use super::suites::{Case, Results, Suite};
 use throttlesim::units::{ABSENT, bytes, millis, number};
 
@@ -31,7 +32,7 @@ pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
         ("gomemlimit", latencies(&results.gomemlimit)),
         ("services", latencies(&results.services)),
         ("blind-services", each_figure(&results.blind_services)),
-        ("blind-advice", super::services::advice_table(&results.blind_services.cases)),
+        ("blind-advice", advice_table(&results.blind_services.cases)),
         ("server-cpu", latencies(&results.server_cpu)),
         ("built-in", latencies(&results.built_in)),
         ("built-in-two-cores", latencies(&results.built_in_two_cores)),
@@ -46,24 +47,40 @@ pub fn tables(results: &Results) -> Vec<(&'static str, String)> {
 pub fn headline(results: &Results) -> String {
     let error = |suite: &Suite| percent(suite.spread(Metric::P99).unwrap().median);
     let first = Spread::of(results.blind.of(Metric::P99).filter_map(first_error)).unwrap();
+    let servers = results.services.spread(Metric::P99).unwrap();
+    let blind_servers = Spread::of(results.blind_services.of(Metric::P99).filter_map(first_error)).unwrap();
+    let advised: Vec<_> =
+        results.blind_services.cases.iter().flat_map(Trial::all).filter(|trial| trial.is_advised).collect();
     format!(
         "\nWhen the simulator is told the truth about a real kube-apiserver or a real kernel, the median error of \
          the p99 is:\n\n\
          - **{}** for APF under load ({} recordings);\n\
-         - **{}** for a Go program under a CPU limit ({} recordings);\n\
+         - **{}** for a Go program that spins under a CPU limit ({} recordings);\n\
+         - **{}** for the same program beside busy neighbours ({} recordings);\n\
          - **{}** for an apiserver that is short of CPU ({} recordings).\n\n\
          On {} further recordings, which were predicted before their results were read, the median error was **{}**, \
          and one error in ten\nwas above {}. For every prediction, the simulator was given the recorded arrivals and \
-         the cost of one request on the idle system.\n",
+         the cost of one request on the idle system.\n\n\
+         For real HTTP servers, `cpu` was given only the dashboard of one run. Its median error of the p99 was **{}** on the \
+         servers that\nit was developed on, and one error in ten was above {}. On two more, which it predicted blind, those \
+         figures were **{}** and {}.\nThe limit that it advised for them met its target in {} of {} real runs.\n",
         error(&results.apf),
         results.apf.cases.len(),
         error(&results.cfs),
         results.cfs.cases.len(),
+        error(&results.neighbours),
+        results.neighbours.cases.len(),
         error(&results.server_cpu),
         results.server_cpu.cases.len(),
         results.blind.cases.len(),
         percent(first.median),
         percent(first.p90),
+        percent(servers.median),
+        percent(servers.p90),
+        percent(blind_servers.median),
+        percent(blind_servers.p90),
+        advised.iter().map(Trial::met).sum::<usize>(),
+        advised.iter().map(|trial| trial.p99s_ms.len()).sum::<usize>(),
     )
 }
 

@@ -43,6 +43,18 @@ fn a_lease_gets_a_schema_and_nothing_else_changes() {
 }
 
 #[test]
+fn a_request_is_raised_beside_busy_neighbours() {
+    let desk = Desk::with(
+        "duration = '20s'
+        workload.app.cpu = { node_cores = 2, request = '250m', gomaxprocs = 1, neighbours = [{ request = 1 }] }
+        workload.app.task.serve = { arrival = { poisson = 130 }, steps = [{ cpu = '2ms' }], objective = { p99 = '18ms' } }",
+    );
+    let answer = repaired(&desk, "");
+    assert!(answer["set"][0].as_str().unwrap().starts_with("workload.app.cpu.request="), "{}", answer["set"]);
+    assert!(answer["commands"][0].as_str().unwrap().contains(r#""requests":{"cpu""#));
+}
+
+#[test]
 fn gomaxprocs_comes_down_to_the_limit() {
     let answer = repaired(&built_in("gomaxprocs-node"), "");
     assert_eq!(answer["set"], json!(["workload.app.cpu.gomaxprocs=4"]));
