@@ -11,7 +11,7 @@ use crate::source::Result;
 use crate::study::{Estimate, Watcher, run_all, seeds};
 
 /// The standard deviation of a real server's CPU use between runs with the same load, as a share of it.
-const DRIFT: f64 = 0.1;
+const DRIFT: f64 = 0.106;
 /// A run with more requests than this stands for several.
 const ORDINARY_REQUESTS: f64 = 25_000.0;
 
@@ -67,8 +67,10 @@ impl Figures {
 
 /// Factors on the CPU cost of `runs` runs, which are spread as real runs of one setting are.
 fn drifts(runs: usize) -> impl Iterator<Item = f64> {
-    let normal = Normal::new(0.0, DRIFT).expect("the deviation is positive");
-    (0..runs).map(move |run| 1.0 + normal.inverse_cdf((run as f64 + 0.5) / runs as f64))
+    let quantiles = (0..runs).map(move |run| Normal::standard().inverse_cdf((run as f64 + 0.5) / runs as f64));
+    // A few quantiles lack the tails, and so vary less than the distribution does.
+    let deviation = (quantiles.clone().map(|z| z * z).sum::<f64>() / runs as f64).sqrt();
+    quantiles.map(move |z| if runs > 1 { 1.0 + DRIFT * z / deviation } else { 1.0 })
 }
 
 /// One thing to simulate.

@@ -75,7 +75,7 @@ impl Question {
             ),
             (
                 self.observed.cpu_cores_used.is_some(),
-                "The CPU that a real request takes drifts by about 10% from run to run. So does that of the table's runs, \
+                "The CPU that a real request takes drifts by about a tenth from run to run. So does that of the table's runs, \
                  except in today's row.",
             ),
             (

@@ -70,6 +70,19 @@ fn real_servers_from_their_dashboards() {
     assert_within_limits(&RESULTS.services, 0.9);
 }
 
+#[test]
+fn blind_advice_met_its_target_with_at_most_twice_the_least_limit_that_does() {
+    assert!(RESULTS.blind_services.cases.len() >= 2);
+    for case in &RESULTS.blind_services.cases {
+        let trials = services::Trial::all(case);
+        let holds = |trial: &&services::Trial| 10 * trial.met() >= 9 * trial.p99s_ms.len();
+        let (advised, least) =
+            (trials.iter().find(|trial| trial.is_advised).unwrap(), trials.iter().find(holds).unwrap());
+        assert!(advised.p99s_ms.len() >= 10 && holds(&advised), "{}", case.name);
+        assert!(!holds(&&trials[0]) && advised.limit_millicores <= 2.0 * least.limit_millicores, "{}", case.name);
+    }
+}
+
 /// A service is predicted from its first run, before the others are recorded.
 #[test]
 fn first_advice_is_stored() {
