@@ -63,7 +63,7 @@ pub(super) fn controls(
     {
         let mut group = Group::new("Apiserver".into(), "apiserver".into());
         group.slider("max-requests-inflight", "max_requests_inflight", inflight, whole(10.0..=3000.0));
-        group.cpu(&model.apiserver.cpu);
+        group.cpu(&model.apiserver.cpu, !model.apiserver.neighbours.is_empty());
         groups.push(group);
     }
     groups.into_iter().flat_map(|group| group.controls).collect()
@@ -107,7 +107,7 @@ fn workload(document: &Document, model: &Model, id: WorkloadId) -> Group {
     }
     tasks().take(MOST).for_each(|task| group.load(document, &task.name[workload.name.len() + 1..], task));
     if let Some(cpu) = &workload.cpu {
-        group.cpu(cpu);
+        group.cpu(cpu, !workload.neighbours.is_empty());
     }
     group
 }
@@ -159,11 +159,17 @@ impl Group {
         self.slider(&format!("{name}: {what}"), &key, now, stops);
     }
 
-    fn cpu(&mut self, cpu: &CpuSpec) {
+    fn cpu(&mut self, cpu: &CpuSpec, has_neighbours: bool) {
         let cores = f64::from(cpu.node_cores);
         let limit = limit_text(cpu.limit_millicores, Millicores::in_cores);
         let limits = [0.1, 0.25, 0.5, 0.75].into_iter().chain(round_numbers(1.0..=cores)).chain([cores]);
         self.slider("CPU limit", "cpu.limit", limit, limits).then(["none"]);
+        // A request is only a weight among neighbours.
+        if has_neighbours {
+            let request = limit_text(cpu.request_millicores, Millicores::in_cores);
+            let requests = [0.1, 0.25, 0.5, 0.75].into_iter().chain(round_numbers(1.0..=cores));
+            self.slider("CPU request", "cpu.request", request, requests).then(["none"]);
+        }
         self.slider("GOMAXPROCS", "cpu.gomaxprocs", cpu.gomaxprocs, whole(1.0..=cores).chain([cores]))
             .then(Gomaxprocs::RULES);
     }

@@ -4,6 +4,7 @@
 //! same code, built as WebAssembly. The scripts in `assets/` only ask and draw.
 
 mod controls;
+mod cpu;
 mod playground;
 mod progress;
 mod replay;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::progress::Progress;
 use super::replay::Scene;
 use super::setup::{Served, Setup, Shelf};
-use super::{run, tools};
+use super::{cpu, run, tools};
 use crate::scenario::MemoryBudget;
 use crate::source::{Diagnostic, Result, Severity};
 
@@ -41,6 +41,9 @@ enum Question {
     Tune {
         setup: Setup,
     },
+    Cpu {
+        fields: cpu::Fields,
+    },
 }
 
 impl Playground {
@@ -72,6 +75,7 @@ impl Playground {
             Question::Lint { setup } => wrap(tools::lint(shelf, &setup)?),
             Question::Seats { setup } => wrap(tools::seats(shelf, &setup)?),
             Question::Classify { setup, request } => wrap(tools::classify(shelf, &setup, &request)?),
+            Question::Cpu { fields } => wrap(cpu::advise(fields, progress)?),
             Question::Tune { setup } => wrap(tools::tune(shelf, &setup, progress)?),
         })
     }

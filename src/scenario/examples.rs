@@ -59,6 +59,7 @@ pub const EXAMPLES: &[Example] = examples![
     "lessons/green-sli",
     "lessons/memory",
     "lessons/idle-pod",
+    "lessons/requests",
 ];
 
 impl Example {

@@ -134,6 +134,15 @@ for (const [browserName, backend] of [
         assert.match(await text(page, "#status .state"), /MET/);
       }));
 
+    test("the form for cpu advises, and its link and its errors work", () =>
+      open("cpu.html#rate=100&cpu=2ms&p99=20ms", async (page) => {
+        assert.match(await text(page, "#advice .verdict"), /^Use request .* within 20ms/);
+        await paste(page, "[name=cpu]", "500m");
+        await press(page, "[name=cpu]", "Enter");
+        assert.match(await text(page, ".problems"), /minutes/);
+        assert.match(page.url(), /cpu=500m/);
+      }));
+
     test("each slider shows what was simulated", () =>
       open("playground.html#scenario=lessons/sharding", async (page) => {
         const [queues, hand, length] = ["queues", "hand_size", "queue_length_limit"].map(

@@ -175,6 +175,37 @@ fn what_is_copied_gives_the_same_result_or_says_that_it_does_not() {
 }
 
 #[test]
+fn the_form_gives_the_advice_of_the_command_that_it_shows() {
+    let fields = json!({
+        "node-cores": "8", "request": "500m", "limit": "1", "gomaxprocs": "node", "replicas": "2", "rate": "100",
+        "usage": "400m", "throttled": "5%", "latency": "p50=3ms", "p99": "40ms", "batch": " ",
+    });
+    let advice = ask(json!({"ask": "cpu", "fields": fields}));
+    let folder = tempfile::tempdir().unwrap();
+    let report = folder.path().join("report.html").display().to_string();
+    stdout_of(advice["command"].as_str().unwrap().split(' ').skip(1).chain(["--report", &report]));
+    assert!(fs::read_to_string(report).unwrap().contains(advice["html"].as_str().unwrap()));
+    for (fields, problem) in [(json!({"rate": "9", "cpu": "500m"}), "minutes"), (json!({"batch": "9"}), "--every")] {
+        assert!(reply(&json!({"ask": "cpu", "fields": fields}))["problems"].to_string().contains(problem));
+    }
+}
+
+#[test]
+fn a_recording_shows_the_cores_that_a_neighbour_has() {
+    let watched = watch("lessons/requests", json!({"workload": "web", "from": 1, "to": 2}));
+    let frames = items(&watched["replay"]["cpu"]["frames"]);
+    let is_taken = |frame: &Value, core| items(&frame["neighbours"]).any(|taken| taken == core);
+    let crowded = frames.clone().filter(|frame| items(&frame["neighbours"]).count() > 0).count();
+    assert_near(crowded as f64 / frames.clone().count() as f64, 0.5, 0.15);
+    for frame in frames {
+        assert!(
+            items(&frame["threads"]).all(|it| it["state"] != "running" || !is_taken(frame, &it["core"])),
+            "{frame}"
+        );
+    }
+}
+
+#[test]
 fn a_problem_has_its_line() {
     for (question, file, line) in [
         (json!({"ask": "run", "setup": {"toml": "seed = 1\nwarmpu = 2"}}), "scenario.toml", 2),

@@ -1,13 +1,11 @@
 //! `cpu`.
 
 mod pod;
-mod values;
 
 use std::path::PathBuf;
 
 use clap::{ArgGroup, value_parser};
 
-use self::values::{OrNone, Percentiles};
 use super::Status;
 use super::files::Files;
 use super::flags::{Output, Runs};
@@ -16,6 +14,7 @@ use crate::cpu::Gomaxprocs;
 use crate::kube::Version;
 use crate::report;
 use crate::source::{Diagnostic, Result, Source};
+use crate::study::cpu::values::{self, OrNone, Percentiles};
 use crate::study::cpu::{Heap, Load, Question};
 use crate::study::tune::WorkloadManifest;
 
@@ -39,7 +38,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "CORES,...", value_delimiter = ',', value_parser = values::cores_or_none)]
     try_limits: Vec<OrNone>,
     /// Values of GOMAXPROCS to compare, beside those that the rules give
-    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = values::count())]
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = count())]
     try_gomaxprocs: Vec<u32>,
     /// Seed of the table's first run. The advice does not depend on it
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -61,7 +60,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME", help_heading = TODAY)]
     container: Option<String>,
     /// Logical CPUs of the node [default: 16]
-    #[arg(long, value_name = "N", value_parser = values::count(), help_heading = TODAY)]
+    #[arg(long, value_name = "N", value_parser = count(), help_heading = TODAY)]
     node_cores: Option<u32>,
     /// The CPU request [default: the limit]
     #[arg(long, value_name = "CORES", value_parser = values::cores_or_none, help_heading = TODAY)]
@@ -132,6 +131,10 @@ pub(super) struct Args {
 
     #[command(flatten, next_help_heading = "Prometheus (in place of most other flags)")]
     pod: pod::Flags,
+}
+
+fn count() -> clap::builder::RangedI64ValueParser<u32> {
+    value_parser!(u32).range(1..=Gomaxprocs::MAX.into())
 }
 
 const TODAY: &str = "Today's settings";

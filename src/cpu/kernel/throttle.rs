@@ -32,6 +32,10 @@ impl Kernel {
         self.pool.is_limited().then(|| (left.max(Nanos::ZERO), self.pool.next_boundary()))
     }
 
+    pub(crate) fn cpus_of_neighbours(&self) -> Vec<u32> {
+        self.node.as_ref().map(|node| node.cpus_of_neighbours()).unwrap_or_default()
+    }
+
     /// The CPU of a started thread, and what it does there.
     pub(crate) fn whereabouts(&self, thread: u32) -> (u32, Activity) {
         let activity = match (self.is_throttled(thread), self.is_running(thread)) {

@@ -219,6 +219,12 @@ impl Node {
         Some(self.cpus[cpu as usize].running?.checked_sub(self.first_own)? as u32)
     }
 
+    /// The CPUs on which a neighbour runs.
+    pub(super) fn cpus_of_neighbours(&self) -> Vec<u32> {
+        let is_theirs = |queue: &RunQueue| queue.running.is_some_and(|thread| thread < self.first_own);
+        (0..).zip(&self.cpus).filter(|(_, queue)| is_theirs(queue)).map(|(cpu, _)| cpu).collect()
+    }
+
     /// The CPUs that the container has at this moment.
     pub(super) fn cores_held(&self) -> u32 {
         self.groups[OWN].running

@@ -10,6 +10,8 @@ pub struct Glance {
     pub quota: Option<(Nanos, Time)>,
     /// The threads that are awake.
     pub threads: Vec<ThreadGlance>,
+    /// The CPUs on which another container runs.
+    pub neighbours: Vec<u32>,
     /// The owners of the goroutines that wait for a thread.
     pub runnable: Vec<u32>,
 }
@@ -49,6 +51,7 @@ impl Process {
             gomaxprocs: self.procs,
             quota: kernel.quota_left(),
             threads: threads.collect(),
+            neighbours: kernel.cpus_of_neighbours(),
             runnable: runnable.map(|record| record.owner).collect(),
         }
     }

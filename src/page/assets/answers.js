@@ -24,7 +24,7 @@
  * @typedef {{at: number, levels: ?Record<string, Limits>}} Adjustment
  * @typedef {{workload: string, cores: number, gomaxprocs: number, period: number, quota: ?number, refills: number[],
  *            frames: Frame[]}} Cpu
- * @typedef {{at: number, quota_left: ?number, threads: Thread[], runnable: number, in_line: (?number)[]}} Frame
+ * @typedef {{at: number, quota_left: ?number, threads: Thread[], neighbours: number[], runnable: number, in_line: (?number)[]}} Frame
  * @typedef {{number: number, core: number, state: string, has_goroutine: boolean, operation: ?number}} Thread
  *
  * @typedef {{answer?: any, problems?: Problem[], progress?: number}} Message

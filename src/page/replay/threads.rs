@@ -36,6 +36,8 @@ struct Frame {
     at: i64,
     quota_left: Option<i64>,
     threads: Vec<Thread>,
+    /// The cores on which another container runs.
+    neighbours: Vec<u32>,
     runnable: usize,
     /// The operations of some of those.
     in_line: Vec<Option<usize>>,
@@ -101,6 +103,7 @@ impl Threads {
             at: micros(snapshot.at),
             quota_left: glance.quota.map(|(left, _)| length(left)),
             threads: threads.collect(),
+            neighbours: glance.neighbours,
             runnable: glance.runnable.len(),
             in_line: glance.runnable.iter().take(MOST_RUNNABLE).map(|&name| Some(cast(name))).collect(),
         });

@@ -9,6 +9,7 @@ mod notes;
 mod readings;
 mod service;
 mod table;
+pub mod values;
 
 use serde::Serialize;
 use serde_json::Value;

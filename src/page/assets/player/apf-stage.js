@@ -224,32 +224,24 @@ class Band {
     }
   }
 
-  /** A seat that is lent out is dotted, and a borrowed one is dark. @param {Pen} pen @param {?Limits} limits @param {Visit[]} seated */
+  /** A seat that is lent out is grey, and a borrowed one has a dark edge. @param {Pen} pen @param {?Limits} limits @param {Visit[]} seated */
   #drawSeats(pen, limits, seated) {
     const [limit, nominal] = [limits ? (limits.limit ?? 0) : 0, limits?.nominal ?? 0];
-    const round = this.cell > 12 ? 4 : 1;
+    const round = this.cell > 12 ? 4 : 0;
     for (let chair = 0; chair < Math.max(limit, nominal); chair += this.perCell) {
-      const style =
-        chair >= limit ? { edge: RULE, dashed: true } : { fill: "#fff", edge: chair < nominal ? RULE : "#8c959f" };
-      pen.box(this.#seat(chair), { ...style, round });
+      const usable = { fill: "#fff", edge: chair < nominal ? RULE : "#8c959f" };
+      pen.box(this.#seat(chair), { ...(chair < limit ? usable : { fill: "#e2e6eb" }), round });
     }
     for (const { kind, chairs, operation } of seated) {
-      chairs.forEach((chair, index) => {
+      const { colour } = lookOf(kind.task);
+      for (const [index, chair] of chairs.filter((chair) => chair % this.perCell === 0).entries()) {
         const seat = this.#seat(chair);
-        pen.box(seat, { fill: lookOf(kind.task).colour, alpha: 0.3, round });
+        pen.box(seat, { fill: colour, alpha: 0.3, round });
         // A wide request has a tail through its further seats.
-        const [x, y] = middle(seat);
-        const tail = { edge: lookOf(kind.task).colour, width: Math.max(1.5, seat.width / 5) };
-        if (index > 0)
-          pen.line(
-            [
-              [x - this.cell / 2, y],
-              [x + (index + 1 < chairs.length ? this.cell / 2 : 0), y],
-            ],
-            tail,
-          );
-        else pen.marker(kind.task, [x, y], seat.width * (chairs.length > 1 ? 0.5 : 0.38), { operation });
-      });
+        const tail = { x: seat.x - 0.5, y: seat.y + seat.height * 0.38, width: this.cell, height: seat.height / 4 };
+        if (index > 0) pen.box(tail, { fill: colour });
+        else pen.marker(kind.task, middle(seat), seat.width * (chairs.length > 1 ? 0.5 : 0.38), { operation });
+      }
     }
     const notes = [
       this.perCell > 1 ? `${this.perCell} a square` : "",

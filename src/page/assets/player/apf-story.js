@@ -76,8 +76,9 @@ export class ApfStory {
       .sort((a, b) => a.left - b.left)) {
       // A wide request sits in one block if it can.
       let start = 0;
-      while (request.seats > 1 && freeAt.slice(start, start + request.seats).some((at) => at > left))
-        start += request.seats;
+      for (let chair = 0; request.seats > 1 && chair < start + request.seats; chair++) {
+        if (freeAt[chair] > left) chair = (start += request.seats) - 1;
+      }
       if (start + request.seats > (this.limitsAt(name, left)?.limit ?? 0)) start = 0;
       for (let chair = start; chairs.length < request.seats; chair++) {
         if (freeAt[chair] > left) continue;

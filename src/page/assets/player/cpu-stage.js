@@ -1,6 +1,6 @@
 // Draws a container: its quota, the goroutines in line, and the threads on the node's cores. Below is the whole stretch.
 
-/** @import {Frame, Thread} from "../answers.js" */
+/** @import {Frame} from "../answers.js" */
 /** @import {CpuStory} from "./cpu-story.js" */
 /** @import {Box, Pen, Point} from "./pen.js" */
 import { ALARM, FAINT, INK, RULE, SHADE, lookOf } from "../parts/looks.js";
@@ -8,6 +8,7 @@ import { duration, number } from "../parts/words.js";
 import { isStalled } from "./cpu-story.js";
 
 const QUOTA = "#55708a";
+const NEIGHBOUR = "#c9cfd6";
 const LINE_TOP = 52;
 const CORES_TOP = 108;
 const MOST_CORES = 64;
@@ -28,20 +29,27 @@ export class CpuStage {
     this.runs = this.#runs();
   }
 
-  /** The stretches in which a core did one thing. */
+  /** The stretches in which a core did one thing. A throttled one has no fill. */
   #runs() {
     const { frames } = this.story.cpu;
-    /** @type {{core: number, from: number, to: number, task: ?number, throttled: boolean}[]} */
+    /** @type {{core: number, from: number, to: number, fill: ?string}[]} */
     const runs = [];
     /** @type {typeof runs} */
     const open = [];
-    frames.forEach(({ at, threads }, index) => {
+    frames.forEach(({ at, threads, neighbours }, index) => {
       const to = frames[index + 1]?.at ?? this.story.replay.to;
-      for (const { core, state, operation } of threads.filter((it) => it.state !== "waiting" && it.core < this.cores)) {
-        const throttled = state === "throttled";
-        const [task, last] = [throttled ? null : this.story.taskOf(operation), open[core]];
-        if (last && last.to >= at && last.task === task && last.throttled === throttled) last.to = to;
-        else runs.push((open[core] = { core, from: at, to, task, throttled }));
+      const own = threads
+        .filter(({ state }) => state !== "waiting")
+        .map(({ core, state, operation }) => ({
+          core,
+          fill: state === "throttled" ? null : lookOf(this.story.taskOf(operation)).colour,
+        }));
+      for (const { core, fill } of [...neighbours.map((core) => ({ core, fill: NEIGHBOUR })), ...own].filter(
+        ({ core }) => core < this.cores,
+      )) {
+        const last = open[core];
+        if (last && last.to >= at && last.fill === fill) last.to = to;
+        else runs.push((open[core] = { core, from: at, to, fill }));
       }
     });
     return runs;
@@ -55,12 +63,7 @@ export class CpuStage {
     this.#drawLine(pen, frame);
     const which = this.cores < cores ? `${this.cores} of the ${cores} cores` : `${cores} cores`;
     pen.text(`Threads (GOMAXPROCS ${gomaxprocs}) on ${which}`, [0, CORES_TOP + 8], { colour: FAINT });
-    for (let core = 0; core < this.cores; core++)
-      this.#drawCore(
-        pen,
-        core,
-        frame.threads.filter((thread) => thread.core === core),
-      );
+    for (let core = 0; core < this.cores; core++) this.#drawCore(pen, core, frame);
     this.#chart(pen);
   }
 
@@ -95,8 +98,12 @@ export class CpuStage {
     );
   }
 
-  /** @param {Pen} pen @param {number} core @param {Thread[]} threads */
-  #drawCore(pen, core, threads) {
+  /** @param {Pen} pen @param {number} core @param {Frame} frame */
+  #drawCore(pen, core, frame) {
+    const [threads, isTaken] = [
+      frame.threads.filter((thread) => thread.core === core),
+      frame.neighbours.includes(core),
+    ];
     const [x, y] = [
       (core % this.columns) * this.coreWidth + 0.5,
       CORES_TOP + 19.5 + Math.floor(core / this.columns) * 58,
@@ -104,8 +111,13 @@ export class CpuStage {
     const box = { x, y, width: this.coreWidth - 5, height: 54 };
     const [centre, wide] = [x + box.width / 2, box.width > 58];
     const thread = threads.find(({ state }) => state !== "waiting") ?? threads[0];
-    pen.box(box, { fill: SHADE, edge: RULE, round: 6 });
-    if (!thread) return pen.text("idle", [centre, y + 27], { colour: FAINT, size: 11, align: "center" });
+    pen.box(box, { fill: isTaken ? NEIGHBOUR : SHADE, edge: RULE, round: 6 });
+    if (!thread)
+      return pen.text(isTaken ? (wide ? "neighbour" : "other") : "idle", [centre, y + 27], {
+        colour: isTaken ? INK : FAINT,
+        size: 11,
+        align: "center",
+      });
     if (thread.state === "throttled") pen.hatch(box);
     pen.box(
       { x: x + 4, y: y + 5, width: box.width - 8, height: 44 },
@@ -136,7 +148,9 @@ export class CpuStage {
     /** @param {number} time */
     const across = (time) => (this.width * (time - from)) / (to - from);
     const rowsTop = this.height - this.cores * this.rowHeight;
-    const legend = quota === null ? "Each row is a core" : "The quota, and a row for each core. Hatched is throttled";
+    const hasNeighbours = frames.some(({ neighbours }) => neighbours.length > 0);
+    const key = hasNeighbours ? "Grey: a neighbour" : quota === null ? "" : "Hatched: throttled";
+    const legend = `Over time: ${quota === null ? "" : "the quota, and "}each core. ${key}`;
     pen.text(legend, [0, this.chartTop + 7], { colour: FAINT, size: 11, room: this.width });
     if (quota !== null) {
       const floor = rowsTop - 4;
@@ -152,8 +166,8 @@ export class CpuStage {
     for (let core = 0; core < this.cores; core++) pen.box(row(core), { fill: SHADE });
     for (const run of this.runs) {
       const box = { ...row(run.core), x: across(run.from), width: across(run.to) - across(run.from) };
-      if (run.throttled) pen.hatch(box);
-      else pen.box(box, { fill: lookOf(run.task).colour });
+      if (run.fill === null) pen.hatch(box);
+      else pen.box(box, { fill: run.fill });
     }
     refills.forEach((at) =>
       pen.line(

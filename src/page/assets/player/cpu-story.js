@@ -23,7 +23,7 @@ export class CpuStory {
     const { frames } = this.cpu;
     return (
       frames.findLast(({ at }) => at <= now) ??
-      frames[0] ?? { at: now, quota_left: null, threads: [], runnable: 0, in_line: [] }
+      frames[0] ?? { at: now, quota_left: null, threads: [], neighbours: [], runnable: 0, in_line: [] }
     );
   }
 
@@ -55,7 +55,13 @@ export class CpuStory {
     const firsts = [
       ...(burst ? [{ at: burst.at, label: "Work arrives", text: `Work arrives. ${this.#tell(burst)}` }] : []),
       ...(crowded
-        ? [{ at: crowded.at, label: "No free core", text: "A thread is ready to run, but another has its core." }]
+        ? [
+            {
+              at: crowded.at,
+              label: "No free core",
+              text: "A thread is ready to run, but its core is taken. That is no throttling, and no counter of throttling shows it.",
+            },
+          ]
         : []),
     ];
     return [...firsts, ...stalls].sort((a, b) => a.at - b.at);
@@ -64,7 +70,7 @@ export class CpuStory {
   /** The frames that differ from the one before. */
   steps() {
     const { frames } = this.cpu;
-    const looks = frames.map(({ threads, runnable }) => JSON.stringify([threads, runnable]));
+    const looks = frames.map(({ threads, neighbours, runnable }) => JSON.stringify([threads, neighbours, runnable]));
     return [...frames.filter((_, index) => looks[index] !== looks[index - 1]), ...this.moments].map(({ at }) => at);
   }
 
@@ -95,15 +101,17 @@ export class CpuStory {
     return showing[Math.floor(showing.length / 2)]?.at ?? this.replay.from;
   }
 
-  /** Who had the threads, from the start of the period in which it arrived. @param {number} operation */
+  /** Who had the cores, or if it was throttled, who spent the quota. @param {number} operation */
   explain(operation) {
-    const { arrived, ended } = this.replay.operations[operation];
-    const since =
-      this.cpu.refills.findLast((refill) => refill <= arrived) ??
-      (this.cpu.quota === null ? arrived : this.replay.from);
+    const { arrived, ended, causes } = this.replay.operations[operation];
+    const wasThrottled = causes["CFS throttling"] > 0;
+    const since = wasThrottled
+      ? (this.cpu.refills.findLast((refill) => refill <= arrived) ?? this.replay.from)
+      : arrived;
     /** @type {Map<string, number>} */
     const used = new Map();
-    for (const { threads } of this.cpu.frames.filter(({ at }) => at >= since && at <= ended)) {
+    for (const { threads, neighbours } of this.cpu.frames.filter(({ at }) => at >= since && at <= ended)) {
+      if (!wasThrottled) used.set("other containers", (used.get("other containers") ?? 0) + neighbours.length);
       for (const thread of threads.filter(({ state }) => state === "running")) {
         const name =
           this.replay.tasks[this.taskOf(thread.operation) ?? -1] ??
@@ -112,8 +120,6 @@ export class CpuStory {
       }
     }
     const users = shares(used);
-    return users
-      ? [`${this.cpu.quota === null ? "Meanwhile the threads" : "The quota of its periods"} went to ${users}.`]
-      : [];
+    return users ? [`${wasThrottled ? "The quota of its periods" : "Meanwhile the cores"} went to ${users}.`] : [];
   }
 }

@@ -47,7 +47,8 @@ export class Pen {
   /** @param {Box} box @param {{fill?: string, edge?: string, round?: number, dashed?: boolean, alpha?: number}} style */
   box({ x, y, width, height }, { fill, edge, round = 0, dashed = false, alpha = 1 }) {
     this.context.beginPath();
-    this.context.roundRect(x, y, width, height, round);
+    if (round > 0) this.context.roundRect(x, y, width, height, round);
+    else this.context.rect(x, y, width, height);
     this.#paint(fill, edge, 1, dashed, alpha);
   }
 
