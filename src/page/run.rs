@@ -11,7 +11,7 @@ use crate::kube::Objects;
 use crate::measure::{Outcome, Recording, Verdict};
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::run::{Extras, plots, report};
-use crate::report::{Block, Report};
+use crate::report::{Block, Report, Tone};
 use crate::scenario::Model;
 use crate::sim::Simulation;
 use crate::source::Result;
@@ -22,6 +22,8 @@ pub(super) struct Run {
     title: Option<String>,
     about: Option<String>,
     standing: Standing,
+    /// The verdicts of the report that are neither good nor bad news.
+    doubts: Vec<String>,
     controls: Vec<Control>,
     /// The stretches that are most worth watching.
     scenes: Vec<Scene>,
@@ -55,10 +57,14 @@ pub(super) fn run(shelf: &Shelf, setup: &Setup, progress: &Progress) -> Result<R
     let yaml = model.apiserver.objects.changed_from(&before).to_yaml();
     let diagnosis = explain(&diagnose(&model, outcome), None);
     let extras = Extras { diagnosis, plots: plots::all(&model, outcome), whole: true, ..Extras::default() };
+    let report = report(&summary, extras);
+    let doubt =
+        |block: &Block| if let Block::Verdict(Tone::Doubtful, text) = block { Some(text.clone()) } else { None };
     Ok(Run {
+        doubts: report.blocks.iter().filter_map(doubt).collect(),
         controls: controls(&document, &model, outcome, &standing, &settings),
         scenes: Scene::most_telling(&model, outcome),
-        html: report(&summary, extras).html_blocks(),
+        html: report.html_blocks(),
         command: format!("throttlesim run {arguments} --runs 1"),
         toml: document.expanded()?,
         json: json.expect("results have string keys") + "\n",

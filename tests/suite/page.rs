@@ -206,6 +206,12 @@ fn a_recording_shows_the_cores_that_a_neighbour_has() {
 }
 
 #[test]
+fn a_verdict_that_is_in_doubt_says_so() {
+    let doubts = |scenario| run(scenario, json!({}))["doubts"].to_string();
+    assert!(doubts("apiserver-restart").contains("memory") && doubts("lessons/request") == "[]");
+}
+
+#[test]
 fn a_problem_has_its_line() {
     for (question, file, line) in [
         (json!({"ask": "run", "setup": {"toml": "seed = 1\nwarmpu = 2"}}), "scenario.toml", 2),

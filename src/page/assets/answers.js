@@ -9,8 +9,8 @@
  * @typedef {{verdict: string, misses: string[], why: string[], unused_input: string[], clients: Client[]}} Standing
  * @typedef {{group: string, label: string, key: string, stops: string[], value: string}} Control
  * @typedef {{workload?: ?string, from: number, to: number}} Scene
- * @typedef {{title: ?string, about: ?string, standing: Standing, controls: Control[], scenes: Scene[], html: string,
- *            command: string, toml: string, json: string, yaml: string,
+ * @typedef {{title: ?string, about: ?string, standing: Standing, doubts: string[], controls: Control[],
+ *            scenes: Scene[], html: string, command: string, toml: string, json: string, yaml: string,
  *            yaml_alone: ?{lacks: string[], verdict: ?string}}} Run
  * @typedef {{standing: Standing, settings: Settings, replay: ?Replay, html: string}} Watched
  *

@@ -43,6 +43,7 @@ function editor(key, label) {
     if (made.text === (key === "toml" ? original() : "")) state.delete(key);
     else state.set(key, made.text);
     sliders.clear();
+    run = null;
     [runJob, viewJob].forEach((job) => job.cancel("Typing…"));
   };
   const made = new Editor(label, onType, () => change(() => {}));
@@ -150,13 +151,18 @@ async function simulate(ask) {
   }
   const [setup, pinned, key] = [setupOf(state), baselineOf(state), state.get("baseline")];
   if (baseline?.key !== key) baseline = pinned && { key, run: await ask({ ask: "run", setup: pinned }) };
-  const { title, about, standing, controls } = (run = /** @type {Run} */ (await ask({ ask: "run", setup })));
+  const { title, about, standing, doubts, controls } = (run = /** @type {Run} */ (await ask({ ask: "run", setup })));
   sliders.show(controls, setup.settings);
   element("title").textContent = title ?? setup.scenario;
   element("about").textContent = about;
-  const notes = [...standing.unused_input, ...(standing.why.length ? standing.why : standing.misses).slice(0, 2)];
+  const notes = [
+    ...standing.unused_input,
+    ...doubts,
+    ...(standing.why.length ? standing.why : standing.misses).slice(0, 2),
+  ];
   element("standing").replaceChildren(scoreboard(standing.clients, baseline?.run.standing), bullets(notes));
-  return standing.verdict === "met" ? { text: "✓ MET", tone: "good" } : { text: "✗ MISSED", tone: "bad" };
+  const [text, tone] = standing.verdict === "met" ? ["✓ MET", "good"] : ["✗ MISSED", "bad"];
+  return doubts.length > 0 ? { text: `${text}, in doubt`, tone: "doubtful" } : { text, tone };
 }
 
 /** A baseline stays, so that two scenarios can be compared. */

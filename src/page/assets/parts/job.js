@@ -37,7 +37,9 @@ export class Job {
     this.#bar.removeAttribute("value");
     this.#show("running", { text: "Running…" });
     try {
-      this.#show("done", await this.work((question) => ask(question, signal, (done) => (this.#bar.value = done))));
+      const ending = await this.work((question) => ask(question, signal, (done) => (this.#bar.value = done)));
+      signal.throwIfAborted();
+      this.#show("done", ending);
     } catch (error) {
       if (signal.aborted) return false;
       const text = error instanceof Error ? error.message : String(error);

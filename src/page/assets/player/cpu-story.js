@@ -53,7 +53,7 @@ export class CpuStory {
       ];
     });
     const firsts = [
-      ...(burst ? [{ at: burst.at, label: "Work arrives", text: `Work arrives. ${this.#tell(burst)}` }] : []),
+      ...(burst ? [{ at: burst.at, label: "Busy", text: `The threads get busy. ${this.#tell(burst)}` }] : []),
       ...(crowded
         ? [
             {
