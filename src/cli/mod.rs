@@ -61,7 +61,7 @@ enum Command {
     Lint(lint::Args),
     Serve(serve::Args),
     Import(import::Args),
-    Cpu(cpu::Args),
+    Cpu(Box<cpu::Args>),
     Examples(examples::Args),
     Schema(schema::Args),
     Completions(completions::Args),
