@@ -30,6 +30,6 @@ pub use node::Neighbour;
 pub use pool::Phases;
 pub use process::{Activity, Done, Glance, Goroutine, Job, Process, ThreadGlance, Wake};
 pub use shared::{Luck, Pace, SharedCpu, SharedDone, Ticket};
-pub use spans::CpuSpan;
+pub use spans::{CpuSpan, SpanRecorder};
 pub use spec::{CpuSpec, GcSpec, Gomaxprocs};
 pub use stats::{CpuStats, SoFar};

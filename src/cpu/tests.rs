@@ -91,7 +91,7 @@ fn one_thread_is_throttled_below_one_core() {
 #[test]
 fn eight_busy_threads_under_limit_four_stall_for_half_of_each_period() {
     let mut process = process(exact(8, 8, Some(4_000)));
-    process.record_spans(at(1_000), at(2_000));
+    process.record_spans(SpanRecorder::new(at(1_000)..at(2_000), at(1_000)..at(2_000)));
     (0..8).for_each(|owner| _ = process.wake(Time::ZERO, owner, job(60_000), Wake::Request));
     run_until(&mut process, at(10_000));
     let stats = process.stats(at(10_000));
@@ -106,7 +106,7 @@ fn eight_busy_threads_under_limit_four_stall_for_half_of_each_period() {
 fn debt_from_many_cores_lasts_several_periods() {
     let mut process =
         Process::new(&exact(64, 64, Some(1_000)), Phases { tick: Nanos::millis(3), ..Phases::default() }, at(0));
-    process.record_spans(at(0), at(5_000));
+    process.record_spans(SpanRecorder::new(at(0)..at(5_000), at(0)..at(5_000)));
     (0..64).for_each(|owner| _ = process.wake(Time::ZERO, owner, job(60_000), Wake::Request));
     run_until(&mut process, at(5_000));
     assert!(process.take_spans().iter().any(|span| span.to - span.from > Nanos::millis(190)));

@@ -206,6 +206,20 @@ fn a_recording_shows_the_cores_that_a_neighbour_has() {
 }
 
 #[test]
+fn throttling_is_the_first_scene_wherever_in_the_run_it_lies() {
+    for (start, stop) in [(5, 15), (100, 110)] {
+        let toml = format!(
+            "duration = '2m'\nworkload.app.cpu = {{ limit = 1, gomaxprocs = 4 }}\n[workload.app.task]\n\
+             calm = {{ arrival = {{ poisson = 5 }}, steps = [{{ api = 'get pods' }}] }}\n\
+             rush = {{ arrival = {{ closed = 4 }}, start = '{start}s', stop = '{stop}s', steps = [{{ cpu = '9ms' }}] }}"
+        );
+        let scene = &run_text(&toml, json!({}))["scenes"][0];
+        let from = scene["from"].as_f64().unwrap() as i32;
+        assert!(scene["workload"] == "app" && (start..stop).contains(&from), "{scene}");
+    }
+}
+
+#[test]
 fn a_verdict_that_is_in_doubt_says_so() {
     let doubts = |scenario| run(scenario, json!({}))["doubts"].to_string();
     assert!(doubts("apiserver-restart").contains("memory") && doubts("lessons/request") == "[]");

@@ -305,9 +305,9 @@ impl Process {
         self.setup.before_restart + CpuStats { gc_cycles, surplus_cpu: self.surplus_cpu, ..self.kernel.stats(now) }
     }
 
-    /// Records what each CPU does between two times to come.
-    pub fn record_spans(&mut self, from: Time, to: Time) {
-        self.kernel.recorder = Some(SpanRecorder::new(from, to));
+    /// Records what each CPU does.
+    pub fn record_spans(&mut self, recorder: Box<SpanRecorder>) {
+        self.kernel.recorder = Some(recorder);
     }
 
     /// The recording, up to the latest call.

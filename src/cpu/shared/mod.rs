@@ -250,9 +250,9 @@ impl SharedCpu {
         CpuStats { nr_periods: self.pool.nr_periods, nr_throttled: self.pool.nr_throttled, ..self.stats }
     }
 
-    /// Records how many CPUs are running or throttled between two times to come.
-    pub fn record_spans(&mut self, from: Time, to: Time) {
-        self.recorder = Some(SpanRecorder::new(from, to));
+    /// Records how many CPUs are running or throttled.
+    pub fn record_spans(&mut self, recorder: Box<SpanRecorder>) {
+        self.recorder = Some(recorder);
     }
 
     /// The recording, up to the latest call.

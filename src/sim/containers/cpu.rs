@@ -1,6 +1,6 @@
 //! The models of a container's CPU, behind the calls that they have in common.
 
-use crate::cpu::{CpuSpan, CpuStats, Process, SharedCpu};
+use crate::cpu::{CpuSpan, CpuStats, Process, SharedCpu, SpanRecorder};
 use crate::engine::Time;
 
 #[derive(Clone)]
@@ -63,8 +63,8 @@ impl Cpu {
         with_model!(self, cpu => cpu.restart(now), ());
     }
 
-    pub(super) fn record_spans(&mut self, from: Time, to: Time) {
-        with_model!(self, cpu => cpu.record_spans(from, to), ());
+    pub(super) fn record_spans(&mut self, recorder: Box<SpanRecorder>) {
+        with_model!(self, cpu => cpu.record_spans(recorder), ());
     }
 
     pub(super) fn take_spans(&mut self) -> Vec<CpuSpan> {

@@ -15,7 +15,9 @@ use self::memory::Memory;
 use super::event::{Agenda, Event};
 use super::ids::{ContainerId, InstanceId, ReplicaId};
 use super::plan::Plan;
-use crate::cpu::{CpuSpan, CpuSpec, CpuStats, Goroutine, MemorySpec, Phases, Process, SharedCpu, SoFar, Ticket};
+use crate::cpu::{
+    CpuSpan, CpuSpec, CpuStats, Goroutine, MemorySpec, Phases, Process, SharedCpu, SoFar, SpanRecorder, Ticket,
+};
 use crate::engine::{Alarm, Deadline, Id, IdRange, IdVec, Nanos, StreamKey, Time, prefetch};
 use crate::model::{ContainerRef, WorkloadId};
 
@@ -253,10 +255,10 @@ impl Containers {
         self.all[id].cpu.procs()
     }
 
-    /// Records what the CPUs of the first container do between two times to come.
-    pub(super) fn record_spans(&mut self, of: ContainerRef, from: Time, to: Time) {
+    /// Records what the CPUs of the first container do.
+    pub(super) fn record_spans(&mut self, of: ContainerRef, recorder: Box<SpanRecorder>) {
         if let Some(first) = self.members(of).iter().next() {
-            self.all[first].cpu.record_spans(from, to);
+            self.all[first].cpu.record_spans(recorder);
         }
     }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use crate::cpu::CpuSpan;
+use crate::cpu::{CpuSpan, SpanRecorder};
 use crate::engine::{Nanos, Time};
 use crate::measure::CpuTimeline;
 use crate::model::{ContainerRef, Model};
 use crate::sim::containers::Containers;
 
-/// CPUs are recorded over this many periods from the middle of the window, and the most throttled few are kept.
+/// CPUs are recorded over this many periods around the middle of the window, and the most throttled few are kept.
 const PERIODS_RECORDED: i64 = 100;
 const PERIODS_SHOWN: i64 = 4;
 
@@ -23,7 +23,8 @@ pub(in crate::sim) fn record_cpu_timelines(model: &Model, containers: &mut Conta
     let middle = Time::ZERO + model.duration / 2;
     for of in all_containers(model) {
         let Some(half) = containers.spec(of).map(|spec| spec.period * (PERIODS_RECORDED / 2)) else { continue };
-        containers.record_spans(of, middle - half.min(model.duration / 2), middle + half);
+        let asked = middle - half.min(model.duration / 2)..middle + half;
+        containers.record_spans(of, SpanRecorder::new(asked, Time::ZERO..Time::ZERO + model.duration));
     }
 }
 
