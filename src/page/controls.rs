@@ -105,7 +105,9 @@ fn workload(document: &Document, model: &Model, id: WorkloadId) -> Group {
     } else {
         group.slider("replicas", "replicas", workload.replicas, whole(1.0..=f64::from(workload.replicas.max(2)) * 5.0));
     }
-    tasks().take(MOST).for_each(|task| group.load(document, &task.name[workload.name.len() + 1..], task));
+    for task in tasks().filter(|task| task.probe().is_none()).take(MOST) {
+        group.load(document, &task.name[workload.name.len() + 1..], task);
+    }
     if let Some(cpu) = &workload.cpu {
         group.cpu(cpu, !workload.neighbours.is_empty());
     }

@@ -10,8 +10,8 @@ use crate::report::diagnosis::Explained;
 use crate::report::format::cause_name;
 use crate::units::{ABSENT, millis, percent};
 
-/// A culprit holds more than this share of the seats that another task waits for.
-const CULPRITS_SHARE: f64 = 0.5;
+/// A culprit holds more than this share of the seats that another task waits for. A bare majority singles out nobody.
+const CULPRITS_SHARE: f64 = 2.0 / 3.0;
 
 #[derive(Serialize)]
 pub(super) struct Standing {

@@ -108,6 +108,7 @@ export class Figure {
 
     const isMet = standing.verdict === "met";
     const [good, bad] = goal ? ["✓ Goal reached", "✗ Not yet"] : ["✓ Objectives met", "✗ Objectives missed"];
-    return { text: isMet ? good : bad, tone: isMet ? "good" : "bad" };
+    const whose = beside && !goal ? " with your settings" : "";
+    return { text: (isMet ? good : bad) + whose, tone: isMet ? "good" : "bad" };
   }
 }

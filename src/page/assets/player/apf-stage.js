@@ -18,6 +18,7 @@ const MOST_CELLS = 640;
 const MOST_FLYING = 60;
 const TRACK = 62;
 const SAMPLES = 240;
+const TAKEN = "#9db4c8";
 
 export class ApfStage {
   /** @param {ApfStory} story @param {number} width */
@@ -158,7 +159,7 @@ class Band {
       ? "server down"
       : limits.limit === null
         ? `${number(inUse)}, no limit`
-        : `${number(inUse)} of ${number(limits.limit)} taken`;
+        : `${number(inUse)} of ${number(limits.limit)}${this.width - this.seatsLeft > 130 ? " taken" : ""}`;
     pen.text(seats, [this.seatsLeft, this.top + 32], { colour: limits ? INK : ALARM });
     pen.text(this.queues > 0 ? `${number(waiting.length)} waiting` : "no queues", [this.gate + 8, this.top + 32]);
     this.#drawClients(
@@ -244,7 +245,7 @@ class Band {
       }
     }
     const notes = [
-      this.perCell > 1 ? `${this.perCell} a square` : "",
+      this.perCell > 1 ? `□ = ${this.perCell} seats` : "",
       limits?.limit === null || limit === nominal
         ? ""
         : limit < nominal
@@ -340,7 +341,7 @@ class Band {
     const curve = (values, base, unit) =>
       values.map((value, index) => [x + (width * index) / (SAMPLES - 1), base - value * unit]);
     const perSeat = (floor - shelf - 2) / this.level.seats;
-    pen.line([[x, floor], ...curve(seats, floor, perSeat), [x + width, floor]], { fill: "#9db4c8" });
+    pen.line([[x, floor], ...curve(seats, floor, perSeat), [x + width, floor]], { fill: TAKEN });
     pen.line([[x, floor], ...curve(wasted, floor, perSeat), [x + width, floor]], { fill: ALARM });
     pen.line(curve(limits, floor, perSeat), { edge: INK });
     pen.line([[x, shelf], ...curve(waiting, shelf, (shelf - y - 16) / Math.max(most, 4)), [x + width, shelf]], {
@@ -349,14 +350,27 @@ class Band {
     refusals.forEach(
       (count, index) => count > 0 && index % 2 === 0 && pen.cross([x + (width * index) / (SAMPLES - 1), y + 18], 2),
     );
-    const seatsText = wasted.some(Boolean) ? "seats taken (dark red: wasted)" : "seats taken";
-    const parts = [
-      most > 0 ? `waiting (up to ${number(most)})` : "",
-      refusals.some(Boolean) ? "429s (×)" : "",
-      seatsText,
+    this.#key(pen, [x, y + 7], width);
+  }
+
+  /** What the chart's colours mean, as far as there is room. @param {Pen} pen @param {Point} at @param {number} width */
+  #key(pen, [x, y], width) {
+    const { wasted, waiting, refusals } = this.history;
+    const [style, most] = [{ colour: FAINT, size: 11 }, Math.max(...waiting)];
+    const entries = [
+      { text: "seats taken", fill: TAKEN, isShown: true },
+      { text: `waiting, up to ${number(most)}`, fill: FAINT, isShown: most > 0 },
+      { text: "429", fill: null, isShown: refusals.some(Boolean) },
+      { text: "wasted", fill: ALARM, isShown: wasted.some(Boolean) },
     ];
-    const name = this.story.levels.length > 1 ? `${this.level.name}: ` : "Over time: ";
-    pen.text(name + parts.filter(Boolean).join(", "), [x, y + 7], { colour: FAINT, size: 11, room: width });
+    const name = this.story.levels.length > 1 ? `${this.level.name}:` : width > 500 ? "Over time:" : "";
+    let left = name ? x + pen.text(name, [x, y], { ...style, room: width / 3 }) + 8 : x;
+    for (const { text, fill } of entries.filter(({ isShown }) => isShown)) {
+      if (left > x + width - 40) break;
+      if (fill) pen.box({ x: left, y: y - 4, width: 8, height: 8 }, { fill });
+      else pen.cross([left + 4, y], 3);
+      left += 20 + pen.text(text, [left + 11, y], { ...style, room: x + width - left - 11 });
+    }
   }
 }
 

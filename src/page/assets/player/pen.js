@@ -32,7 +32,7 @@ export class Pen {
   }
 
   /**
-   * Text that is wider than `room` loses its middle.
+   * Text that is wider than `room` loses its middle. Returns the width that it takes.
    * @param {string} text @param {Point} at
    * @param {{colour?: string, size?: number, bold?: boolean, align?: CanvasTextAlign, room?: number}} style
    */
@@ -42,6 +42,7 @@ export class Pen {
     const width = this.context.measureText(text).width;
     const kept = Math.max(1, Math.floor(((text.length * room) / width - 2) / 2));
     this.context.fillText(width > room ? `${text.slice(0, kept)}…${text.slice(-kept)}` : text, x, y);
+    return Math.min(width, room);
   }
 
   /** @param {Box} box @param {{fill?: string, edge?: string, round?: number, dashed?: boolean, alpha?: number}} style */

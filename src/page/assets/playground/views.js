@@ -60,7 +60,8 @@ function commandNote({ toml, manifests }) {
     toml ? "the Scenario tab as `scenario.toml`" : "",
     manifests?.trim() ? "the Manifests tab as `manifests.yaml`" : "",
   ].filter(Boolean);
-  return files.length ? `First save ${files.join(", and ")}.` : "It gives this page's result.";
+  const first = files.length ? `First save ${files.join(", and ")}. ` : "";
+  return `${first}It gives this page's result. Without \`--runs 1\`, it also shows how far that result can be trusted.`;
 }
 
 /** @type {Record<string, View>} */
