@@ -8,6 +8,7 @@ mod explanations;
 mod gates;
 mod generate;
 mod pinned;
+mod resources;
 
 use std::collections::BTreeMap;
 use std::fs;
