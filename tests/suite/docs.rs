@@ -105,7 +105,7 @@ fn files_to_save(page: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// Returns a result for each command: whether it was run, or why it failed.
-fn check(path: &Path) -> Vec<Result<bool, String>> {
+pub fn check(path: &Path) -> Vec<Result<bool, String>> {
     let (page, folder) = (fs::read_to_string(path).unwrap(), tempfile::tempdir().unwrap());
     ["scenarios", "tests"].iter().for_each(|name| symlink(project(name), folder.path().join(name)).unwrap());
     files_to_save(&page).for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
