@@ -23,9 +23,10 @@ mod sweep;
 mod terminal;
 mod tune;
 
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::source::Result;
 
@@ -107,7 +108,7 @@ pub fn main() -> ExitCode {
     // Caught, the signal of `ulimit -f` becomes a failed write, after which no temporary file is left.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
-    match Cli::parse().command.run() {
+    match arguments().command.run() {
         Ok(status) => ExitCode::from(status as u8),
         Err(problem) => {
             terminal::diagnose(&problem);
@@ -116,10 +117,16 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// kubectl runs its plugin under a name with a hyphen, which is not what the user types.
+fn arguments() -> Cli {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-throttlesim");
+    let command = if is_plugin { Cli::command().bin_name("kubectl throttlesim") } else { Cli::command() };
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

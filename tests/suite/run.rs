@@ -153,3 +153,13 @@ fn the_cpu_plot_shows_a_busy_stretch_with_any_limit_or_none() {
         assert!(plots::all(&model, &outcome).iter().any(|plot| plot.name == "cpu-app"), "{settings:?}");
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn under_the_name_of_a_kubectl_plugin_the_usage_is_what_the_user_types() {
+    let folder = tempfile::tempdir().unwrap();
+    let plugin = folder.path().join("kubectl-throttlesim");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_throttlesim"), &plugin).unwrap();
+    let said = String::from_utf8(std::process::Command::new(plugin).arg("run").output().unwrap().stderr).unwrap();
+    assert!(said.contains("Usage: kubectl throttlesim run <SCENARIO>"), "{said}");
+}
