@@ -9,13 +9,11 @@ use crate::engine::{Nanos, Time};
 
 /// An idle P looks for other work after marking for this long.
 const CHUNK: Nanos = Nanos::micros(200);
-/// A cycle beside a running program costs this many times as much as a forced one in an idle process.
-const CONCURRENT_COST: f64 = 1.2;
 /// Marking waits on memory, and threads that take turns on a core evict each other's data. Each further thread for a
 /// core adds this share, up to `MOST_CROWDING` threads.
 const CROWDING_COST: f64 = 0.2;
 const MOST_CROWDING: f64 = 4.0;
-/// A forced collection's CPU time for each live byte, in a heap of small objects with pointers.
+/// A collection's CPU time for each live byte, in a heap of small objects with pointers.
 const NANOS_PER_LIVE_BYTE: f64 = 0.36;
 /// Unless GOGC is off, a program that allocates little is collected this often all the same.
 pub(crate) const FORCED_EVERY: Nanos = Nanos::secs(120);
@@ -47,7 +45,7 @@ pub(super) struct Collector {
     phase: Phase,
     /// Whether the Ps have yet to be told to stop.
     stop_wanted: bool,
-    /// Since the last cycle ended.
+    /// What `whole_cycles` has yet to collect.
     allocated: f64,
     ended_at: Time,
     started_at: Time,
@@ -62,14 +60,9 @@ pub(super) struct Collector {
 }
 
 impl GcSpec {
-    /// The CPU time of one collection in an idle program.
-    pub fn forced_cycle(&self) -> Nanos {
-        self.cycle_cpu.unwrap_or_else(|| Nanos::from_f64(self.live_heap as f64 * NANOS_PER_LIVE_BYTE))
-    }
-
-    /// The same beside the running program.
+    /// The CPU time of one collection.
     pub fn cycle_work(&self) -> Nanos {
-        self.forced_cycle().scaled(CONCURRENT_COST).max(Nanos(1))
+        self.cycle_cpu.unwrap_or_else(|| Nanos::from_f64(self.live_heap as f64 * NANOS_PER_LIVE_BYTE)).max(Nanos(1))
     }
 
     /// About how many bytes are allocated from one collection to the next.
@@ -106,7 +99,6 @@ impl Collector {
         // An allocation of several times the room sits through whole cycles of its own.
         let (own_cycles, rest) = ((bytes as f64 / self.pacer.room()).floor(), bytes as f64 % self.pacer.room());
         self.cycles += own_cycles as u64;
-        self.allocated += rest;
         let faults = self.pacer.allocate(rest);
         let is_forced = self.is_ever_forced && now - self.ended_at >= FORCED_EVERY;
         let mut assist = Nanos::ZERO;
@@ -190,10 +182,9 @@ impl Collector {
             self.pacer.begin_marking();
             (self.started_at, self.unclaimed, self.reserved_work) = (now, self.cycle_work, Nanos::ZERO);
         } else {
-            // The runway is what the program would allocate while the reserved quarter alone did the marking.
-            let marking = 4.0 * self.cycle_work.as_secs() / f64::from(procs);
-            self.pacer.end_cycle(self.allocated * marking / (now - self.ended_at).as_secs().max(marking));
-            (self.phase, self.allocated, self.ended_at) = (Phase::Off, 0.0, now);
+            let by_reserved_quarter = 4.0 * self.cycle_work.as_secs() / f64::from(procs);
+            self.pacer.end_cycle(by_reserved_quarter / (now - self.started_at).max(Nanos(1)).as_secs());
+            (self.phase, self.ended_at) = (Phase::Off, now);
             self.cycles += 1;
         }
     }

@@ -12,11 +12,13 @@ const TRIGGERS: (f64, f64) = (0.7, 0.95);
 /// is `BELOW_LIMIT` of the rest.
 const OTHER_MEMORY: (f64, f64) = (8.0 * MIB, 0.04);
 const BELOW_LIMIT: f64 = 0.97;
+/// The runtime gives free memory back to the kernel down to this share of GOMEMLIMIT.
+const RETAINED_OF_LIMIT: f64 = 0.95;
 /// A heap that is already at its goal may grow to this multiple of it during a cycle.
 const OVERSHOOT: f64 = 1.1;
 /// The CPU time for a byte that the kernel has to map first, and for one that the runtime has to unmap as well.
-const NANOS_PER_FRESH_BYTE: f64 = 1.2;
-const NANOS_PER_BYTE_OVER_LIMIT: f64 = 3.0;
+const NANOS_PER_FRESH_BYTE: f64 = 3.0;
+const NANOS_PER_BYTE_OVER_LIMIT: f64 = 3.3;
 
 /// All sizes are in bytes.
 #[derive(Clone, Debug)]
@@ -30,25 +32,31 @@ pub(super) struct Pacer {
     trigger: f64,
     /// The heap as marking began, and the size by which marking must be done.
     marking: (f64, f64),
-    /// What the runtime holds of the kernel's memory. It returns what is beyond the goal.
+    /// What the latest cycles would have had to start before the goal, oldest first.
+    runways: [f64; 5],
+    /// What the runtime holds of the kernel's memory. It returns what is beyond the goal or `most_retained`.
     mapped: f64,
+    most_retained: f64,
 }
 
 impl Pacer {
     pub(super) fn new(spec: GcSpec) -> Self {
         let live = spec.live_heap as f64;
-        let allowed = |limit: u64| BELOW_LIMIT * (limit as f64 - OTHER_MEMORY.0 - OTHER_MEMORY.1 * live);
+        let (limit, other) =
+            (spec.gomemlimit.map_or(f64::INFINITY, |it| it as f64), OTHER_MEMORY.0 + OTHER_MEMORY.1 * live);
         let mut pacer = Self {
             live,
             growth: spec.gogc.map_or(f64::INFINITY, |gogc| f64::from(gogc.max(1)) / 100.0),
-            ceiling: spec.gomemlimit.map_or(f64::INFINITY, allowed),
+            ceiling: BELOW_LIMIT * (limit - other),
             heap: live,
             goal: live,
             trigger: live,
             marking: (live, live),
+            runways: [0.0; 5],
             mapped: f64::INFINITY,
+            most_retained: RETAINED_OF_LIMIT * limit - other,
         };
-        pacer.end_cycle(f64::INFINITY);
+        pacer.plan_cycle(f64::INFINITY);
         pacer
     }
 
@@ -84,12 +92,20 @@ impl Pacer {
         (self.heap - self.marking.0) / (self.marking.1 - self.marking.0).max(1.0)
     }
 
-    /// What was allocated during the marking survives this cycle. The next one starts early enough for `runway` more.
-    pub(super) fn end_cycle(&mut self, runway: f64) {
-        self.heap = self.live + (self.heap - self.marking.0);
+    /// What was allocated during the marking survives this cycle. Without idle Ps and assists, the marking would have
+    /// taken `stretch` times as long, and the next cycle is to have room for that.
+    pub(super) fn end_cycle(&mut self, stretch: f64) {
+        let allocated = self.heap - self.marking.0;
+        self.heap = self.live + allocated;
+        self.runways.rotate_left(1);
+        self.runways[4] = allocated * stretch;
+        self.plan_cycle(self.runways.into_iter().fold(0.0, f64::max));
+    }
+
+    fn plan_cycle(&mut self, runway: f64) {
         self.goal = self.goal_after(self.heap);
         let at = |share: f64| self.heap + share * (self.goal - self.heap);
         self.trigger = (self.goal - runway).max(at(TRIGGERS.0)).min(at(TRIGGERS.1));
-        self.mapped = self.mapped.min(self.goal);
+        self.mapped = self.mapped.min(self.goal).min(self.most_retained).max(self.heap);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::memory::MemoryPermit;
-use super::threads;
+use super::{sample, threads};
 use crate::measure::{Observer, Outcome, Recording};
 use crate::scenario::Model;
 use crate::sim::Simulation;
@@ -41,7 +41,9 @@ pub fn replicate_after(
         let run = (!any_stopped.load(SeqCst)).then(|| {
             let index = next.fetch_add(1, SeqCst);
             let recording = if index == 0 { recording } else { Recording::default() };
-            let outcome = Simulation::new(model, seeds[index]).record(recording).observe(&mut steps).run();
+            let simulate =
+                |model: &Model| Simulation::new(model, seeds[index]).record(recording).observe(&mut steps).run();
+            let outcome = sample::run(model, simulate);
             any_stopped.fetch_or(outcome.is_stopped(), SeqCst);
             (index, outcome)
         });

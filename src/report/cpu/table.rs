@@ -6,7 +6,8 @@ use crate::study::cpu::{Answer, Row};
 use crate::units::{Millicores, counted, limit_text, millis, number, percent};
 
 pub(super) fn add(report: &mut Report, answer: &Answer) {
-    report.heading(format!("Other settings, on a quiet node (means of {})", counted(answer.runs.into(), "run")));
+    let up_to = if answer.rows.iter().all(|row| row.figures.runs == answer.runs) { "" } else { "up to " };
+    report.heading(format!("Other settings, on a quiet node (means of {up_to}{})", counted(answer.runs.into(), "run")));
     report.table(table(answer)).list([
         "set by: who picks this GOMAXPROCS. `node` is Go up to 1.24, `go1.25` is later Go, `limit` is automaxprocs, \
          and `downward-api` is a Pod that sets the variable from `limits.cpu`.",

@@ -10,7 +10,15 @@ use crate::source::Result;
 
 /// Advice holds with this many times the load, and also with this many times the CPU for each request.
 pub const HEADROOM: f64 = 1.2;
+/// Multiples of the load and of the CPU for each request.
+type Strain = (f64, f64);
+const AS_TODAY: [Strain; 1] = [(1.0, 1.0)];
+const WITH_HEADROOM: [Strain; 2] = [(1.0, HEADROOM), (HEADROOM, 1.0)];
 const RUNS: u32 = 4;
+/// A setting whose first run misses the target by this factor gets no more.
+const CLEAR_MISS: f64 = 2.5;
+/// No pod is given a whole node, since the kubelet and the system keep some.
+const MOST_REQUESTED_PER_CORE: u32 = 900;
 /// Without a target, a limit is enough if its p99 is at most this many times that of no limit.
 const NEAR_UNLIMITED: f64 = 1.25;
 /// A full node always adds a few scheduler ticks. So where it has no target that it can reach, it is allowed twice
@@ -78,7 +86,7 @@ impl Adviser<'_, '_> {
         let setting = Setting::new(None, Gomaxprocs::Node, question.node_cores);
         let unlimited = |replicas| Candidate { setting, node: Node::Quiet, replicas };
         for replicas in question.replica_counts(&MORE_REPLICAS) {
-            let best = self.p99_with_headroom(unlimited(replicas));
+            let best = self.p99(unlimited(replicas), &WITH_HEADROOM, RUNS);
             let target = question.p99_target_ms.unwrap_or(NEAR_UNLIMITED * best);
             if best <= target && best.is_finite() {
                 let least = self.least_amount(unlimited(replicas))?;
@@ -86,17 +94,22 @@ impl Adviser<'_, '_> {
                 let found = self.first_that_holds(&limits, target, |limit| {
                     question.settings_under(limit).map(|setting| Candidate { setting, ..unlimited(replicas) }).collect()
                 });
-                return self.plan(found.unwrap_or(unlimited(replicas)), Some(target));
+                return self.plan(found.map_or(unlimited(replicas), |(_, found)| found), Some(target));
             }
         }
         self.plan(unlimited(question.replicas), question.p99_target_ms)
     }
 
-    /// The least request, and for that the lowest limit. More than a core for each thread would gain little.
+    /// The least request, and for that the lowest limit. A request is of use only with a thread for each of its cores,
+    /// and one beyond twice a quiet node's threads would reserve more than twice the replicas do.
     pub(super) fn on_full_node(&mut self, quiet: &Plan) -> Result<Plan> {
-        let most = (1_000 * quiet.gomaxprocs).min(1_000 * self.question.node_cores - 1);
-        let with = |request, limit_millicores, replicas| Candidate {
-            setting: Setting { limit_millicores, ..quiet.setting() },
+        let most = (2_000 * quiet.gomaxprocs).min(MOST_REQUESTED_PER_CORE * self.question.node_cores);
+        let with = |request: u32, limit_millicores, replicas| Candidate {
+            setting: Setting {
+                limit_millicores,
+                burst: false,
+                gomaxprocs: quiet.gomaxprocs.max(request.div_ceil(1_000)),
+            },
             node: Node::full(Some(request)),
             replicas,
         };
@@ -105,19 +118,15 @@ impl Adviser<'_, '_> {
             self.question.replica_counts(&MORE_REPLICAS).filter(|&count| count >= quiet.replicas).collect();
         for target in self.question.p99_target_ms.filter(|_| quiet.met).into_iter().chain(lenient) {
             for &replicas in counts.iter().take(2) {
-                let least = self.least_amount(Candidate { node: Node::Quiet, ..with(most, None, replicas) })?;
+                let least = self.least_amount(Candidate { setting: quiet.setting(), node: Node::Quiet, replicas })?;
                 let requests: Vec<_> = USUAL_AMOUNTS.into_iter().filter(|it| (least..=most).contains(it)).collect();
                 let found = self.first_that_holds(&requests, target, |request| vec![with(request, None, replicas)]);
-                if let Some(found @ Candidate { node: Node::Shared { request_millicores: Some(request), .. }, .. }) =
-                    found
-                {
-                    let limits = quiet.limit_millicores.map_or(Vec::new(), |limit| self.limits(limit.max(request)));
-                    let limits: Vec<_> =
-                        limits.into_iter().filter(|&limit| limit <= 1_000 * quiet.gomaxprocs).collect();
-                    let limited =
-                        self.first_that_holds(&limits, target, |limit| vec![with(request, Some(limit), replicas)]);
-                    return self.plan(limited.unwrap_or(found), Some(target));
-                }
+                let Some((request, unlimited)) = found else { continue };
+                let mut limits = quiet.limit_millicores.map_or(Vec::new(), |limit| self.limits(limit.max(request)));
+                limits.retain(|&limit| (request..=1_000 * unlimited.setting.gomaxprocs).contains(&limit));
+                let limited =
+                    self.first_that_holds(&limits, target, |limit| vec![with(request, Some(limit), replicas)]);
+                return self.plan(limited.map_or(unlimited, |(_, limited)| limited), Some(target));
             }
         }
         let most = USUAL_AMOUNTS.into_iter().rfind(|&amount| amount <= most).unwrap_or(most);
@@ -126,7 +135,7 @@ impl Adviser<'_, '_> {
 
     /// The p99 of a setting under today's load on a full node.
     pub(super) fn p99_on_full_node(&mut self, setting: Setting, request: Option<u32>, replicas: u32) -> Option<f64> {
-        finite(self.p99(Candidate { setting, node: Node::full(request), replicas }, 1.0, 1.0))
+        finite(self.p99(Candidate { setting, node: Node::full(request), replicas }, &AS_TODAY, RUNS))
     }
 
     fn limits(&self, least: u32) -> Vec<u32> {
@@ -142,11 +151,8 @@ impl Adviser<'_, '_> {
 
     /// The millicores that a replica uses with the headroom used up.
     fn least_amount(&mut self, candidate: Candidate) -> Result<u32> {
-        let mut most = 0f64;
-        for &service in self.services {
-            most = most.max(self.lab.try_out(self.case(service, candidate, 1.0, 1.0), RUNS)?.cpu_cores_used);
-        }
-        Ok((1e3 * HEADROOM * most) as u32)
+        let figures: Result<Vec<_>> = self.lab.try_each(self.cases(candidate, &AS_TODAY), RUNS).into_iter().collect();
+        Ok((1e3 * HEADROOM * figures?.iter().map(|it| it.cpu_cores_used).fold(0.0, f64::max)) as u32)
     }
 
     /// Bisects rising amounts, each of which stands for some candidates in order of preference.
@@ -155,14 +161,19 @@ impl Adviser<'_, '_> {
         amounts: &[u32],
         target: f64,
         each: impl Fn(u32) -> Vec<Candidate>,
-    ) -> Option<Candidate> {
-        let mut holding = |amount| {
-            let holds =
-                |&it: &Candidate| self.p99(it, 1.0, HEADROOM) <= target && self.p99(it, HEADROOM, 1.0) <= target;
-            each(amount).into_iter().find(holds)
-        };
-        let first = amounts.partition_point(|&amount| holding(amount).is_none());
-        holding(*amounts.get(first)?)
+    ) -> Option<(u32, Candidate)> {
+        let mut holding = |amount| each(amount).into_iter().find(|&it| self.holds(it, &WITH_HEADROOM, target));
+        let &amount = amounts.get(amounts.partition_point(|&amount| holding(amount).is_none()))?;
+        Some((amount, holding(amount)?))
+    }
+
+    /// Whether the p99 stays within the target under every reading and strain.
+    fn holds(&mut self, candidate: Candidate, strains: &[Strain], target: f64) -> bool {
+        let is_hopeless = |case: &Case| case.service.least_latency_ms(case.setting) > target;
+        let has_lost = self.question.takes_shortcuts
+            && (self.cases(candidate, strains).iter().any(is_hopeless)
+                || self.p99(candidate, strains, 1) > CLEAR_MISS * target);
+        !has_lost && strains.chunks(1).all(|strain| self.p99(candidate, strain, RUNS) <= target)
     }
 
     fn plan(&mut self, candidate: Candidate, target_ms: Option<f64>) -> Result<Plan> {
@@ -172,14 +183,12 @@ impl Adviser<'_, '_> {
             _ => {
                 let least = self.least_amount(candidate)?;
                 let usual = USUAL_AMOUNTS.into_iter().find(|&amount| amount >= least).unwrap_or(least);
-                usual
-                    .min(limit_millicores.unwrap_or(least.max(750 * self.question.node_cores)))
-                    .min(1_000 * self.question.node_cores)
+                usual.min(limit_millicores.unwrap_or(u32::MAX)).min(MOST_REQUESTED_PER_CORE * self.question.node_cores)
             }
         };
-        let (target, with_headroom) = (target_ms.unwrap_or(0.0), self.p99_with_headroom(candidate));
+        let (target, with_headroom) = (target_ms.unwrap_or(0.0), self.p99(candidate, &WITH_HEADROOM, RUNS));
         let met = with_headroom <= target;
-        let breaks = met.then(|| MORE_LOAD.partition_point(|&load| self.p99(candidate, load, 1.0) <= target));
+        let breaks = met.then(|| MORE_LOAD.partition_point(|&load| self.holds(candidate, &[(load, 1.0)], target)));
         Ok(Plan {
             request_millicores,
             limit_millicores,
@@ -188,27 +197,24 @@ impl Adviser<'_, '_> {
             reserved_cores: f64::from(request_millicores) * f64::from(replicas) / 1e3,
             target_ms,
             met,
-            p99_ms: finite(self.p99(candidate, 1.0, 1.0)),
+            p99_ms: finite(self.p99(candidate, &AS_TODAY, RUNS)),
             p99_with_headroom_ms: finite(with_headroom),
             breaks_at_load: breaks.and_then(|index| MORE_LOAD.get(index).copied()),
         })
     }
 
-    fn p99_with_headroom(&mut self, candidate: Candidate) -> f64 {
-        self.p99(candidate, 1.0, HEADROOM).max(self.p99(candidate, HEADROOM, 1.0))
+    /// The worst of the readings and strains. A load that is too much to simulate counts as too much to serve.
+    fn p99(&mut self, candidate: Candidate, strains: &[Strain], runs: u32) -> f64 {
+        let each = self.lab.try_each(self.cases(candidate, strains), runs).into_iter();
+        each.map(|figures| figures.map_or(f64::INFINITY, |figures| figures.p99_or_infinity())).fold(0.0, f64::max)
     }
 
-    /// The worst of the readings, with so many times the load and the CPU. A load that is too much to simulate counts
-    /// as too much to serve.
-    fn p99(&mut self, candidate: Candidate, load: f64, cpu: f64) -> f64 {
-        let cases: Vec<_> = self.services.iter().map(|&service| self.case(service, candidate, load, cpu)).collect();
-        let p99 = |case| self.lab.try_out(case, RUNS).map_or(f64::INFINITY, |figures| figures.p99_or_infinity());
-        cases.into_iter().map(p99).fold(0.0, f64::max)
-    }
-
-    fn case(&self, service: Service, Candidate { setting, node, replicas }: Candidate, load: f64, cpu: f64) -> Case {
-        let service = service.with_load_times(load * f64::from(self.question.replicas) / f64::from(replicas));
-        Case { service: if cpu == 1.0 { service } else { service.with_cpu_times(cpu) }, node, setting }
+    fn cases(&self, Candidate { setting, node, replicas }: Candidate, strains: &[Strain]) -> Vec<Case> {
+        let case = |service: &Service, &(load, cpu): &Strain| {
+            let service = service.with_load_times(load * f64::from(self.question.replicas) / f64::from(replicas));
+            Case { service: if cpu == 1.0 { service } else { service.with_cpu_times(cpu) }, node, setting }
+        };
+        self.services.iter().flat_map(|service| strains.iter().map(move |strain| case(service, strain))).collect()
     }
 }
 

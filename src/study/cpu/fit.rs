@@ -2,7 +2,7 @@
 
 use super::Question;
 use super::lab::{Case, Figures, Lab};
-use super::readings::{Cause, Figure, Pair};
+use super::readings::{Cause, FAR_LESS_LIKELY, Figure, Pair};
 use super::service::{Heap, Load, Node, Service, Spread};
 use crate::cpu::FORCED_EVERY;
 use crate::source::Result;
@@ -13,6 +13,11 @@ const SCAN_POINTS: u32 = 7;
 const STEPS: [f64; 5] = [0.5, 0.25, 0.25, 0.12, 0.06];
 /// A fit with less loss than this is as good as the figures.
 const GOOD_ENOUGH: f64 = 0.5;
+/// A knob is turned only if that lowers the loss by this much.
+const LEAST_GAIN: f64 = 0.02;
+/// Steps below this one never divide the loss by more than `MOST_FINE_GAIN`.
+const COARSE_STEP: f64 = 0.25;
+const MOST_FINE_GAIN: f64 = 2.0;
 /// A lognormal distribution with this σ varies as much as an exponential one.
 const USUAL_SIGMA: f64 = 0.83;
 const Z99: f64 = 2.326;
@@ -88,7 +93,14 @@ pub(super) struct Fit<'a> {
 }
 
 impl<'a> Fit<'a> {
-    pub(super) fn search(question: &'a Question, cause: Cause, knobs: &[Knob], lab: &mut Lab) -> Result<Self> {
+    /// It gives up once it is clear that it cannot come near the loss of its `rival`.
+    pub(super) fn search(
+        question: &'a Question,
+        cause: Cause,
+        knobs: &[Knob],
+        rival: f64,
+        lab: &mut Lab,
+    ) -> Result<Self> {
         let (positions, pairs) = ([0.0; Knob::COUNT], Vec::new());
         let mut fit =
             Self { question, cause, positions, work_scale: 1.0, alloc_scale: 1.0, overhead: true, pairs, loss: 0.0 };
@@ -101,14 +113,16 @@ impl<'a> Fit<'a> {
             let (low, high) = knob.range(question);
             let points =
                 (0..SCAN_POINTS).map(|point| low + (high - low) * f64::from(point) / f64::from(SCAN_POINTS - 1));
-            points.for_each(|position| _ = fit.turn(knob, position, lab));
+            fit.turn(knob, points, lab);
         }
         for step in STEPS {
             fit.rescale(lab)?;
+            if question.takes_shortcuts && step < COARSE_STEP && fit.loss > MOST_FINE_GAIN * (rival + FAR_LESS_LIKELY) {
+                break;
+            }
             for &knob in knobs {
-                for step in [step, -step] {
-                    while fit.loss > GOOD_ENOUGH && fit.turn(knob, fit.positions[knob as usize] + step, lab) {}
-                }
+                let either_side = |fit: &Self| [step, -step].map(|step| fit.positions[knob as usize] + step);
+                while fit.loss > GOOD_ENOUGH && fit.turn(knob, either_side(&fit), lab) {}
             }
         }
         fit.rescale(lab).map(|()| fit)
@@ -118,28 +132,39 @@ impl<'a> Fit<'a> {
         self.pairs.iter().all(|pair| pair.is_close())
     }
 
-    /// Moves a knob, if that is an improvement. A service that cannot be simulated is none.
-    fn turn(&mut self, knob: Knob, position: f64, lab: &mut Lab) -> bool {
-        let (mut turned, (low, high)) = (self.clone(), knob.range(self.question));
-        turned.positions[knob as usize] = position.clamp(low, high);
-        let is_better = turned.score(lab).is_ok() && turned.loss < self.loss - 0.02;
-        if is_better {
-            *self = turned;
-        }
-        is_better
+    /// Moves a knob to the best of these positions, if that is an improvement. One run of each picks the best, and
+    /// a service that cannot be simulated is never that.
+    fn turn(&mut self, knob: Knob, positions: impl IntoIterator<Item = f64>, lab: &mut Lab) -> bool {
+        let (low, high) = knob.range(self.question);
+        let at = |position: f64| {
+            let mut turned = self.clone();
+            turned.positions[knob as usize] = position.clamp(low, high);
+            turned
+        };
+        let fits: Vec<_> = [self.clone()].into_iter().chain(positions.into_iter().map(at)).collect();
+        let figures = lab.try_each(fits.iter().map(Self::case), 1);
+        let scored = fits.into_iter().zip(figures).filter_map(|(fit, figures)| Some(fit.scored(&figures.ok()?)));
+        let Some(best) = scored.min_by(|a, b| a.loss.total_cmp(&b.loss)) else { return false };
+        let confirmed = lab.try_out(best.case(), RUNS).ok().map(|figures| best.scored(&figures));
+        confirmed.filter(|best| best.loss < self.loss - LEAST_GAIN).map(|best| *self = best).is_some()
     }
 
-    fn score(&mut self, lab: &mut Lab) -> Result<Figures> {
-        let figures = lab.try_out(self.case(), RUNS)?;
+    fn scored(mut self, figures: &Figures) -> Self {
         let tells = |pair: &Pair| match pair.figure {
             Figure::ThrottledShare => self.question.telling_share().is_some(),
             Figure::Cores | Figure::Collections => false,
             Figure::P50 | Figure::P90 | Figure::P99 => true,
         };
-        self.pairs = self.question.observed.beside(&figures).filter(tells).collect();
+        self.pairs = self.question.observed.beside(figures).filter(tells).collect();
         let knobs = [Knob::Path, Knob::Spread, Knob::Lump, Knob::CycleCost, Knob::HeapSize, Knob::CollectorShare];
         let strain = knobs.map(|knob| self.positions[knob as usize] / knob.leeway(self.positions[knob as usize]));
         self.loss = self.pairs.iter().map(|pair| pair.misfit()).chain(strain).map(|off| off * off).sum();
+        self
+    }
+
+    fn score(&mut self, lab: &mut Lab) -> Result<Figures> {
+        let figures = lab.try_out(self.case(), RUNS)?;
+        *self = self.clone().scored(&figures);
         Ok(figures)
     }
 
@@ -185,6 +210,7 @@ impl<'a> Fit<'a> {
             wait_ms: question.wait_ms.unwrap_or(work_ms * (path - 1.0).max(0.0)),
             background_ms: work_ms * (1.0 - path).max(0.0),
             runtime_ms: (gross_ms * of_requests - work_ms).max(0.0),
+            is_real: question.observed.cpu_cores_used.is_some(),
             spread,
             overhead: self.overhead,
             heap,

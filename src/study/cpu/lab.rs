@@ -1,19 +1,23 @@
-//! Simulates a service under a setting, and remembers what it has simulated.
+//! Simulates a service under a setting, and remembers each run.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::service::{Node, Service, Setting, TASK, WORKLOAD, model};
-use crate::measure::{Outcome, Recording, share};
+use crate::measure::{Latency, Outcome, Recording, share};
+use crate::scenario::Model;
 use crate::source::Result;
-use crate::study::{Estimate, Watcher, run_all, seeds};
+use crate::study::{Estimate, STEPS_PER_RUN, Watcher, run_all, seeds};
 
 /// The standard deviation of a real server's CPU use between runs with the same load, as a share of it.
 const DRIFT: f64 = 0.106;
 /// A run with more requests than this stands for several.
 const ORDINARY_REQUESTS: f64 = 25_000.0;
+/// A search does not know its length. This many runs keep its progress from looking complete.
+const RUNS_IN_RESERVE: u64 = 150;
 
 /// What a dashboard would show: means over the runs.
 #[derive(Clone, Debug, Serialize)]
@@ -30,32 +34,58 @@ pub struct Figures {
     /// Of the CFS periods.
     pub throttled_share: f64,
     pub collections_per_s: Option<f64>,
+    pub runs: u32,
     #[serde(skip)]
     pub(super) p99_by_run: Vec<f64>,
 }
 
+/// The same of one run.
+#[derive(Clone, Copy)]
+struct Run {
+    latency_ms: Latency,
+    requests_per_s: f64,
+    unfinished_share: f64,
+    cpu_cores_used: f64,
+    throttled_share: f64,
+    collections_per_s: Option<f64>,
+}
+
+impl Run {
+    fn of(outcome: &Outcome) -> Self {
+        let (task, workload) = (&outcome.tasks[TASK], &outcome.workloads[WORKLOAD]);
+        Self {
+            latency_ms: task.latency_ms,
+            requests_per_s: task.ok.0 / outcome.duration_s,
+            unfinished_share: share(task.unfinished.0, task.started.0),
+            cpu_cores_used: workload.cpu.cpu_cores_used,
+            throttled_share: workload.cpu.throttled_share(),
+            collections_per_s: workload.gc_cycles.map(|cycles| cycles.0 / outcome.duration_s),
+        }
+    }
+}
+
 impl Figures {
-    fn of(case: Case, runs: &[Outcome]) -> Self {
-        let Case { service, setting, .. } = case;
-        let mean = |figure: fn(&Outcome) -> Option<f64>| runs.iter().filter_map(figure).collect::<Estimate>().mean();
-        let cpu_cores_used = mean(|run| Some(run.workloads[WORKLOAD].cpu.cpu_cores_used)).unwrap_or_default();
-        let p99_by_run: Option<Vec<_>> = runs.iter().map(|run| run.tasks[TASK].latency_ms.p99).collect();
-        let unfinished = mean(|run| Some(share(run.tasks[TASK].unfinished.0, run.tasks[TASK].started.0)));
+    fn of(Case { service, node, setting }: Case, runs: &[Run]) -> Self {
+        let mean_of_some = |figure: fn(&Run) -> _| runs.iter().filter_map(figure).collect::<Estimate>().mean();
+        let mean = |figure: fn(&Run) -> f64| share(runs.iter().map(figure).sum(), runs.len() as f64);
+        let cpu_cores_used = mean(|run| run.cpu_cores_used);
         // Beside neighbours, a process can fall behind without using all that its limit allows.
         let saturated = setting.is_filled_by(cpu_cores_used.max(service.demand()), service.node_cores)
-            || (case.node != Node::Quiet && unfinished > Some(0.1));
+            || (node != Node::Quiet && mean(|run| run.unfinished_share) > 0.1);
+        let p99_by_run: Option<Vec<_>> = runs.iter().map(|run| run.latency_ms.p99).collect();
         let p99_by_run = p99_by_run.filter(|_| service.load.is_closed() || !saturated).unwrap_or_default();
         let (p99, overloaded) = (Estimate::from_iter(p99_by_run.iter().copied()), p99_by_run.is_empty());
         Self {
             overloaded,
-            p50_ms: mean(|run| run.tasks[TASK].latency_ms.p50).filter(|_| !overloaded),
-            p90_ms: mean(|run| run.tasks[TASK].latency_ms.p90).filter(|_| !overloaded),
+            p50_ms: mean_of_some(|run| run.latency_ms.p50).filter(|_| !overloaded),
+            p90_ms: mean_of_some(|run| run.latency_ms.p90).filter(|_| !overloaded),
             p99_ms: p99.mean(),
             p99_interval_ms: p99.interval().map(|(low, high)| (low.max(0.0), high)),
-            requests_per_s: mean(|run| Some(run.tasks[TASK].ok.0 / run.duration_s)).unwrap_or_default(),
+            requests_per_s: mean(|run| run.requests_per_s),
             cpu_cores_used,
-            throttled_share: mean(|run| Some(run.workloads[WORKLOAD].cpu.throttled_share())).unwrap_or_default(),
-            collections_per_s: mean(|run| Some(run.workloads[WORKLOAD].gc_cycles?.0 / run.duration_s)),
+            throttled_share: mean(|run| run.throttled_share),
+            collections_per_s: mean_of_some(|run| run.collections_per_s),
+            runs: runs.len() as u32,
             p99_by_run,
         }
     }
@@ -81,51 +111,79 @@ pub(super) struct Case {
     pub setting: Setting,
 }
 
-impl Case {
-    /// How many runs of it are worth this many ordinary ones.
-    pub(super) fn runs_for(self, ordinary: u32) -> Result<u32> {
-        let requests = self.service.extent(self.setting)?.requests.max(ORDINARY_REQUESTS);
-        Ok((f64::from(ordinary) * ORDINARY_REQUESTS / requests).ceil() as u32)
+/// A case, and the runs to make of it.
+#[derive(Clone, Copy)]
+pub(super) struct Trial {
+    pub case: Case,
+    pub first_seed: u64,
+    /// Long runs are made less often.
+    pub runs: u32,
+    /// Whether each run has another CPU cost.
+    pub drifts: bool,
+}
+
+impl Trial {
+    fn keys(self) -> Result<Vec<Key>> {
+        let Case { service, node, setting } = self.case;
+        let requests = service.extent(setting)?.requests.max(ORDINARY_REQUESTS);
+        let seeds = seeds(self.first_seed, (f64::from(self.runs) * ORDINARY_REQUESTS / requests).ceil() as u32);
+        let on_the_day = |factor| if self.drifts { service.with_cpu_times(factor) } else { service };
+        let key = |(factor, seed)| Ok((on_the_day(factor).scenario_on(node, setting)?, seed));
+        drifts(seeds.len()).zip(seeds).map(key).collect()
     }
 }
 
+/// A run's scenario and seed.
+type Key = (String, u64);
+
 pub(super) struct Lab<'a> {
     watcher: &'a dyn Watcher,
-    /// By scenario, drift and seeds.
-    known: BTreeMap<(String, bool, Vec<u64>), Figures>,
+    known: BTreeMap<Key, Run>,
 }
 
 impl<'a> Lab<'a> {
     pub(super) fn new(watcher: &'a dyn Watcher) -> Self {
+        watcher.expect(RUNS_IN_RESERVE * STEPS_PER_RUN);
         Self { watcher, known: BTreeMap::new() }
     }
 
     /// For a search, which has seeds of its own, so that the same question always gets the same answer.
     pub(super) fn try_out(&mut self, case: Case, runs: u32) -> Result<Figures> {
-        Ok(self.measure(&[(case, false)], &seeds(1, case.runs_for(runs)?))?.remove(0))
+        self.try_each([case], runs).remove(0)
     }
 
-    /// Simulates every case on the same seeds. One that `drifts` has another CPU cost in each run.
-    pub(super) fn measure(&mut self, cases: &[(Case, bool)], seeds: &[u64]) -> Result<Vec<Figures>> {
-        let (mut keys, mut new, mut models) = (Vec::new(), Vec::new(), Vec::new());
-        for &(case @ Case { service, node, setting }, has_drift) in cases {
-            let key = (service.scenario_on(node, setting)?, has_drift, seeds.to_vec());
-            if !self.known.contains_key(&key) {
-                let first = models.len();
-                if has_drift {
-                    for (factor, seed) in drifts(seeds.len()).zip(seeds.chunks(1)) {
-                        models.push((model(&service.with_cpu_times(factor).scenario_on(node, setting)?)?, seed));
-                    }
-                } else {
-                    models.push((model(&key.0)?, seeds));
-                }
-                new.push((key.clone(), case, first..models.len()));
+    /// The same for several cases side by side.
+    pub(super) fn try_each(&mut self, cases: impl IntoIterator<Item = Case>, runs: u32) -> Vec<Result<Figures>> {
+        self.measure(cases.into_iter().map(|case| Trial { case, first_seed: 1, runs, drifts: false }))
+    }
+
+    /// Makes those of the trials' runs that have not been made before.
+    pub(super) fn measure(&mut self, trials: impl IntoIterator<Item = Trial>) -> Vec<Result<Figures>> {
+        let mut new = BTreeMap::<String, (Model, Vec<u64>)>::new();
+        let plan = |trial: Trial| {
+            let keys = trial.keys()?;
+            for (scenario, seed) in keys.iter().filter(|key| !self.known.contains_key(key)) {
+                let (_, seeds) = match new.entry(scenario.clone()) {
+                    Entry::Occupied(entry) => entry.into_mut(),
+                    Entry::Vacant(entry) => entry.insert((model(scenario)?, Vec::new())),
+                };
+                seeds.extend((!seeds.contains(seed)).then_some(*seed));
             }
-            keys.push(key);
+            Ok((trial.case, keys))
+        };
+        let plans: Vec<Result<_>> = trials.into_iter().map(plan).collect();
+        let variants: Vec<_> = new.values().map(|(model, seeds)| (model, &seeds[..])).collect();
+        for (scenario, outcomes) in new.keys().zip(run_all(&variants, Recording::default(), self.watcher)) {
+            self.known.extend(outcomes.iter().map(|outcome| ((scenario.clone(), outcome.seed), Run::of(outcome))));
         }
-        let variants: Vec<_> = models.iter().map(|(model, seeds)| (model, *seeds)).collect();
-        let runs = run_all(&variants, Recording::default(), self.watcher);
-        self.known.extend(new.into_iter().map(|(key, case, own)| (key, Figures::of(case, &runs[own].concat()))));
-        Ok(keys.iter().map(|key| self.known[key].clone()).collect())
+        let figures = |(case, keys): (Case, Vec<Key>)| {
+            Figures::of(case, &Vec::from_iter(keys.iter().filter_map(|key| self.known.get(key).copied())))
+        };
+        plans.into_iter().map(|plan| plan.map(figures)).collect()
+    }
+
+    /// Says that no search is to come.
+    pub(super) fn end_search(&self) {
+        self.watcher.advance(RUNS_IN_RESERVE * STEPS_PER_RUN);
     }
 }

@@ -21,9 +21,9 @@ pub use service::{Heap, Load, Node, Service, Setting, Spread};
 pub use table::Row;
 
 use self::advice::Adviser;
-use self::lab::{Case, Lab};
+use self::lab::{Case, Lab, Trial};
+use super::Watcher;
 use super::tune::{CpuChange, PatchTarget, WorkloadManifest};
-use super::{Watcher, seeds};
 use crate::cpu::{CpuSpec, Gomaxprocs};
 use crate::source::{Diagnostic, Result};
 
@@ -58,6 +58,8 @@ pub struct Question {
     /// Of the table. The fit and the advice have seeds of their own.
     pub seed: u64,
     pub runs: u32,
+    /// Whether the fit and the advice drop what has clearly lost. Without that they take longer to say the same.
+    pub takes_shortcuts: bool,
 }
 
 impl Default for Question {
@@ -80,6 +82,7 @@ impl Default for Question {
             p99_target_ms: None,
             seed: 1,
             runs: 6,
+            takes_shortcuts: true,
         }
     }
 }
@@ -127,6 +130,7 @@ pub struct Answer {
     pub p99_target_ms: Option<f64>,
     pub replicas: u32,
     pub seed: u64,
+    /// The most that a row has.
     pub runs: u32,
     /// The likeliest first. The advice suits all of them.
     pub readings: Vec<Reading>,
@@ -196,30 +200,30 @@ impl Question {
             .then(|| adviser.p99_on_full_node(self.today(), self.request_millicores, self.replicas))
             .flatten();
 
-        let settings = self.settings(&service, quiet.setting());
-        let cases: Vec<_> = settings.iter().map(|&setting| Case { service, node: Node::Quiet, setting }).collect();
-        let runs = cases.iter().try_fold(self.runs, |runs, case| case.runs_for(self.runs).map(|own| own.min(runs)))?;
-        let seeds = seeds(self.seed, runs);
-        // A usage was seen under today's setting. Any other will meet the machine on another day.
-        let drifts = |case: &Case| self.observed.cpu_cores_used.is_some() && case.setting != self.today();
-        let cases: Vec<_> = cases.iter().map(|case| (*case, drifts(case))).collect();
-        let rows = self.rows(&settings, lab.measure(&cases, &seeds)?);
-        let row_of = |wanted| settings.iter().position(|&setting| setting == wanted).expect("it is among the settings");
-
+        let trial = |case, drifts| Trial { case, first_seed: self.seed, runs: self.runs, drifts };
         let reading = |fit: &fit::Fit| {
             let case @ Case { service, node, .. } = fit.case();
             let plan = Adviser { question: self, services: &[service], lab }.on_quiet_node()?;
-            let simulated = lab.measure(&[(case, false)], &seeds)?.remove(0);
+            let simulated = lab.measure([trial(case, false)]).remove(0)?;
             Ok(Reading { cause: fit.cause, service, node, simulated, matches: fit.is_close(), plan })
         };
         let readings = fits.iter().map(reading).collect::<Result<Vec<_>>>()?;
+        lab.end_search();
+
+        let settings = self.settings(&service, quiet.setting());
+        // A usage was seen under today's setting. Any other will meet the machine on another day.
+        let trials = settings.iter().map(|&setting| {
+            trial(Case { service, node: Node::Quiet, setting }, service.is_real && setting != self.today())
+        });
+        let rows = self.rows(&settings, lab.measure(trials).into_iter().collect::<Result<_>>()?);
+        let row_of = |wanted| settings.iter().position(|&setting| setting == wanted).expect("it is among the settings");
         Ok(Answer {
             service,
             observed: self.observed,
             p99_target_ms: self.p99_target_ms,
             replicas: self.replicas,
             seed: self.seed,
-            runs,
+            runs: rows.iter().map(|row| row.figures.runs).max().unwrap_or(0),
             today: is_today_known.then(|| row_of(self.today())),
             today_on_full_node_p99_ms,
             recommendation: Recommendation {

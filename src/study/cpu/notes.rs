@@ -74,9 +74,9 @@ impl Question {
                 "Today's GOMAXPROCS is taken to be the one that Go 1.25 picks. For older Go, give `--gomaxprocs node`.",
             ),
             (
-                self.observed.cpu_cores_used.is_some(),
-                "The CPU that a real request takes drifts by about a tenth from run to run. So does that of the table's runs, \
-                 except in today's row.",
+                service.is_real,
+                "The CPU use of a real server drifts by about a twentieth from second to second, and by a tenth from run to \
+                 run. The simulated one does too, though today's row keeps the mean that you saw.",
             ),
             (
                 !self.observed.has_latency(),

@@ -5,11 +5,11 @@ use serde::Serialize;
 use super::Question;
 use super::fit::{Fit, Knob};
 use super::lab::{Figures, Lab};
-use super::service::Heap;
+use super::service::Load;
 use crate::source::Result;
 
 /// A reading is dropped if its misfit exceeds that of the likeliest by this much.
-const FAR_LESS_LIKELY: f64 = 6.0;
+pub(super) const FAR_LESS_LIKELY: f64 = 6.0;
 /// Another reading has to be this much better to count as likelier than an earlier one.
 const CLEARLY_LIKELIER: f64 = 1.0;
 
@@ -102,7 +102,7 @@ impl Question {
 
     /// Whether the collections follow from what was given.
     pub(super) fn knows_collections(&self) -> bool {
-        self.heap.is_some_and(|heap: Heap| heap.bytes_per_request > 0 || self.observed.collections_per_s.is_some())
+        self.heap.is_some_and(|heap| heap.bytes_per_request > 0 || self.observed.collections_per_s.is_some())
     }
 
     /// The readings that fit, the likeliest first.
@@ -111,14 +111,17 @@ impl Question {
             self.observed.has_latency(),
             self.telling_share().or(self.observed.p99_ms).or(self.observed.p90_ms).is_some(),
         );
-        let can_burst = has_tail && self.load.is_none_or(|load| matches!(load, super::Load::Rate { .. }));
+        let can_burst = has_tail && self.load.is_none_or(|load| matches!(load, Load::Rate { .. }));
         let usual = [
             (Knob::Path, has_latency),
             (Knob::Spread, has_tail && !self.is_constant),
             (Knob::CycleCost, has_tail && self.knows_collections()),
         ];
         let usual: Vec<_> = usual.into_iter().filter_map(|(knob, applies)| applies.then_some(knob)).collect();
-        let mut fit = |cause, own: &[Knob]| Fit::search(self, cause, &[own, &usual].concat(), lab);
+        let mut least = f64::INFINITY;
+        let mut fit = |cause, own: &[Knob]| {
+            Fit::search(self, cause, &[own, &usual].concat(), least, lab).inspect(|fit| least = least.min(fit.loss))
+        };
         let guesses_rate = self.heap.is_some() && !self.knows_collections();
         let plain =
             if guesses_rate { fit(Cause::Collections, &[Knob::CollectorShare]) } else { fit(Cause::AsGiven, &[]) }?;
@@ -135,7 +138,6 @@ impl Question {
         if has_latency && self.request_millicores.is_some() {
             fits.push(fit(Cause::Neighbours, &[Knob::BusyShare])?);
         }
-        let least = fits.iter().map(|fit| fit.loss).fold(f64::INFINITY, f64::min);
         // With its knob at rest, a cause is the plain reading again.
         if fits[0].cause == Cause::AsGiven && fits.len() > 1 {
             if fits[0].loss <= least + CLEARLY_LIKELIER { fits.truncate(1) } else { _ = fits.remove(0) }

@@ -16,9 +16,12 @@ const REQUESTS: f64 = 8_000.0;
 const FEWEST_REQUESTS: f64 = 200.0;
 const CPU_SECONDS: f64 = 300.0;
 /// It also spans this many batches, rounds of the clients, or collections. Large ones are much alike, so it takes
-/// fewer of them, down to `FEWEST_ROUNDS`, to stay within twice the usual requests.
+/// fewer of them, down to the next two figures, to stay within twice the usual requests.
 const ROUNDS: f64 = 20.0;
 const FEWEST_ROUNDS: f64 = 2.1;
+const FEWEST_COLLECTIONS: f64 = 1.05;
+/// Clients that want less than this share of the CPU do not pile up, so a run need not hear from each.
+const AMPLE_SHARE: f64 = 0.8;
 /// Collections that are further apart than this many requests are brought forward.
 const MOST_REQUESTS_PER_COLLECTION: f64 = 100_000.0;
 /// Groups that arrive at random vary more, so it spans this many, within `MOST_GROUPED_REQUESTS`.
@@ -33,6 +36,9 @@ const MOST_CPU_SECONDS: f64 = 20_000.0;
 const LONGEST_SECONDS: f64 = 2e6;
 /// The mean time from one spell of the neighbours to the next, where they are not always busy.
 const SPELLS_MS: f64 = 100.0;
+/// The CPU that a real server's requests take varies from second to second, with a standard deviation of 4.6%. So does
+/// a load that falls evenly from this share above its mean to this share below.
+const WANDER: f64 = 0.08;
 
 /// How requests arrive at one replica.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -125,7 +131,7 @@ impl Heap {
 
     /// The same with collections that take more or less CPU.
     pub(super) fn dearer(self, factor: f64) -> Self {
-        Self { cycle_cpu_ms: Some(self.spec().forced_cycle().as_millis() * factor), ..self }
+        Self { cycle_cpu_ms: Some(self.spec().cycle_work().as_millis() * factor), ..self }
     }
 
     /// About how many requests come between two collections, at this many a second.
@@ -148,6 +154,9 @@ pub struct Service {
     /// What the runtime was found to add to those, beside collections. Only a fit to a usage finds it.
     #[serde(skip)]
     pub runtime_ms: f64,
+    /// Whether it was fitted to a real server's usage, which is never quite steady.
+    #[serde(skip)]
+    pub is_real: bool,
     pub spread: Spread,
     /// False if the runtime's own CPU is part of `cpu_ms`.
     pub overhead: bool,
@@ -221,6 +230,7 @@ impl Service {
             wait_ms: 0.0,
             background_ms: 0.0,
             runtime_ms: 0.0,
+            is_real: false,
             spread,
             overhead: true,
             heap: None,
@@ -235,6 +245,12 @@ impl Service {
     /// The cores that the requests' own work would use if nothing held it up.
     pub fn demand(&self) -> f64 {
         self.rate() * (self.cpu_ms + self.background_ms) / 1e3
+    }
+
+    /// By Little's law, clients that want more CPU than there is wait at least this long on average.
+    pub(super) fn least_latency_ms(&self, setting: Setting) -> f64 {
+        let Load::Clients { count, think_ms } = self.load else { return 0.0 };
+        f64::from(count) * self.cpu_ms / setting.capacity(self.node_cores) - think_ms
     }
 
     pub(super) fn with_load_times(self, factor: f64) -> Self {
@@ -265,7 +281,7 @@ impl Service {
         let warmup_ms = if self.load.is_closed() { duration_ms / 4.0 } else { 0.0 };
         let [duration, warmup, drain] = [duration_ms, warmup_ms, warmup_ms + 20.0 * self.wait_ms].map(time);
         let head = format!("duration = {duration}\nwarmup = {warmup}\ndrain = {drain}\n");
-        Ok(head + &self.cpu_table(node, setting) + &self.tasks())
+        Ok(head + &self.cpu_table(node, setting) + &self.tasks(duration_ms))
     }
 
     fn cpu_table(&self, node: Node, setting: Setting) -> String {
@@ -296,27 +312,31 @@ impl Service {
         text
     }
 
-    fn tasks(&self) -> String {
+    fn tasks(&self, duration_ms: f64) -> String {
         let alloc = self.heap.map_or(String::new(), |heap| {
             let least =
                 heap.spec().bytes_per_cycle() / MOST_REQUESTS_PER_COLLECTION * f64::from(self.is_collected_early());
             format!(", alloc = \"{}\"", heap.bytes_per_request.max(least as u64))
         });
-        let steps = [
+        let mut steps = [
             Some(format!("{{ cpu = {}{alloc} }}", drawn(self.cpu_ms, self.spread))),
             (self.wait_ms > 0.0).then(|| format!("{{ wait = {} }}", drawn(self.wait_ms, self.spread))),
             (self.background_ms > 0.0).then(|| "{ enqueue = \"background\" }".into()),
         ];
+        // A wait that is shorter than the work is no call, but time on the way in. It does not cost a second turn on a core.
+        if self.wait_ms < self.cpu_ms {
+            steps.swap(0, 1);
+        }
         let steps: Vec<_> = steps.into_iter().flatten().collect();
         let mut text = format!("\n[workload.{WORKLOAD}.task.handle]\nsteps = [{}]\n", steps.join(", "));
         text += &match self.load {
-            Load::Rate { per_second, together: 1.0 } => format!("arrival = {{ poisson = {per_second:?} }}\n"),
+            Load::Rate { per_second, together: 1.0 } => self.poisson(TASK, per_second, duration_ms),
             Load::Rate { per_second, together } => format!(
-                "\n[workload.load.task.group]\narrival = {{ poisson = {:?} }}\n\
-                 steps = [{{ send = \"{TASK}\", times = {} }}, {{ send = \"{TASK}\", chance = {:.3} }}]\n",
-                per_second / together,
+                "\n[workload.load.task.group]\n\
+                 steps = [{{ send = \"{TASK}\", times = {} }}, {{ send = \"{TASK}\", chance = {:.3} }}]\n{}",
                 together.trunc(),
-                together.fract()
+                together.fract(),
+                self.poisson("load.group", per_second / together, duration_ms)
             ),
             Load::Clients { count, think_ms } => {
                 format!("arrival = {{ closed = {count}, think = {} }}\n", drawn(think_ms, Spread::Exponential))
@@ -330,12 +350,29 @@ impl Service {
         text
     }
 
+    /// The last lines of a task whose operations arrive at random.
+    fn poisson(&self, task: &str, per_second: f64, duration_ms: f64) -> String {
+        if !self.is_real {
+            return format!("arrival = {{ poisson = {per_second:?} }}\n");
+        }
+        let (from, to, over) = (per_second * (1.0 + WANDER), per_second * (1.0 - WANDER), time(duration_ms));
+        format!(
+            "arrival = {{ poisson = {from:.6} }}\n\n# This stands for the way in which a real server's CPU use wanders.\n\
+             [[change]]\nat = \"0s\"\nramp = \"{task}\"\nto = {to:.6}\nover = {over}\n"
+        )
+    }
+
     /// How long a run must be for a steady p99. An open load gets the same time under every setting.
     pub(super) fn extent(&self, setting: Setting) -> Result<Extent> {
         let (cpu_s, mut rate, mut shortest) = ((self.cpu_ms + self.background_ms) / 1e3, self.rate(), SHORTEST_SECONDS);
-        if self.load.is_closed() {
-            rate = rate.min(setting.capacity(self.node_cores) / cpu_s);
-            shortest = if setting.can_stall(self.node_cores) { SHORTEST_CLOSED_SECONDS } else { 0.0 };
+        let (capacity, mut round) = (setting.capacity(self.node_cores), self.load.at_once());
+        if let Load::Clients { think_ms, .. } = self.load {
+            rate = rate.min(capacity / cpu_s);
+            if think_ms > 0.0 && self.demand() < AMPLE_SHARE * capacity {
+                round = 1.0;
+            } else {
+                shortest = if setting.can_stall(self.node_cores) { SHORTEST_CLOSED_SECONDS } else { 0.0 };
+            }
         }
         let per_collection =
             self.heap.map_or(0.0, |heap| heap.requests_per_collection(rate).min(MOST_REQUESTS_PER_COLLECTION));
@@ -343,10 +380,10 @@ impl Service {
             Load::Rate { together, .. } => (GROUPS * together).clamp(REQUESTS, MOST_GROUPED_REQUESTS),
             _ => REQUESTS,
         };
-        let (usual, round) =
-            ((CPU_SECONDS / cpu_s).clamp(FEWEST_REQUESTS, wanted), self.load.at_once().max(per_collection));
-        let rounds = (2.0 * usual / round).floor().clamp(FEWEST_ROUNDS, ROUNDS);
-        let requests = usual.max(rounds * round).max(shortest * rate);
+        let usual = (CPU_SECONDS / cpu_s).clamp(FEWEST_REQUESTS, wanted);
+        let span = |round: f64, fewest| round * (2.0 * usual / round).floor().clamp(fewest, ROUNDS);
+        let spans = [span(round, FEWEST_ROUNDS), span(per_collection, FEWEST_COLLECTIONS), shortest * rate];
+        let requests = spans.into_iter().fold(usual, f64::max);
         let seconds = requests / rate;
         if requests > MOST_REQUESTS || requests * cpu_s > MOST_CPU_SECONDS || seconds > LONGEST_SECONDS {
             return Err(Diagnostic::error(format!(

@@ -1,9 +1,11 @@
 //! What `cpu` makes of a dashboard, and what it advises.
 
 use serde_json::{Value, json};
+use throttlesim::cpu::Gomaxprocs;
+use throttlesim::study::cpu::{Heap, Load, Observed, Question};
 
 use super::{answer, cpu, row};
-use crate::support::{simulate, throttlesim};
+use crate::support::{p99, simulate, throttlesim};
 
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
@@ -91,6 +93,63 @@ fn a_full_node_needs_a_higher_request_and_a_small_node_more_replicas() {
         "{plan}"
     );
     assert_eq!(number(&plan["reserved_cores"]), 3e-3 * number(&plan["request_millicores"]));
+}
+
+#[test]
+fn a_full_node_gets_more_threads_before_more_replicas_and_no_request_is_a_whole_node() {
+    let seen =
+        answer("--node-cores 32 --limit 2 --rate 400 --usage 1.2 --latency p50=3ms,p99=14ms --p99 25ms --runs 1");
+    let (quiet, full) = (&seen["quiet_node"], &seen["full_node"]);
+    assert!(full["replicas"] == 1 && number(&full["gomaxprocs"]) > number(&quiet["gomaxprocs"]), "{full}");
+
+    let saturating = answer("--node-cores 4 --clients 100 --cpu 1ms --try-limits 1 --runs 1");
+    assert!(["quiet_node", "full_node"].iter().all(|node| number(&saturating[node]["request_millicores"]) < 4e3));
+}
+
+#[test]
+fn shortcuts_change_neither_the_readings_nor_the_advice() {
+    let rate = |per_second| Some(Load::Rate { per_second, together: 1.0 });
+    let given = |load, cpu_ms, target| Question {
+        node_cores: 8,
+        load,
+        cpu_ms: Some(cpu_ms),
+        p99_target_ms: target,
+        other_limits: vec![500, 1_000, 1_500, 2_000, 3_000, 4_000],
+        runs: 1,
+        ..Question::default()
+    };
+    let observed = Observed { cpu_cores_used: Some(0.8), throttled_share: Some(0.1), ..Observed::default() };
+    for question in [
+        given(rate(400.0), 3.0, Some(25.0)),
+        given(Some(Load::Batches { size: 40, every_ms: 500.0 }), 5.0, Some(150.0)),
+        given(Some(Load::Clients { count: 5_000, think_ms: 5e3 }), 1.0, Some(20.0)),
+        Question { heap: Some(Heap::new(300 << 20, 500 << 10)), ..given(rate(400.0), 1.5, None) },
+        Question {
+            cpu_ms: None,
+            observed,
+            limit_millicores: Some(2_000),
+            gomaxprocs: Some(Gomaxprocs::Node),
+            ..given(rate(400.0), 0.0, Some(100.0))
+        },
+    ] {
+        let [quick, thorough] = [true, false].map(|takes_shortcuts| {
+            let answer = Question { takes_shortcuts, ..question.clone() }.answer(&()).unwrap();
+            let causes: Vec<_> = answer.readings.iter().map(|reading| reading.cause).collect();
+            let plans = [answer.quiet_node.plan, answer.full_node.plan];
+            (causes, plans.map(|plan| (plan.request_millicores, plan.setting(), plan.replicas, plan.met)))
+        });
+        assert_eq!(quick, thorough, "{question:?}");
+    }
+}
+
+#[test]
+fn a_short_run_of_many_clients_gives_the_latency_of_a_long_one() {
+    let flags = "--node-cores 8 --clients 50000 --think 10s --cpu 500us --try-limits 4 --p99 50ms";
+    let (answer, (_, scenario, _)) = (answer(flags), cpu(&format!("{flags} --show-config")));
+    assert!(scenario.starts_with("duration = \"2s\""), "{scenario}");
+    let long = simulate(&scenario.replace("duration = \"2s\"", "duration = \"60s\""));
+    let interval = &row(&answer, &answer["recommendation"]["row"])["p99_interval_ms"];
+    assert!((number(&interval[0])..=number(&interval[1])).contains(&p99(&long, "app.handle")), "{interval}");
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn a_large_heap_is_collected_in_each_run_but_not_twenty_times() {
     let flags =
         "--node-cores 4 --rate 4000 --cpu 100us --live-heap 1Gi --alloc 64Ki --try-limits 3 --runs 1 --show-config";
     // A collection comes every 16,384 requests, or 4.1 s.
-    assert!(cpu(flags).1.starts_with("duration = \"9s\""));
+    assert!(cpu(flags).1.starts_with("duration = \"5s\""));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod diagnosis;
 mod gate;
 mod patches;
 mod range;
+mod sample;
 mod size;
 mod stopped;
 mod sweep;
