@@ -157,9 +157,12 @@ for (const [browserName, backend] of [
         assert.deepEqual([await valueOf(page, length), await text(page, "#problems")], ["not used", ""]);
       }));
 
-    test("an unknown scenario and a damaged link are said to be so", async () => {
+    test("an unknown scenario and a damaged link are said to be so, and a damaged time is passed over", async () => {
       await open("playground.html#scenario=list-food", async (page) =>
         assert.match(await text(page, "#problems"), /no scenario.*did you mean `list-flood`/s),
+      );
+      await open("playground.html#scenario=lessons/request&from=soon", async (page) =>
+        assert.deepEqual([await text(page, ".problem"), (await page.$$("#view canvas")).length], ["", 1]),
       );
       await open("playground.html#z=eJyrVg", async (page) => {
         assert.match(await text(page, "#problems"), /damaged/);

@@ -24,3 +24,20 @@ export function shares(amounts) {
     .map(([name, amount]) => `\`${name}\` ${Math.round((100 * amount) / total)}%`)
     .join(", ");
 }
+
+/** Long names without the words that all of them start and end with, so that what tells them apart has room. @param {string[]} names */
+export function distinctive(names) {
+  if (names.length < 2 || names.every((name) => name.length <= 24)) return names;
+  const split = names.map((name) => name.split(/(?=[-.])/));
+  /** @param {(words: string[], index: number) => string|undefined} at */
+  const shared = (at) => split[0].findIndex((_, index) => split.some((it) => at(it, index) !== at(split[0], index)));
+  const start = Math.max(0, shared((words, index) => words[index]) - 1);
+  const end = Math.max(
+    0,
+    shared((words, index) => words.at(-1 - index)),
+  );
+  return split.map((words) => {
+    const own = words.slice(start, Math.max(start + 1, words.length - end)).join("");
+    return (start ? `…${own.slice(1)}` : own) + (end ? "…" : "");
+  });
+}

@@ -4,7 +4,7 @@
 /** @import {ApfStory, Level, Visit} from "./apf-story.js" */
 /** @import {Box, Pen, Point} from "./pen.js" */
 import { ALARM, FAINT, INK, RULE, SHADE, lookOf } from "../parts/looks.js";
-import { counted, number } from "../parts/words.js";
+import { counted, distinctive, number } from "../parts/words.js";
 import { isWasted } from "./apf-story.js";
 import { along } from "./pen.js";
 
@@ -69,6 +69,7 @@ class Band {
     this.clients = level.tasks
       .slice(0, level.tasks.length > MOST_CLIENTS ? MOST_CLIENTS - 1 : MOST_CLIENTS)
       .sort((a, b) => a - b);
+    this.names = distinctive(this.clients.map((task) => story.replay.tasks[task]));
     this.rows = this.clients.length + Number(this.clients.length < level.tasks.length);
     this.kinds = story.apf.kinds.filter((kind) => kind.level === level.name);
     this.queues = Math.max(0, ...story.apf.adjustments.map(({ levels }) => levels?.[level.name]?.queues ?? 0));
@@ -182,7 +183,7 @@ class Band {
     const room = this.gate - 22;
     for (let row = 0; row < this.rows; row++) {
       const [task, y] = [this.clients[row] ?? null, this.#rowTop(row)];
-      const name = task === null ? `${this.level.tasks.length - row} others` : this.story.replay.tasks[task];
+      const name = task === null ? `${this.level.tasks.length - row} others` : this.names[row];
       const schemas = new Set(this.kinds.filter((kind) => kind.task === task).map((kind) => kind.schema));
       pen.marker(task, [6, y + 9], 5.5);
       pen.text(name, [16, y + 9], { bold: true, room });

@@ -25,7 +25,8 @@ const REQUEST_FIELDS = [
 /** @param {URLSearchParams} state @param {Run} run */
 function sceneOf(state, { scenes }) {
   const scene = scenes.find(({ workload }) => (workload ?? "") === state.get("watch")) ?? scenes[0];
-  const from = Number(state.get("from") || scene?.from);
+  const asked = parseFloat(state.get("from") ?? "");
+  const from = Number.isFinite(asked) ? asked : scene?.from;
   return scene && { ...scene, from, to: from + scene.to - scene.from };
 }
 
