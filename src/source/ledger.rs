@@ -23,6 +23,7 @@ struct Ledger {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Identity {
     /// Hard links share only this.
+    #[cfg(unix)]
     Inode(u64, u64),
     /// A file that does not exist yet has only this.
     Path(PathBuf),
