@@ -77,16 +77,21 @@ impl Arrivals<'_> {
         let (mut links, mut expected, mut taken) = (Vec::new(), 0, None);
         for &(client, time, rejected) in due {
             let (number, began) = retries.get(&rejected).copied().unwrap_or((0, self.records[rejected].at));
-            if number == RETRIES || patience.is_some_and(|patience| time - began > patience) {
-                continue;
-            }
-            expected += 1;
-            let from = taken.filter(|&(owner, _)| owner == client).map_or(time, |(_, at): (Asker, Time)| time.max(at));
-            let free = self.from(client, from).map(|(retry, _)| retry).find(|retry| !retries.contains_key(retry));
-            if let Some(retry) = free.filter(|&retry| self.records[retry].at - time <= JOINING_SLACK) {
-                retries.insert(retry, (number + 1, began));
-                taken = Some((client, self.records[retry].at));
-                links.push(Link { rejected, retry, late: self.records[retry].at - time });
+            let is_in_time = |time: &Time| number < RETRIES && patience.is_none_or(|it| *time - began <= it);
+            expected += i64::from(is_in_time(&time));
+            let follower = |time: Time, slack: Nanos| {
+                let from = taken.filter(|&(owner, _)| owner == client).map_or(time, |(_, at): (Asker, Time)| time.max(at));
+                let free = self.from(client, from).map(|(retry, _)| retry).find(|retry| !retries.contains_key(retry))?;
+                let late = self.records[free].at - time;
+                (is_in_time(&time) && late <= slack).then_some(Link { rejected, retry: free, late })
+            };
+            // The log does not show Retry-After, and the server may have doubled it a moment sooner or later than we did.
+            let answered = self.records[rejected].end();
+            let mut near_misses = [(time - answered) / 2, (time - answered) * 2].into_iter().map(|sleep| answered + sleep);
+            if let Some(link) = follower(time, JOINING_SLACK).or_else(|| near_misses.find_map(|it| follower(it, SLACKS[2]))) {
+                retries.insert(link.retry, (number + 1, began));
+                taken = Some((client, self.records[link.retry].at));
+                links.push(link);
             }
         }
         (links, expected)
