@@ -10,6 +10,7 @@ mod exports;
 mod files;
 mod flags;
 mod import;
+mod interrupt;
 mod lint;
 mod memory;
 mod plot_folder;
@@ -45,9 +46,10 @@ const AFTER_HELP: &str = "Examples:
   throttlesim run my-scenario.toml -f new-levels.yaml --check
 
 Exit status:
-  0  success
-  1  an objective was missed under --check, or lint found errors
-  2  bad input";
+  0    success
+  1    an objective was missed under --check, or lint found errors
+  2    bad input
+  130  interrupted by Ctrl-C, with the best answer so far";
 
 #[derive(Subcommand)]
 enum Command {
@@ -108,13 +110,8 @@ pub fn main() -> ExitCode {
     // Caught, the signal of `ulimit -f` becomes a failed write, after which no temporary file is left.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
-    match arguments().command.run() {
-        Ok(status) => ExitCode::from(status as u8),
-        Err(problem) => {
-            terminal::diagnose(&problem);
-            ExitCode::from(BAD_INPUT)
-        }
-    }
+    let status = arguments().command.run().inspect_err(terminal::diagnose).map_or(BAD_INPUT, |status| status as u8);
+    ExitCode::from(interrupt::status().inspect(|_| eprintln!("Interrupted: the work was not finished.")).unwrap_or(status))
 }
 
 /// kubectl runs its plugin under a name with a hyphen, which is not what the user types.

@@ -10,7 +10,9 @@ use super::terminal::{self, Progress};
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::run::{Extras, plots, report};
 use crate::source::Result;
-use crate::study::{STEPS_PER_RUN, Summary, Uncertainty, check_room_for, diagnose, readings, replicate_after, seeds};
+use crate::study::{
+    STEPS_PER_RUN, Summary, Uncertainty, Watcher, check_room_for, diagnose, readings, replicate, replicate_after, seeds,
+};
 
 /// Simulate a scenario: what its clients see, whether its objectives hold, and where the time goes
 #[derive(clap::Args)]
@@ -53,11 +55,16 @@ impl Args {
             check_room_for(&model, seeds.len(), 1)?;
         }
         self.files.check()?;
-        let exported = Vec::from_iter(self.exports.write(&model, &self.files)?);
-        let recording = self.files.recording();
-        let progress = Progress::new("simulating", STEPS_PER_RUN * (seeds.len() - exported.len()) as u64);
+        let exported = self.exports.write(&model, &self.files)?;
+        let progress = Progress::new("simulating", 0);
         let readings = if self.runs == Some(1) { Vec::new() } else { readings(&document, &model, &progress)? };
-        let runs = replicate_after(exported, &model, &seeds, recording, &|steps| progress.advance(steps));
+        progress.expect(STEPS_PER_RUN * (seeds.len() - usize::from(exported.is_some())) as u64);
+        progress.foresee(readings.len());
+        let runs = match exported {
+            Some(first) => replicate_after(first, &model, &seeds, &progress),
+            None => replicate(&model, &seeds, self.files.recording(), &progress),
+        };
+        progress.foresee(0);
         let range = Uncertainty::of(&readings, &runs, &progress);
         drop(progress);
         let summary = Summary { range, ..Summary::of(&runs) };

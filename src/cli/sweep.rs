@@ -2,14 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::mpsc;
 
 use clap::ValueEnum;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
 use super::Status;
 use super::files::Files;
@@ -110,7 +105,7 @@ impl Args {
     }
 
     fn conclude(&self, points: &[Point], inputs: &[(String, String)]) -> Result<Status> {
-        if self.files.wanted() {
+        if self.files.wanted() && !points.is_empty() {
             self.files.write(report(points, true), inputs)?;
         }
         Ok(self.check.status(points.iter().any(|point| point.runs_missed > 0)))
@@ -125,9 +120,6 @@ struct Printer {
 }
 
 impl Printer {
-    /// How soon a signal is noticed.
-    const PATIENCE: Duration = Duration::from_millis(50);
-
     fn start(format: Format, dimensions: &[Dimension], outline: &Point) -> Result<Self> {
         let rows = match format {
             Format::Text => Some(Rows::text(dimensions, outline)),
@@ -156,54 +148,24 @@ impl Printer {
         Ok(std::mem::take(&mut self.points))
     }
 
-    /// Runs a shard, and prints each point as soon as all before it are done. On Ctrl-C or a pod's SIGTERM it prints
-    /// those that were still held back, and ends the process. A closed pipe stops the work, unless it has `other_uses`.
+    /// Runs a shard, and prints each point as soon as all before it are done, or the sweep is interrupted. A closed pipe
+    /// stops the work, unless it has `other_uses`.
     fn follow(&mut self, sweep: &Sweep, shard: Shard, other_uses: bool) -> Result<()> {
-        let (signal, progress) = (catch_signals()?, Progress::new("sweeping", 0));
+        let progress = &Progress::new("sweeping", 0);
         let (mut due, mut held) = (sweep.indexes(shard).peekable(), BTreeMap::new());
         std::thread::scope(|scope| {
             let (sender, finished) = mpsc::channel();
-            let watcher = &progress;
-            scope.spawn(move || sweep.run(shard, watcher, |point| sender.send(point).is_ok()));
-            loop {
-                match finished.recv_timeout(Self::PATIENCE) {
-                    Ok(point) => _ = held.insert(point.place.point, point),
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                }
+            scope.spawn(move || sweep.run(shard, progress, |point| sender.send(point).is_ok()));
+            for point in finished {
+                held.insert(point.place.point, point);
                 while let Some(point) = due.peek().and_then(|index| held.remove(index)) {
                     due.next();
                     if !progress.suspend(|| self.print(point))? && !other_uses {
                         return Ok(());
                     }
                 }
-                if let caught @ 1.. = signal.load(Ordering::Relaxed) {
-                    held.extend(finished.try_iter().map(|point| (point.place.point, point)));
-                    return progress.suspend(|| self.exit_after(held.into_values(), caught));
-                }
             }
+            progress.suspend(|| held.into_values().try_for_each(|point| self.print(point).map(drop)))
         })
     }
-
-    /// Does not wait for the runs in progress.
-    fn exit_after(&mut self, mut points: impl Iterator<Item = Point>, signal: usize) -> Result<()> {
-        points.try_for_each(|point| self.print(point).map(drop))?;
-        terminal::note(&format!("interrupted: the {} finished points were written", self.finish()?.len()));
-        std::process::exit(128 + signal as i32)
-    }
-}
-
-/// Holds the number of the signal once one has come. A second one ends the process at once.
-fn catch_signals() -> Result<Arc<AtomicUsize>> {
-    let (caught, was_caught) = (Arc::default(), Arc::default());
-    let catch = |signal| {
-        flag::register_conditional_default(signal, Arc::clone(&was_caught))?;
-        flag::register(signal, Arc::clone(&was_caught))?;
-        flag::register_usize(signal, Arc::clone(&caught), signal as usize).map(drop)
-    };
-    [SIGINT, SIGTERM]
-        .into_iter()
-        .try_for_each(catch)
-        .map_err(|error| Diagnostic::error(format!("cannot catch Ctrl-C: {error}")))?;
-    Ok(caught)
 }

@@ -2,15 +2,17 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
+use super::interrupt;
 use crate::measure::FORMAT;
 use crate::report::Report;
 use crate::source::{Diagnostic, Result};
-use crate::study::Watcher;
+use crate::study::{STEPS_PER_RUN, Watcher};
 
 /// Writes these exact bytes. A closed pipe is no error, and leaves the exit status as it would have been.
 pub(super) fn print(text: impl AsRef<[u8]>) -> Result<()> {
@@ -76,6 +78,8 @@ pub(super) fn note(line: &str) {
 pub(super) struct Progress {
     bar: ProgressBar,
     shown: Once,
+    /// The part of the bar's length that is only a guess.
+    foreseen: AtomicU64,
 }
 
 impl Progress {
@@ -85,7 +89,7 @@ impl Progress {
     pub(super) fn new(label: &'static str, steps: u64) -> Self {
         let style = ProgressStyle::with_template("{msg} {bar:40} {percent}%, {eta} left").expect("a valid template");
         let bar = ProgressBar::with_draw_target(Some(steps), ProgressDrawTarget::hidden());
-        Self { bar: bar.with_style(style).with_message(label), shown: Once::new() }
+        Self { bar: bar.with_style(style).with_message(label), shown: Once::new(), foreseen: 0.into() }
     }
 
     pub(super) fn advance(&self, steps: u64) {
@@ -102,8 +106,20 @@ impl Progress {
 }
 
 impl Watcher for Progress {
+    /// From a study's first runs on, Ctrl-C is caught.
     fn expect(&self, steps: u64) {
+        interrupt::catch();
         self.bar.inc_length(steps);
+    }
+
+    fn foresee(&self, runs: usize) {
+        let steps = STEPS_PER_RUN * runs as u64;
+        self.bar.inc_length(steps);
+        self.bar.dec_length(self.foreseen.swap(steps, Ordering::Relaxed));
+    }
+
+    fn is_interrupted(&self) -> bool {
+        interrupt::status().is_some()
     }
 
     fn advance(&self, steps: u64) {

@@ -119,6 +119,7 @@ fn stop_message(model: &Model, stop: Stop, at: Time) -> String {
             number(f64::from(model.max_in_progress)),
             model.tasks[task].name
         ),
+        Stop::Interrupted => "it was interrupted".into(),
         Stop::ByObserver => "its observer stopped it".into(),
     };
     format!("it stopped {when}, because {why}")

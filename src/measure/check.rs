@@ -30,6 +30,18 @@ pub struct Check {
     pub met: bool,
 }
 
+impl Check {
+    /// The share of its limit that the figure has reached, where there is such a share.
+    pub(crate) fn pressure(&self) -> Option<f64> {
+        Some(self.observed? / self.limit.filter(|&limit| limit > 0.0)?)
+    }
+
+    /// The same check among those of another run.
+    pub(crate) fn among<'a>(&self, checks: &'a [Self]) -> Option<&'a Self> {
+        checks.iter().find(|it| (it.objective, &it.subject, &it.call) == (self.objective, &self.subject, &self.call))
+    }
+}
+
 /// An objective that was not met.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

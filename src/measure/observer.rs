@@ -14,6 +14,11 @@ pub trait Observer {
     /// The share of the warm-up and the window that is done. Called every few milliseconds of work.
     fn progress(&mut self, _done: f64) {}
 
+    /// Asked as often. True stops the run, with what it has.
+    fn is_interrupted(&self) -> bool {
+        false
+    }
+
     fn wants_exchanges(&self) -> bool {
         false
     }

@@ -74,6 +74,11 @@ impl Outcome {
         self.misses.iter().find(|miss| miss.objective == MissKind::Stopped)
     }
 
+    /// Those that arrived in the window.
+    pub(crate) fn operations(&self) -> f64 {
+        self.tasks.values().map(|task| task.started.0).sum()
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.stop().is_some()
     }

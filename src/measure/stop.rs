@@ -15,4 +15,5 @@ pub(crate) enum Stop {
         task: TaskId,
     },
     ByObserver,
+    Interrupted,
 }

@@ -39,9 +39,10 @@ pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) ->
         );
     }
     let runs = counted(capacity.runs.into(), "run");
-    report.heading(format!("Values tried: means of {runs} on the same seeds, ± 95% intervals")).table(table);
+    let up_to = if capacity.probes.iter().all(|probe| probe.runs == capacity.runs as usize) { "" } else { "up to " };
+    report.heading(format!("Values tried: means of {up_to}{runs} on the same seeds, ± 95% intervals")).table(table);
     let at_answer =
-        probe_at(capacity, capacity.value.as_ref().or(capacity.beyond.as_ref())).map(|probe| &probe.summary.mean);
+        capacity.probe_at(capacity.value.as_ref().or(capacity.beyond.as_ref())).map(|probe| &probe.summary.mean);
     if let Some(outcome) = at_answer {
         report
             .doubt_memory(outcome)
@@ -49,10 +50,6 @@ pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) ->
             .titled_list("Warnings", &outcome.warnings);
     }
     report
-}
-
-fn probe_at<'a>(capacity: &'a Capacity, value: Option<&String>) -> Option<&'a Probe> {
-    capacity.probes.iter().find(|probe| Some(&probe.value) == value)
 }
 
 fn verdict(Capacity { key, find, value, beyond, monotonic, probes, .. }: &Capacity) -> (Tone, String) {
@@ -86,8 +83,11 @@ fn range(capacity: &Capacity) -> Option<String> {
 
 fn doubts(capacity: &Capacity) -> Vec<String> {
     let always_missed = |probe: &&Probe| probe.runs_missed == probe.summary.runs;
-    let is_cut_short = |probe: &&Probe| probe.summary.runs < capacity.runs as usize;
+    let is_cut_short = |probe: &&Probe| probe.summary.mean.is_stopped() && probe.runs < capacity.runs as usize;
     let mut doubts = Vec::from_iter(range(capacity));
+    if capacity.interrupted {
+        doubts.push("The search was interrupted, so the answer may be rough, and may not hold on every seed.".into());
+    }
     if !capacity.monotonic {
         let stretch = |(from, to): &(String, String)| {
             if from == to { format!("at {from}") } else { format!("from {from} to {to}") }
@@ -104,7 +104,7 @@ fn doubts(capacity: &Capacity) -> Vec<String> {
     if capacity.runs == 1 {
         doubts.push("With only one run of each value, the answer may be noise. Use `--runs 5`.".into());
     } else if capacity.value.is_some()
-        && probe_at(capacity, capacity.beyond.as_ref()).is_some_and(|probe| !always_missed(&probe))
+        && capacity.probe_at(capacity.beyond.as_ref()).is_some_and(|probe| !always_missed(&probe))
     {
         let mut onwards =
             capacity.onwards().into_iter().skip_while(|probe| Some(&probe.value) != capacity.beyond.as_ref());

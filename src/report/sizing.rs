@@ -24,6 +24,9 @@ pub fn report(sizing: &Sizing, diagnosis: &[Explained]) -> Report {
         );
         report.list(sizing.misses.iter().take(SHOWN_MISSES).map(ToString::to_string));
     }
+    if sizing.interrupted {
+        report.list(["The search was interrupted, so a smaller size may do, and this one may not hold on every seed."]);
+    }
     diagnosis::add(&mut report, "Why", diagnosis);
     report.paragraph(format!(
         "The simulation needed {least} and up to {} on each instance. The answer is twice that, because real costs and \
@@ -43,7 +46,9 @@ pub fn report(sizing: &Sizing, diagnosis: &[Explained]) -> Report {
         let missed = trial.misses.first().map(|miss| miss.subject.clone());
         table.toned_row(if missed.is_some() { Tone::Bad } else { Tone::Plain }, figures.into_iter().chain(missed));
     }
-    report.heading(format!("Sizes tried: the busiest instance in {}", counted(sizing.runs.into(), "run"))).table(table);
+    let up_to = if sizing.trials.iter().all(|trial| trial.runs == sizing.runs as usize) { "" } else { "up to " };
+    let runs = counted(sizing.runs.into(), "run");
+    report.heading(format!("Sizes tried: the busiest instance in {up_to}{runs}")).table(table);
     report.titled_list("Assumptions", &sizing.assumptions);
     report
 }

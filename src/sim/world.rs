@@ -74,6 +74,9 @@ impl<'a> World<'a> {
             if let Some(observer) = &mut self.cx.observer {
                 let done = (now - Time::ZERO + model.warmup).as_secs() / (model.warmup + model.duration).as_secs();
                 observer.progress(done.min(1.0));
+                if observer.is_interrupted() {
+                    self.cx.stop(Stop::Interrupted);
+                }
             }
         }
     }

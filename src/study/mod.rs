@@ -32,4 +32,5 @@ pub use range::Dimension;
 pub use scale::Scale;
 pub use summary::{Summary, common_notes, unused_by_all};
 pub use trials::{STEPS_PER_RUN, Watcher, replicate, replicate_after, run_all, seeds};
+use trials::{runs_to_search, try_all, try_until};
 pub use uncertainty::{Crossings, Reading, TaskRange, Uncertainty, readings};

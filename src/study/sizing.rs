@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Diagnosis, Summary, Watcher, diagnose, run_all, seeds};
+use super::{Diagnosis, Summary, Watcher, diagnose, runs_to_search, seeds, try_all};
 use crate::cpu::Gomaxprocs;
 use crate::engine::{Nanos, Time};
 use crate::judge::MEMORY_MARGIN;
-use crate::measure::{Miss, MissKind, Outcome, Recording};
+use crate::measure::{Miss, MissKind, Outcome};
 use crate::model::{Change, ChangeAction, ContainerRef, Model};
 use crate::source::{Diagnostic, Result};
 
 const CORES: [u32; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
+const SITUATIONS: [Situation; 3] = [Situation::Usual, Situation::OneLost, Situation::RollingRestart];
 /// A real request can take this many times the CPU of the simulated one.
 const CPU_MARGIN: u32 = 2;
 /// One instance survives nothing, so a scenario with one is sized for this many.
@@ -50,6 +51,8 @@ pub struct Sizing {
     /// By rising cores.
     pub trials: Vec<Trial>,
     pub runs: u32,
+    /// Whether the search was cut short, so that the size may be too large, or unconfirmed.
+    pub interrupted: bool,
     pub unused_input: Vec<String>,
     pub assumptions: Vec<String>,
 }
@@ -59,11 +62,14 @@ pub struct Sizing {
 pub struct Trial {
     pub cores: u32,
     pub situation: Situation,
+    pub runs: usize,
     pub cores_used: f64,
     pub peak_memory_bytes: f64,
     pub misses: Vec<Miss>,
     #[serde(skip)]
     mean: Outcome,
+    #[serde(skip)]
+    outcomes: Vec<Outcome>,
 }
 
 pub fn size(model: &Model, runs: u32, watcher: &dyn Watcher) -> Result<Sizing> {
@@ -71,17 +77,11 @@ pub fn size(model: &Model, runs: u32, watcher: &dyn Watcher) -> Result<Sizing> {
         return Err(Diagnostic::error("no task of this scenario calls the apiserver, so there is nothing to size")
             .help("to choose a CPU limit for a service, use `throttlesim cpu`"));
     }
-    let try_out = |rung: usize| trials(model, CORES[rung], runs, watcher);
-    let (mut too_few, mut enough) = (None, CORES.len() - 1);
-    let mut tried = BTreeMap::from([(enough, try_out(enough))]);
-    let misses: Vec<_> = tried[&enough].iter().flat_map(|trial| trial.misses.clone()).collect();
-    let is_new = |miss: &Miss| !misses.iter().any(|old| old.objective == miss.objective && old.subject == miss.subject);
-    while let low = too_few.map_or(0, |rung| rung + 1)
-        && low < enough
-    {
-        let rung = low.midpoint(enough);
-        let trials = tried.entry(rung).or_insert_with(|| try_out(rung));
-        if trials.iter().flat_map(|trial| &trial.misses).any(is_new) { too_few = Some(rung) } else { enough = rung }
+    let mut search = Search { model, runs, watcher, tried: BTreeMap::new(), enough: CORES.len() - 1 };
+    let interrupted = search.run().is_none();
+    let Search { tried, enough, .. } = search;
+    if tried.is_empty() {
+        return Err(Diagnostic::error("interrupted before any size had been tried"));
     }
     let sufficient = tried.range(enough..).flat_map(|(_, trials)| trials);
     let peak_memory_bytes = sufficient.map(|trial| trial.peak_memory_bytes).fold(0.0, f64::max);
@@ -97,30 +97,91 @@ pub fn size(model: &Model, runs: u32, watcher: &dyn Watcher) -> Result<Sizing> {
         misses: missing.map(|trial| trial.misses.clone()).unwrap_or_default(),
         diagnosis: missing.map(|it| diagnose(&staged(model, it.cores, it.situation), &it.mean)).unwrap_or_default(),
         runs,
+        interrupted,
         unused_input: usual.unused_input.clone(),
         assumptions: usual.assumptions.iter().filter(|note| !note.starts_with("The apiserver has")).cloned().collect(),
         trials: tried.into_values().flatten().collect(),
     })
 }
 
-fn trials(model: &Model, cores: u32, runs: u32, watcher: &dyn Watcher) -> Vec<Trial> {
-    let situations = [Situation::Usual, Situation::OneLost, Situation::RollingRestart];
-    let (models, seeds) = (situations.map(|situation| staged(model, cores, situation)), seeds(model.seed, runs));
-    let variants: Vec<_> = models.iter().map(|model| (model, &seeds[..])).collect();
-    let trial = |(situation, runs): (Situation, Vec<Outcome>)| {
-        let instances = || runs.iter().flat_map(|run| &run.apiserver.instances);
-        let mut mean = Summary::without_intervals(&runs).mean;
+struct Search<'a> {
+    model: &'a Model,
+    runs: u32,
+    watcher: &'a dyn Watcher,
+    /// By the index into [`CORES`].
+    tried: BTreeMap<usize, Vec<Trial>>,
+    /// The fewest cores that have missed nothing but what the most cores miss.
+    enough: usize,
+}
+
+impl Search<'_> {
+    /// Bisects on few seeds, and confirms on all. None if it is interrupted.
+    fn run(&mut self) -> Option<()> {
+        let largest = self.enough;
+        self.watcher.foresee(SITUATIONS.len() * (CORES.len().ilog2() + self.runs) as usize);
+        self.try_out(largest, 1)?;
+        let few = runs_to_search(&self.tried[&largest][0].mean, self.runs);
+        self.try_out(largest, few)?;
+        let mut low = 0;
+        loop {
+            let is_found = low == self.enough;
+            let rung = low.midpoint(self.enough);
+            let steps = (self.enough - low).max(1).ilog2() * few + if is_found { 0 } else { self.runs - few };
+            self.watcher.foresee(SITUATIONS.len() * steps as usize);
+            self.try_out(rung, if is_found { self.runs } else { few })?;
+            if self.is_enough(rung) && is_found {
+                return Some(());
+            } else if self.is_enough(rung) {
+                self.enough = rung;
+            } else {
+                low = rung + 1;
+                self.enough = *self.tried.keys().find(|&&it| it >= low && self.is_enough(it))?;
+            }
+        }
+    }
+
+    fn is_enough(&self, rung: usize) -> bool {
+        let misses = |rung: usize| self.tried[&rung].iter().flat_map(|trial| &trial.misses);
+        let largest = CORES.len() - 1;
+        misses(rung)
+            .all(|miss| misses(largest).any(|old| old.objective == miss.objective && old.subject == miss.subject))
+    }
+
+    /// Brings each situation on these cores up to so many runs.
+    fn try_out(&mut self, rung: usize, runs: u32) -> Option<()> {
+        let (cores, seeds) = (CORES[rung], seeds(self.model.seed, runs));
+        let models = SITUATIONS.map(|situation| staged(self.model, cores, situation));
+        let known = |at: usize| self.tried.get(&rung).map_or(Vec::new(), |trials| trials[at].outcomes.clone());
+        let known: [_; SITUATIONS.len()] = std::array::from_fn(known);
+        let due =
+            |known: &[Outcome]| if known.iter().any(Outcome::is_stopped) { &[][..] } else { &seeds[known.len()..] };
+        let jobs: Vec<_> = models.iter().zip(&known).map(|(model, known)| (model, due(known))).collect();
+        let all_runs = known.into_iter().zip(try_all(&jobs, self.watcher)?).map(|(known, new)| [known, new].concat());
+        let trials = SITUATIONS
+            .into_iter()
+            .zip(all_runs)
+            .map(|(situation, runs)| Trial::new(self.model, cores, situation, runs));
+        self.tried.insert(rung, trials.collect());
+        Some(())
+    }
+}
+
+impl Trial {
+    fn new(model: &Model, cores: u32, situation: Situation, outcomes: Vec<Outcome>) -> Self {
+        let instances = || outcomes.iter().flat_map(|run| &run.apiserver.instances);
+        let mut mean = Summary::without_intervals(&outcomes).mean;
         mean.misses.retain(|miss| situation == Situation::Usual || !is_passing_upset(model, miss));
-        Trial {
+        Self {
             cores,
             situation,
+            runs: outcomes.len(),
             cores_used: instances().map(|instance| instance.cpu.cpu_cores_used).fold(0.0, f64::max),
             peak_memory_bytes: instances().map(|instance| instance.memory.peak_memory_bytes.0).fold(0.0, f64::max),
             misses: mean.misses.clone(),
             mean,
+            outcomes,
         }
-    };
-    situations.into_iter().zip(run_all(&variants, Recording::default(), watcher)).map(trial).collect()
+    }
 }
 
 /// Some calls fail, are refused or are slow whenever an instance goes. That counts only against a written objective.

@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Watcher, run_all};
-use crate::measure::{Miss, Outcome, Recording, TaskOutcome};
+use super::{Watcher, try_all};
+use crate::measure::{Miss, Outcome, TaskOutcome};
 use crate::scenario::{Document, Model, Task};
 use crate::source::{Diagnostic, Result};
 
@@ -72,7 +72,8 @@ pub struct TaskRange {
 }
 
 impl Uncertainty {
-    /// Runs each reading on one seed of `runs`: that with the most misses. `None` if nothing is in doubt.
+    /// Runs each reading on one seed of `runs`: that with the most misses. `None` if nothing is in doubt, or a run was
+    /// cut short.
     pub fn of(readings: &[Reading], runs: &[Outcome], watcher: &dyn Watcher) -> Option<Self> {
         let hardest = runs.iter().rev().max_by_key(|run| run.misses.len())?;
         if readings.is_empty() || runs.iter().any(Outcome::is_stopped) {
@@ -80,7 +81,7 @@ impl Uncertainty {
         }
         let seed = [hardest.seed];
         let jobs: Vec<_> = readings.iter().map(|reading| (&reading.model, &seed[..])).collect();
-        let read = run_all(&jobs, Recording::default(), watcher).concat();
+        let read = try_all(&jobs, watcher)?.concat();
         let crossings = |(reading, run): (&Reading, &Outcome)| Crossings {
             about: reading.about.clone(),
             newly_missed: missed_only_by(run, runs),

@@ -80,15 +80,20 @@ impl Arrivals<'_> {
             let is_in_time = |time: &Time| number < RETRIES && patience.is_none_or(|it| *time - began <= it);
             expected += i64::from(is_in_time(&time));
             let follower = |time: Time, slack: Nanos| {
-                let from = taken.filter(|&(owner, _)| owner == client).map_or(time, |(_, at): (Asker, Time)| time.max(at));
-                let free = self.from(client, from).map(|(retry, _)| retry).find(|retry| !retries.contains_key(retry))?;
+                let from =
+                    taken.filter(|&(owner, _)| owner == client).map_or(time, |(_, at): (Asker, Time)| time.max(at));
+                let free =
+                    self.from(client, from).map(|(retry, _)| retry).find(|retry| !retries.contains_key(retry))?;
                 let late = self.records[free].at - time;
                 (is_in_time(&time) && late <= slack).then_some(Link { rejected, retry: free, late })
             };
             // The log does not show Retry-After, and the server may have doubled it a moment sooner or later than we did.
             let answered = self.records[rejected].end();
-            let mut near_misses = [(time - answered) / 2, (time - answered) * 2].into_iter().map(|sleep| answered + sleep);
-            if let Some(link) = follower(time, JOINING_SLACK).or_else(|| near_misses.find_map(|it| follower(it, SLACKS[2]))) {
+            let mut near_misses =
+                [(time - answered) / 2, (time - answered) * 2].into_iter().map(|sleep| answered + sleep);
+            if let Some(link) =
+                follower(time, JOINING_SLACK).or_else(|| near_misses.find_map(|it| follower(it, SLACKS[2])))
+            {
                 retries.insert(link.retry, (number + 1, began));
                 taken = Some((client, self.records[link.retry].at));
                 links.push(link);

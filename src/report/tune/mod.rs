@@ -78,7 +78,11 @@ impl<'a> Answer<'a> {
             search_seeds: &tuning.search_seeds,
             comparison: &tuning.comparison,
             diagnosis,
-            hints: if tuning.meets_objectives() { Vec::new() } else { hints(tuning, options) },
+            hints: if tuning.meets_objectives() || tuning.finding == Finding::Interrupted {
+                Vec::new()
+            } else {
+                hints(tuning, options)
+            },
         }
     }
 
@@ -102,6 +106,9 @@ impl<'a> Answer<'a> {
             Finding::PartlyRepaired => (Tone::Doubtful, format!("PARTLY REPAIRED: {meets}")),
             Finding::OnlyCloser => {
                 (Tone::Bad, format!("NOT REPAIRED: none of the {tried} tried meets every objective"))
+            }
+            Finding::Interrupted => {
+                (Tone::Doubtful, format!("INTERRUPTED: this is the best of {tried} tried so far, and is not confirmed"))
             }
             Finding::NothingHelps if self.changes_tried == 0 => {
                 (Tone::Bad, "NOTHING HELPS: no setting that may be changed bears on what is missed".into())

@@ -4,15 +4,17 @@
 
 use serde::Serialize;
 
-use super::{Capacity, Goal, Ladder};
-use crate::measure::Recording;
+use super::{Capacity, Goal, Ladder, Probe};
+use crate::measure::{Check, Outcome};
 use crate::scenario::Document;
 use crate::source::Result;
 use crate::study::range::varied;
-use crate::study::{Reading, Watcher, readings, run_all, seeds, threads};
+use crate::study::{Reading, Watcher, readings, seeds, threads, try_all, try_until};
 
 /// The rungs of the first step from the answer: about a quarter of it.
 const FIRST_STEP: usize = 12;
+/// A figure that moves by this share of its limit moves the answer by less than a rung.
+const NO_EFFECT: f64 = 0.01;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct AnswerRange {
@@ -38,27 +40,61 @@ impl AnswerRange {
         }
         let answer = way.iter().position(|&value| Some(value) == found.value.as_ref());
         let Some(answer) = answer.filter(|_| found.runs > 1) else { return Ok(None) };
-        let edge = found.beyond.as_ref().unwrap_or(way[answer]);
-        let seed = Vec::from_iter(found.probes.iter().find(|it| it.value == *edge).map(|it| it.hardest_seed));
+        let (Some(at_answer), beyond) = (found.probe_at(Some(way[answer])), found.probe_at(found.beyond.as_ref()))
+        else {
+            return Ok(None);
+        };
+        let seed = [beyond.unwrap_or(at_answer).hardest_run().seed];
         let at = |rung: usize, watcher: &dyn Watcher| {
             let document = varied(document, [(&ladder.key, way[rung])])?;
             readings(&document, &document.resolve()?, watcher)
         };
-        let abouts: Vec<_> = at(answer, watcher)?.into_iter().map(|reading| reading.about).collect();
         let is_met = |about: &String, rung: usize, all_seeds: bool| {
             let reading = at(rung, &()).ok().and_then(|all| all.into_iter().find(|reading| reading.about == *about));
             let Some(Reading { model, .. }) = reading else { return rung <= answer };
-            let seeds = if all_seeds { seeds(model.seed, found.runs) } else { seed.clone() };
-            let runs = run_all(&[(&model, &seeds)], Recording::default(), watcher).concat();
-            runs.iter().all(|run| run.misses.is_empty() || run.is_idle())
+            let seeds = if all_seeds { seeds(model.seed, found.runs) } else { seed.to_vec() };
+            try_until(&[(&model, &seeds)], misses, watcher).is_some_and(|runs| !runs[0].iter().any(misses))
         };
+        let all = at(answer, watcher)?;
+        watcher.foresee(0);
+        let jobs: Vec<_> = all.iter().map(|reading| (&reading.model, &seed[..])).collect();
+        let Some(runs) = try_all(&jobs, watcher) else { return Ok(None) };
+        let is_inert = |run: &Outcome| at_answer.is_large(found.runs) && !moves_the_edge(run, at_answer, beyond);
+        let mut moving: Vec<_> = all.iter().map(|reading| reading.about.clone()).zip(runs.concat()).collect();
+        moving.retain(|(_, run)| !is_inert(run));
+        if let (Some(first), []) = (all.first(), &moving[..]) {
+            let value = way[answer].clone();
+            return Ok(Some(Self { safe: Some(value.clone()), about: first.about.clone(), hopeful: value }));
+        }
         let rungs = if found.beyond.is_some() { way.len() } else { answer + 1 };
-        let ends = threads::map(&abouts, |about| last_met(answer, rungs, |rung| is_met(about, rung, false)));
+        let ends = threads::map(&moving, |(about, run)| {
+            last_met(answer, rungs, |rung| if rung == answer { !misses(run) } else { is_met(about, rung, false) })
+        });
+        let abouts = moving.into_iter().map(|(about, _)| about);
         let Some((worst, about)) = ends.iter().zip(abouts).min_by_key(|(end, _)| **end) else { return Ok(None) };
         let best = ends.iter().flatten().fold(answer, |best, &end| best.max(end));
         let confirm = |end: usize| last_met(end.min(answer), end.min(answer) + 1, |rung| is_met(&about, rung, true));
-        Ok(Some(Self { safe: worst.and_then(confirm).map(|end| way[end].clone()), about, hopeful: way[best].clone() }))
+        let safe = worst.and_then(confirm).map(|end| way[end].clone());
+        Ok((!watcher.is_interrupted()).then(|| Self { safe, about, hopeful: way[best].clone() }))
     }
+}
+
+fn misses(run: &Outcome) -> bool {
+    !run.misses.is_empty() && !run.is_idle()
+}
+
+/// Whether a reading, of which this is a run at the answer, may move a figure that decides. The others get twice the
+/// effect that it has had on them, on every seed.
+fn moves_the_edge(read: &Outcome, answer: &Probe, beyond: Option<&Probe>) -> bool {
+    let moves = |check: &Check| {
+        let pressure = |run: &Outcome| check.among(&run.checks)?.pressure();
+        let breaks = beyond.and_then(|probe| check.among(&probe.hardest_run().checks)).is_some_and(|it| !it.met);
+        let central = answer.outcomes.iter().find(|run| run.seed == read.seed).and_then(pressure);
+        let Some(effect) = check.pressure().zip(central).map(|(read, central)| read - central) else { return breaks };
+        let highest = answer.outcomes.iter().filter_map(pressure).fold(0.0, f64::max);
+        effect.abs() > NO_EFFECT && (breaks || highest + 2.0 * effect > 1.0)
+    };
+    misses(read) || read.checks.iter().any(moves)
 }
 
 /// The last of `rungs` rungs that is met, which is likely to be near `guess`.

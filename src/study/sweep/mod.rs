@@ -71,9 +71,8 @@ impl Sweep {
         watcher.expect(STEPS_PER_RUN * u64::from(self.runs) * self.indexes(shard).len() as u64);
         threads::work_while(self.indexes(shard), |index| {
             let model = self.model(index).expect("every point was checked, and its files are in memory");
-            let runs =
-                replicate(&model, &seeds(model.seed, self.runs), Recording::default(), &|steps| watcher.advance(steps));
-            finished(self.point(index, &runs))
+            let runs = replicate(&model, &seeds(model.seed, self.runs), Recording::default(), watcher);
+            !watcher.is_interrupted() && finished(self.point(index, &runs))
         });
     }
 

@@ -12,10 +12,13 @@ pub(super) struct Confirmation {
     /// Today's, and then the changed one if there is a change. Each has its runs.
     sides: Vec<(Model, Vec<Outcome>)>,
     excuses: Vec<String>,
+    is_confirmed: bool,
 }
 
 impl Confirmation {
-    pub(super) fn run(Proposal { change, holds_back }: Proposal, seeds: &[u64], search: &mut Search) -> Self {
+    /// None if it is interrupted.
+    pub(super) fn run(Proposal { change, holds_back }: Proposal, seeds: &[u64], search: &mut Search) -> Option<Self> {
+        search.watcher.foresee(0);
         let mut models = vec![search.todays_model.clone()];
         models.extend((!change.edits().is_empty()).then(|| search.model(&change)));
         let mut excuses = Vec::new();
@@ -23,9 +26,20 @@ impl Confirmation {
             models.iter_mut().for_each(|model| excuses = search.brief.culprits.excuse(model));
         }
         let jobs = Vec::from_iter(models.iter().map(|model| (model, seeds)));
-        let runs = run_all(&jobs, search.options.recording, search.watcher);
+        let runs =
+            (!search.watcher.is_interrupted()).then(|| run_all(&jobs, search.options.recording, search.watcher))?;
         search.brief.reach.learn(runs.last().into_iter().flatten(), search.watcher);
-        Self { change, sides: models.into_iter().zip(runs).collect(), excuses }
+        let sides = models.into_iter().zip(runs).collect();
+        (!search.watcher.is_interrupted()).then_some(Self { change, sides, excuses, is_confirmed: true })
+    }
+
+    /// What an interrupted search has to show: its best change, on the seed that was hardest for that.
+    pub(super) fn skip(search: &Search) -> Self {
+        let best = search.best_so_far();
+        let today = search.todays_runs.iter().find(|run| run.seed == best.worst.seed).unwrap_or(&search.todays_runs[0]);
+        let mut sides = vec![(search.todays_model.clone(), vec![today.clone()])];
+        sides.extend((!best.change.edits().is_empty()).then(|| (search.model(&best.change), vec![best.worst.clone()])));
+        Self { change: best.change.clone(), sides, excuses: Vec::new(), is_confirmed: false }
     }
 
     fn last(&self) -> &(Model, Vec<Outcome>) {
@@ -49,6 +63,7 @@ impl Confirmation {
         let runs = &self.last().1;
         let is_mostly_met = 2 * runs.iter().filter(|run| !run.misses.is_empty()).count() < runs.len();
         match (&self.sides[..], self.failed_seeds(brief).is_empty()) {
+            _ if !self.is_confirmed => Finding::Interrupted,
             ([_], true) if is_mostly_met => Finding::AlreadyMet,
             ([_, _], true) if is_mostly_met => Finding::Repaired,
             ([_, _], true) => Finding::PartlyRepaired,
@@ -82,7 +97,7 @@ impl Confirmation {
         Tuning {
             finding,
             model: model.clone(),
-            changes_tried: search.candidates.len() - 1,
+            changes_tried: search.changes_tried(),
             search_seeds: search.seeds.clone(),
             diagnosis: diagnose(model, result),
             todays_diagnosis: diagnose(search.todays_model, &brief.today),

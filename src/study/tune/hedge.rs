@@ -2,8 +2,8 @@
 
 use super::search::Search;
 use super::{Change, Situation};
-use crate::measure::{Outcome, Recording};
-use crate::study::{Reading, run_all};
+use crate::measure::Outcome;
+use crate::study::{Reading, try_all};
 
 /// The other fixes, and the steps on from the winner, that are tried.
 const OTHER_FIXES: usize = 4;
@@ -36,9 +36,9 @@ impl Search<'_> {
 
     /// The candidate with this change, if it passes on every seed and under every reading.
     fn passing(&mut self, change: Change) -> Option<usize> {
-        self.screen(vec![change.clone()]);
+        self.screen(vec![change.clone()])?;
         let id = self.candidates.iter().position(|it| it.change == change && it.shortfall() == 0.0)?;
-        self.complete(&[id]);
+        self.complete(&[id])?;
         (self.candidates[id].shortfall() == 0.0 && self.worst_reading(&change).is_none()).then_some(id)
     }
 
@@ -53,7 +53,7 @@ impl Search<'_> {
     /// The shortfall of each, and its run on the hardest seed.
     fn try_readings(&self, readings: &[Reading]) -> Vec<(f64, Outcome)> {
         let jobs: Vec<_> = readings.iter().map(|reading| (&reading.model, &self.seeds[..1])).collect();
-        let runs = run_all(&jobs, Recording::default(), self.watcher).concat();
+        let runs = try_all(&jobs, self.watcher).unwrap_or_default().concat();
         readings
             .iter()
             .zip(runs)

@@ -10,6 +10,7 @@ mod change;
 mod confirmation;
 mod cpu_moves;
 mod culprit;
+mod glimpse;
 mod hedge;
 mod patch;
 mod reach;
@@ -26,7 +27,7 @@ pub use workload::{CpuChange, Disagreement, KEPT_BY_KUBERNETES, WorkloadManifest
 use self::confirmation::Confirmation;
 use self::score::Brief;
 use self::search::{COST_WHEN_STOPPED, Candidate, Search};
-use super::{Comparison, Diagnosis, Watcher, check_room_for, seeds};
+use super::{Comparison, Diagnosis, Watcher, check_room_for, runs_to_search, seeds};
 use crate::measure::{Miss, Outcome, Recording};
 use crate::scenario::{Document, Model};
 use crate::source::{Diagnostic, Result};
@@ -35,6 +36,8 @@ const SEARCH_SEEDS: u32 = 4;
 const MAX_CONFIRMATIONS: u32 = 4;
 /// Of the seeds that a winner failed, this many join the search.
 const LESSONS: usize = 3;
+/// A change that is known to fall short needs only enough seeds to show that it helps.
+const SEEDS_TO_COMPARE: u32 = 3;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -61,6 +64,8 @@ pub enum Finding {
     /// The change helps, but some objective is still missed.
     OnlyCloser,
     NothingHelps,
+    /// The change is the best that had been found, and is not confirmed.
+    Interrupted,
 }
 
 #[derive(Clone, Debug)]
@@ -91,25 +96,39 @@ pub fn tune(document: &Document, options: &Options, watcher: &dyn Watcher) -> Re
     // This names any reading that no longer fits, once.
     super::readings(document, &today, watcher)?;
     let mut search = Search::new(document, &today, &seeds(today.seed, SEARCH_SEEDS), options, watcher);
-    if let Some(stop) = search.brief.today.stop() {
+    if let Some(stop) = search.brief.today.stop().filter(|_| !watcher.is_interrupted()) {
         let warning = Diagnostic::warning(format!("as the scenario is today, {}", stop.message));
         let help =
             format!("until a run ends, each change counts as {COST_WHEN_STOPPED} of --budget; shorten `duration`");
         watcher.warn(&warning.help(help));
     }
-    let mut fresh =
-        (0..).map(|round| seeds(today.seed.wrapping_add(u64::from(SEARCH_SEEDS + round * options.runs)), options.runs));
-    for seeds in fresh.by_ref().take(MAX_CONFIRMATIONS as usize) {
-        let Some(found) = search.find() else { break };
-        let confirmation = Confirmation::run(found.proposal(), &seeds, &mut search);
+    let confirmation = find_and_confirm(&mut search).unwrap_or_else(|| Confirmation::skip(&search));
+    Ok(confirmation.conclude(&search))
+}
+
+/// None if it is interrupted.
+fn find_and_confirm(search: &mut Search) -> Option<Confirmation> {
+    let (first, runs) = (search.todays_model.seed, search.options.runs);
+    let fresh = |round: u32, count| seeds(first.wrapping_add(u64::from(SEARCH_SEEDS + round * runs)), count);
+    let mut round = 0;
+    while round < MAX_CONFIRMATIONS
+        && let Some(found) = search.find()
+    {
+        let confirmation = Confirmation::run(found.proposal(), &fresh(round, runs), search)?;
         let lessons = confirmation.failed_seeds(&search.brief);
         if lessons.is_empty() {
-            return Ok(confirmation.conclude(&search));
+            return Some(confirmation);
         }
         search.seeds.extend(lessons.into_iter().take(LESSONS));
+        round += 1;
     }
-    let closest = search.closest().map(Candidate::proposal).unwrap_or_default();
-    Ok(Confirmation::run(closest, &fresh.next().unwrap_or_default(), &mut search).conclude(&search))
+    let enough = runs_to_search(&search.brief.today, runs).max(SEEDS_TO_COMPARE.min(runs));
+    let closest = |search: &mut Search| search.closest().map(Candidate::proposal).unwrap_or_default();
+    let confirmation = Confirmation::run(closest(search), &fresh(round + 1, enough), search)?;
+    if enough < runs && confirmation.failed_seeds(&search.brief).is_empty() {
+        return Confirmation::run(closest(search), &fresh(round + 1, runs), search);
+    }
+    Some(confirmation)
 }
 
 impl Tuning {

@@ -9,9 +9,9 @@ use super::Options;
 use super::culprit::Culprits;
 use super::search::HOPELESS_BACKLOG;
 use crate::cpu::Gomaxprocs;
-use crate::measure::{Miss, Outcome, Recording};
+use crate::measure::{Miss, Outcome};
 use crate::model::{ChangeAction, Model, Role};
-use crate::study::{Bottleneck, Watcher, diagnose, run_all};
+use crate::study::{Bottleneck, Watcher, diagnose, try_all};
 
 const AMPLE_SEATS: u32 = 100_000;
 /// A miss may exceed that of the ideal world by this share, and still count as the same.
@@ -53,7 +53,7 @@ impl Reach {
         seeds.sort_unstable();
         seeds.dedup();
         self.beyond.extend(seeds.iter().map(|&seed| (seed, Vec::new())));
-        let runs = run_all(&[(&self.ideal, &seeds)], Recording::default(), watcher).remove(0);
+        let runs = try_all(&[(&self.ideal, &seeds)], watcher).unwrap_or_default().concat();
         for run in runs.into_iter().filter(|run| !run.is_stopped()) {
             let contended = diagnose(&self.ideal, &run).into_iter().filter(|diagnosis| {
                 use Bottleneck::{Level, ListBytes, Memory, ServerCpu};

@@ -55,8 +55,8 @@ impl Brief {
         score.tight =
             met.filter_map(|it| it.observed.zip(it.limit)).filter(|&(seen, limit)| seen > TIGHT * limit).count();
         for ((task, now), before) in model.tasks.iter().zip(run.tasks.values()).zip(self.today.tasks.values()) {
-            let kept =
-                if matches!(task.role, Role::Steps(_)) && before.ok.0 > 0.0 { now.ok.0 / before.ok.0 } else { 1.0 };
+            let usual = before.ok.0 * run.duration_s / self.today.duration_s;
+            let kept = if matches!(task.role, Role::Steps(_)) && usual > 0.0 { now.ok.0 / usual } else { 1.0 };
             // A closed loop that is held back neither fails nor builds a backlog: it only does less.
             if kept < LEAST_THROUGHPUT && task.is_closed_loop() && task.objective.is_some() {
                 if self.is_culprit(&task.name) {

@@ -126,7 +126,7 @@ fn one_runs_recording_predicts_another_config() {
         document.apply_path(file("b/apf.yaml")).unwrap();
         document.set("apiserver.first_adjustment=5s").unwrap();
         let runs =
-            study::replicate(&document.resolve().unwrap(), &study::seeds(1, 5), measure::Recording::default(), &|_| {});
+            study::replicate(&document.resolve().unwrap(), &study::seeds(1, 5), measure::Recording::default(), &());
         let measured: Value = serde_json::from_str(&case("what-if-b", "measured.json")).unwrap();
         for name in ["noisy", "workload-low"] {
             let (real, level) = (&measured["levels"][name], &Summary::of(&runs).mean.levels[name]);

@@ -163,7 +163,7 @@ fn a_seed_gives_the_same_bytes_on_any_threads_and_whatever_is_recorded() {
     let pools = std::panic::AssertUnwindSafe(pools);
     for_scenarios(10, |text, seed| {
         let model = model(text);
-        let runs = || study::replicate(&model, &[seed, seed + 1], Recording::default(), &|_| {});
+        let runs = || study::replicate(&model, &[seed, seed + 1], Recording::default(), &());
         let [one, two] =
             pools.each_ref().map(|pool| outside_rayon(|| pool.install(runs)).iter().map(json).collect::<Vec<_>>());
         assert_eq!(one, two);
