@@ -7,10 +7,10 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::service::{Node, Service, Setting, TASK, WORKLOAD, model};
-use crate::measure::{Latency, Outcome, Recording, share};
+use crate::measure::{Latency, Outcome, share};
 use crate::scenario::Model;
-use crate::source::Result;
-use crate::study::{Estimate, STEPS_PER_RUN, Watcher, run_all, seeds};
+use crate::source::{Diagnostic, Result};
+use crate::study::{Estimate, STEPS_PER_RUN, Watcher, seeds, try_all};
 
 /// The standard deviation of a real server's CPU use between runs with the same load, as a share of it.
 const DRIFT: f64 = 0.106;
@@ -173,7 +173,10 @@ impl<'a> Lab<'a> {
         };
         let plans: Vec<Result<_>> = trials.into_iter().map(plan).collect();
         let variants: Vec<_> = new.values().map(|(model, seeds)| (model, &seeds[..])).collect();
-        for (scenario, outcomes) in new.keys().zip(run_all(&variants, Recording::default(), self.watcher)) {
+        let Some(made) = try_all(&variants, self.watcher) else {
+            return plans.iter().map(|_| Err(Diagnostic::error("interrupted before there was any advice"))).collect();
+        };
+        for (scenario, outcomes) in new.keys().zip(made) {
             self.known.extend(outcomes.iter().map(|outcome| ((scenario.clone(), outcome.seed), Run::of(outcome))));
         }
         let figures = |(case, keys): (Case, Vec<Key>)| {

@@ -17,7 +17,7 @@ fn fleet(more: &str) -> String {
 
 fn study(toml: &str) -> Outcome {
     let model = Document::from_text("test.toml", toml, None).unwrap().resolve().unwrap();
-    replicate(&model, &[model.seed], Recording::default(), &|_| ()).remove(0)
+    replicate(&model, &[model.seed], Recording::default(), &()).remove(0)
 }
 
 #[test]
