@@ -85,7 +85,7 @@ impl Args {
         let existing = Existing::replace_if(self.force);
         existing.check(&out.join(import::SCENARIO))?;
         self.server.seats()?;
-        let imported = import::import(&Inputs {
+        let mut imported = import::import(&Inputs {
             audit: self.audit,
             window,
             prometheus: self.prometheus.source()?,
@@ -99,6 +99,7 @@ impl Args {
             rates: self.rates,
             keep_names: self.keep_names,
         })?;
+        imported.note_leftovers(&out);
         imported.warnings.iter().for_each(|warning| terminal::diagnose(&Diagnostic::warning(warning)));
         let result = imported.save(&out, existing)?;
         self.output.print(&with_format(&result), || report::import::report(&result))?;

@@ -111,7 +111,9 @@ pub fn main() -> ExitCode {
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let status = arguments().command.run().inspect_err(terminal::diagnose).map_or(BAD_INPUT, |status| status as u8);
-    ExitCode::from(interrupt::status().inspect(|_| terminal::note("Interrupted: the work was not finished.")).unwrap_or(status))
+    ExitCode::from(
+        interrupt::status().inspect(|_| terminal::note("Interrupted: the work was not finished.")).unwrap_or(status),
+    )
 }
 
 /// kubectl runs its plugin under a name with a hyphen, which is not what the user types.

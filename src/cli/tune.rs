@@ -36,10 +36,10 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME[/CONTAINER]=FILE")]
     workload: Vec<String>,
     /// The most changes to try
-    #[arg(long, value_name = "N", default_value_t = 400, value_parser = clap::value_parser!(u16).range(1..=5000))]
+    #[arg(long, value_name = "N", default_value_t = Options::BUDGET, value_parser = clap::value_parser!(u16).range(1..=5000))]
     budget: u16,
     #[command(flatten)]
-    runs: Runs<16>,
+    runs: Runs<{ Options::RUNS }>,
     #[command(flatten)]
     check: Check,
     #[command(flatten)]

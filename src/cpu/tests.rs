@@ -184,7 +184,7 @@ fn only_go_1_25_follows_a_resize_before_a_restart() {
 #[test]
 fn idle_ps_turn_a_collection_into_a_burst_that_throttles() {
     let gc =
-        Some(GcSpec { live_heap: 100 << 20, gogc: Some(100), gomemlimit: None, cycle_cpu: Some(Nanos::millis(100)) });
+        Some(GcSpec { live_heap: 100 << 20, gogc: Some(100), gomemlimit: None, cycle_cpu: Some(Nanos::millis(120)) });
     let [few, many] = [1, 8].map(|procs| {
         let mut process = process(CpuSpec { gc, ..exact(8, procs, Some(1_100)) });
         process.wake(at(0), 0, Job { alloc: 90 << 20, ..job(1) }, Wake::Request);
@@ -205,7 +205,7 @@ fn a_goroutine_that_allocates_past_the_goal_finishes_the_marking() {
     process.wake(at(10), 1, Job { alloc: 20 << 20, ..job(0) }, Wake::Request);
     let [(_, done)] = run_until(&mut process, Time::NEVER)[..] else { panic!("one job is left") };
     // All but the first 10 ms of the marking, and 10 MiB of fresh pages.
-    assert_eq!(millis(done.cpu), 110 + 12);
+    assert_eq!(millis(done.cpu), 90 + 31);
 }
 
 #[test]
@@ -285,7 +285,7 @@ fn the_servers_collector_takes_cpu_from_its_requests() {
     server.run(at(0), 0, Nanos::millis(10), Pace::Brief);
     assert_eq!(serve_until(&mut server, Time::NEVER)[0].0, at(30));
     let stats = server.stats(at(1_000));
-    assert_eq!((stats.gc_cycles, millis(stats.used)), (2, 58));
+    assert_eq!((stats.gc_cycles, millis(stats.used)), (2, 2 * 20 + 10));
 }
 
 #[test]

@@ -16,6 +16,7 @@ pub use backoff::Backoff;
 pub(crate) use ids::ids;
 pub use ids::{Id, IdRange, IdVec};
 pub use prefetch::prefetch;
+pub(crate) use random::Z99;
 pub use random::{Dist, StreamKey};
 pub use slab::Slab;
 pub use time::{Nanos, Time};

@@ -10,7 +10,7 @@ use rand_distr::{Distribution, Exp1, StandardNormal};
 use super::Nanos;
 
 /// The 99th percentile of the standard normal distribution.
-const Z99: f64 = 2.326_347_874_040_841;
+pub(crate) const Z99: f64 = 2.326_347_874_040_841;
 const GOLDEN_GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// A place in the tree of random streams: seed, workload, task, replica, operation, purpose.

@@ -85,6 +85,19 @@ pub struct Imported {
 }
 
 impl Imported {
+    /// Warns of traces in the folder that this import will not replace. They may hold names that it hides.
+    pub fn note_leftovers(&mut self, folder: &Path) {
+        let traces = std::fs::read_dir(folder.join("traces")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let count = traces.filter(|trace| self.files.iter().all(|(path, _)| folder.join(path) != *trace)).count();
+        self.warnings.extend((count > 0).then(|| {
+            format!(
+                "the folder `traces` also holds {} that this scenario does not use, perhaps with real names; delete the \
+                 folder and import again before you share it",
+                crate::units::counted(count as f64, "older file")
+            )
+        }));
+    }
+
     /// Writes all the files, or none.
     pub fn save(self, folder: &Path, existing: Existing) -> Result<Backtest> {
         write_together(self.files.iter().map(|(path, text)| (folder.join(path), text)), existing)?;

@@ -73,7 +73,12 @@ impl PodMetrics {
             .filter(is_own)
             .filter(|series| ["", "cpu"].contains(&series.labels.get("resource")) || series.name.ends_with("_bucket"));
         let distinct: BTreeMap<_, _> = copies.map(|series| ((&series.name, identity(series)), series)).collect();
-        let own = Own(distinct.into_values().collect());
+        // Two jobs may scrape one pod, and the kubelet has the usage at two endpoints, of which only one gives an `id`.
+        let origin = |series: &Series| (!series.labels.get("id").is_empty(), series.labels.target().map(String::from));
+        let best = |name: &String| distinct.values().filter(|it| it.name == *name).map(|it| origin(it)).max();
+        let origins: BTreeMap<_, _> =
+            BTreeSet::from_iter(distinct.keys().map(|key| key.0)).into_iter().map(|name| (name, best(name))).collect();
+        let own = Own(distinct.values().copied().filter(|it| origins[&it.name] == Some(origin(it))).collect());
         let usage = own.rate(USAGE).filter(|&cores| cores > 0.0).ok_or_else(|| {
             Diagnostic::error(format!("container `{container}` used no CPU between two scrapes in this window"))
                 .help("give a longer one with --since and --until")

@@ -67,7 +67,7 @@ impl Form {
             request_millicores: self.take("request", values::cores_or_none)?.and_then(|request| request.0),
             limit_millicores: self.take("limit", values::cores_or_none)?.and_then(|limit| limit.0),
             gomaxprocs: self.take("gomaxprocs", str::parse::<Gomaxprocs>)?,
-            replicas: self.take("replicas", count(100_000))?.unwrap_or(default.replicas),
+            replicas: self.take("replicas", count(100_000))?.or(default.replicas),
             load: rate.or(batches.map(|(size, every_ms)| Load::Batches { size, every_ms })),
             cpu_ms: self.take("cpu", values::request_millis)?,
             heap: self.take("live-heap", values::size)?.map(|bytes| Heap::new(bytes, 0)),

@@ -111,8 +111,14 @@ struct Fix {
 
 pub(super) fn tune(shelf: &Shelf, setup: &Setup, progress: &Progress) -> Result<Tuned> {
     let Loaded { document, arguments, .. } = shelf.load(setup)?;
-    let options =
-        Options { apf: true, cpu: true, server: false, runs: 16, budget: 400, recording: Recording::default() };
+    let options = Options {
+        apf: true,
+        cpu: true,
+        server: false,
+        runs: Options::RUNS,
+        budget: Options::BUDGET.into(),
+        recording: Recording::default(),
+    };
     let tuning = crate::study::tune::tune(&document, &options, progress)?;
     let manifests = report::tune::Manifests::new(&tuning.change, &tuning.model, &BTreeMap::new());
     let answer = report::tune::Answer::new(&tuning, &options, manifests, &arguments);

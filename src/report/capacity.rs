@@ -14,7 +14,7 @@ const SHOWN_MISSES: usize = 5;
 
 pub fn report(capacity: &Capacity, diagnosis: &[Explained], with_plots: bool) -> Report {
     let mut report = Report::new(format!("Capacity: {}", capacity.key));
-    let (tone, sentence) = verdict(capacity);
+    let (tone, sentence) = super::unless_interrupted(verdict(capacity), capacity.interrupted);
     report.unused_input(&capacity.unused_input).verdict(tone, sentence).list(doubts(capacity));
     if let Some(beyond) = &capacity.beyond {
         let heading = if capacity.value.is_some() { "What breaks first" } else { "What the best value still misses" };
@@ -86,7 +86,7 @@ fn doubts(capacity: &Capacity) -> Vec<String> {
     let is_cut_short = |probe: &&Probe| probe.summary.mean.is_stopped() && probe.runs < capacity.runs as usize;
     let mut doubts = Vec::from_iter(range(capacity));
     if capacity.interrupted {
-        doubts.push("The search was interrupted, so the answer may be rough, and may not hold on every seed.".into());
+        doubts.push("The answer may be rough, has no range, and may not hold on every seed.".into());
     }
     if !capacity.monotonic {
         let stretch = |(from, to): &(String, String)| {

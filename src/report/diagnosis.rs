@@ -108,11 +108,13 @@ fn describe(bottleneck: &Bottleneck) -> Vec<String> {
             let stalled = stall.iter().zip(holders).flat_map(|(stall, holder)| stalled(holder, stall));
             return once(full).chain(holding(holders)).chain(stalled).collect();
         }
-        Bottleneck::ServerCpu { cpu, instances, busiest, holders } => {
+        Bottleneck::ServerCpu { cpu, instances, busiest, has_neighbours, holders } => {
             let throttled = (cpu.throttled_share() >= 0.01).then(|| {
                 format!("The apiserver was throttled in {} of its CFS periods.", percent(cpu.throttled_share()))
             });
-            return once(server_cpu(*busiest, *instances)).chain(throttled).chain(holding(holders)).collect();
+            let shortage =
+                if *has_neighbours { shares_node("The apiserver") } else { server_cpu(*busiest, *instances) };
+            return once(shortage).chain(throttled).chain(holding(holders)).collect();
         }
         Bottleneck::ListBytes { holders } => {
             let large = "The LISTs that APF let run at the same time added up to too many bytes.".into();
@@ -122,10 +124,11 @@ fn describe(bottleneck: &Bottleneck) -> Vec<String> {
             return out_of_memory(workload.as_deref(), memory).into_iter().chain(holding(holders)).collect();
         }
         Bottleneck::Etcd { etcd } => return slow_etcd(etcd),
-        Bottleneck::Container { workload, throttled: true, cpu, parallelism } => {
+        Bottleneck::Container { workload, throttled: true, cpu, parallelism, .. } => {
             return throttled(workload, cpu, *parallelism);
         }
-        Bottleneck::Container { workload, throttled: false, cpu, parallelism } => {
+        Bottleneck::Container { workload, has_neighbours: true, .. } => shares_node(&format!("`{workload}`")),
+        Bottleneck::Container { workload, cpu, parallelism, .. } => {
             let bound = match cpu.gomaxprocs {
                 Some(procs) if procs.0 > *parallelism => format!("its node has {}", counted(*parallelism, "core")),
                 _ => format!("its GOMAXPROCS is {}", number(*parallelism)),
@@ -198,6 +201,10 @@ fn stalled(holder: &Holder, Stall { cause, share, container }: &Stall) -> Vec<St
     let (task, share, activity) = (&holder.task, whole_percent(*share), activity(*cause));
     let waits = format!("Once they had seats, the requests of `{task}` spent {share} of their time {activity}.");
     once(waits).chain(container.iter().flat_map(|container| describe(container))).collect()
+}
+
+fn shares_node(container: &str) -> String {
+    format!("{container} was short of CPU on a node that it shares, where its CPU request sets its part of the cores.")
 }
 
 fn server_cpu(busiest: Option<Usage>, instances: usize) -> String {

@@ -25,3 +25,8 @@ mod uncertainty;
 
 pub use model::{Block, Plot, Report, Table, Tone};
 pub use render::STYLE_SHEET;
+
+/// The headline of a search, which must not read as final if the search was cut short.
+fn unless_interrupted((tone, sentence): (Tone, String), is_interrupted: bool) -> (Tone, String) {
+    if is_interrupted { (Tone::Doubtful, format!("INTERRUPTED. So far, {sentence}")) } else { (tone, sentence) }
+}

@@ -14,7 +14,9 @@ pub fn report(sizing: &Sizing, diagnosis: &[Explained]) -> Report {
         format!("{} apiservers, each with {cores} and {}Gi of memory", sizing.instances, sizing.memory_bytes >> 30);
     report.unused_input(&sizing.unused_input);
     if sizing.misses.is_empty() {
-        report.verdict(Tone::Good, format!("SIZE: {size}, also get through the loss of one and a rolling restart"));
+        let answer = format!("SIZE: {size}, also get through the loss of one and a rolling restart");
+        let (tone, sentence) = super::unless_interrupted((Tone::Good, answer), sizing.interrupted);
+        report.verdict(tone, sentence);
     } else {
         report.verdict(
             Tone::Bad,
@@ -25,7 +27,7 @@ pub fn report(sizing: &Sizing, diagnosis: &[Explained]) -> Report {
         report.list(sizing.misses.iter().take(SHOWN_MISSES).map(ToString::to_string));
     }
     if sizing.interrupted {
-        report.list(["The search was interrupted, so a smaller size may do, and this one may not hold on every seed."]);
+        report.list(["A smaller size may do, and this one may not hold on every seed."]);
     }
     diagnosis::add(&mut report, "Why", diagnosis);
     report.paragraph(format!(

@@ -14,7 +14,7 @@ mod figure;
 mod gate;
 mod memory;
 mod range;
-mod sample;
+mod replica_sample;
 mod scale;
 mod summary;
 #[cfg_attr(not(feature = "host"), path = "no_threads.rs")]

@@ -20,12 +20,12 @@ pub enum Scale {
 }
 
 impl Scale {
-    /// The first that reads every one of these values. `1m` is a minute, unless the key is a CPU limit.
+    /// The first that reads every one of these values. `1m` is a minute, unless the key is a CPU limit or request.
     pub fn of(key: &str, texts: &[&str]) -> Option<Self> {
         let decimals = |text: &&str| text.trim_end_matches('%').split_once('.').map_or(0, |(_, digits)| digits.len());
         let decimals = texts.iter().map(decimals).max()?.min(MAX_DECIMALS as usize) as u32;
         let number = |percent| Self::Number { decimals, percent };
-        let is_cpu = key.rsplit('.').next() == Some("limit") && !key.ends_with("memory.limit");
+        let is_cpu = matches!(key.rsplit('.').next(), Some("limit" | "request")) && !key.ends_with("memory.limit");
         let scales = if is_cpu { &[Self::Cpu][..] } else { &[number(false), number(true), Self::Duration, Self::Size] };
         scales.iter().copied().find(|scale| texts.iter().all(|text| scale.read(text).is_some()))
     }

@@ -129,6 +129,10 @@ impl Search<'_> {
             let steps = (self.enough - low).max(1).ilog2() * few + if is_found { 0 } else { self.runs - few };
             self.watcher.foresee(SITUATIONS.len() * steps as usize);
             self.try_out(rung, if is_found { self.runs } else { few })?;
+            if is_found && !self.is_enough(rung) {
+                // A new seed may miss on any machine.
+                self.try_out(largest, self.runs)?;
+            }
             if self.is_enough(rung) && is_found {
                 return Some(());
             } else if self.is_enough(rung) {
@@ -153,8 +157,9 @@ impl Search<'_> {
         let models = SITUATIONS.map(|situation| staged(self.model, cores, situation));
         let known = |at: usize| self.tried.get(&rung).map_or(Vec::new(), |trials| trials[at].outcomes.clone());
         let known: [_; SITUATIONS.len()] = std::array::from_fn(known);
-        let due =
-            |known: &[Outcome]| if known.iter().any(Outcome::is_stopped) { &[][..] } else { &seeds[known.len()..] };
+        let due = |known: &[Outcome]| {
+            if known.iter().any(Outcome::is_stopped) { &[][..] } else { &seeds[known.len().min(seeds.len())..] }
+        };
         let jobs: Vec<_> = models.iter().zip(&known).map(|(model, known)| (model, due(known))).collect();
         let all_runs = known.into_iter().zip(try_all(&jobs, self.watcher)?).map(|(known, new)| [known, new].concat());
         let trials = SITUATIONS

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::memory::MemoryPermit;
-use super::{sample, threads};
+use super::{replica_sample, threads};
 use crate::measure::{Observer, Outcome, Recording};
 use crate::scenario::Model;
 use crate::sim::Simulation;
@@ -22,7 +22,7 @@ pub trait Watcher: Sync {
     /// About so many runs will follow those that are expected. Each guess replaces the last.
     fn foresee(&self, _runs: usize) {}
     fn advance(&self, _steps: u64) {}
-    /// Of what should not wait for the result.
+    /// Shows a warning at once, before the result.
     fn warn(&self, _warning: &Diagnostic) {}
     /// Once this is true, runs stop, and a study gives the best answer that it has.
     fn is_interrupted(&self) -> bool {
@@ -95,17 +95,19 @@ impl<'a> Batch<'a> {
         let of_variant = |variant: usize| (0..variants[variant].1.len()).map(move |index| (index, variant));
         let mut jobs: Vec<_> = (0..variants.len()).flat_map(of_variant).collect();
         jobs.sort_unstable();
-        let (next, settled_at) = (AtomicUsize::new(0), Vec::from_iter(variants.iter().map(|_| AtomicUsize::new(!0))));
+        let (next, settled_at) =
+            (AtomicUsize::new(0), Vec::from_iter(variants.iter().map(|_| AtomicUsize::new(usize::MAX))));
+        // Threads take items in any order. The counter makes the runs start in that of `jobs`.
         let run_next = |_: &(usize, usize)| {
             let (index, variant) = jobs[next.fetch_add(1, SeqCst)];
             let ((model, seeds), is_needed) = (variants[variant], self.needs_a_run && index == 0);
             let _permit = MemoryPermit::wait_for(model);
             let mut steps = Steps { done: 0, watcher: self.watcher };
-            let is_wanted = is_needed || index < settled_at[variant].load(SeqCst) && !self.watcher.is_interrupted();
+            let is_wanted = is_needed || (index < settled_at[variant].load(SeqCst) && !self.watcher.is_interrupted());
             let recording = if index == 0 { self.recording } else { Recording::default() };
             let simulate =
                 |model: &Model| Simulation::new(model, seeds[index]).record(recording).observe(&mut steps).run();
-            let run = is_wanted.then(|| sample::run(model, simulate));
+            let run = is_wanted.then(|| replica_sample::run(model, self.watcher, simulate));
             steps.progress(1.0);
             let run = run.filter(|run| is_needed || !(run.is_stopped() && self.watcher.is_interrupted()))?;
             if (self.settles)(&run) {

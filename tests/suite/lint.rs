@@ -167,7 +167,9 @@ fn gomemlimit_is_read_as_go_reads_it() {
         ("512Mi", "value: 'off'".into(), &[]),
         ("512Mi", "value: '$(MEGABYTES)MiB'".into(), &[]),
     ] {
-        let container = format!("resources: {{limits: {{memory: {limit}}}}}, env: [{{name: GOMEMLIMIT, {value}}}]");
+        let container = format!(
+            "resources: {{requests: {{cpu: 1}}, limits: {{memory: {limit}}}}}, env: [{{name: GOMEMLIMIT, {value}}}]"
+        );
         assert_finds(&pod("", &container), "", expected);
     }
 }

@@ -26,8 +26,8 @@ const MOST_TRIES: usize = 32;
 #[command(after_help = "Examples:
   throttlesim cpu --node-cores 32 --rate 400 --cpu 3ms --p99 30ms
   throttlesim cpu --node-cores 8 --batch 200 --every 5s --cpu 8ms --limit 4
-  throttlesim cpu -f deployment.yaml --rate 200 --usage 365m --throttled 5% --latency p50=2ms,p99=14ms
-  throttlesim cpu -f deployment.yaml --prometheus http://localhost:9090 --pod shop/web-5d8f7c9b4-x2x7q")]
+  throttlesim cpu -f web.yaml --rate 200 --usage 365m --throttled 5% --latency p50=2ms,p99=14ms
+  throttlesim cpu -f web.yaml --prometheus http://localhost:9090 --pod shop/web-5d8f7c9b4-x2x7q")]
 #[command(group(ArgGroup::new("load").args(["rate", "clients", "batch"])))]
 #[command(group(ArgGroup::new("cost").args(["cpu", "usage", "pod", "prometheus"]).required(true).multiple(true)))]
 pub(super) struct Args {
@@ -71,7 +71,7 @@ pub(super) struct Args {
     /// A number, node (Go up to 1.24), limit (automaxprocs), downward-api or go1.25 [default: go1.25]
     #[arg(long, value_name = "RULE", help_heading = TODAY)]
     gomaxprocs: Option<Gomaxprocs>,
-    /// How many replicas each have this load [default: 1]
+    /// How many replicas each have this load
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000), help_heading = TODAY)]
     replicas: Option<u32>,
 
@@ -201,7 +201,7 @@ impl Args {
             request_millicores: self.request.map_or(question.request_millicores, |request| request.0),
             limit_millicores: self.limit.map_or(question.limit_millicores, |limit| limit.0),
             gomaxprocs: self.gomaxprocs.or(question.gomaxprocs),
-            replicas: self.replicas.unwrap_or(question.replicas),
+            replicas: self.replicas.or(question.replicas),
             other_limits: self.try_limits.iter().filter_map(|limit| limit.0).collect(),
             other_gomaxprocs: self.try_gomaxprocs.clone(),
             p99_target_ms: self.p99,

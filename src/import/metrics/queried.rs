@@ -95,7 +95,7 @@ fn keep_one_clusters_apiservers(all: &mut Vec<Series>) -> Result<()> {
     Ok(())
 }
 
-/// They name no instance, since its name is an address.
+/// Warnings about gaps and restarts. They name no instance, since its name is an address.
 fn flaws(history: &History, asked: &Range<f64>) -> Vec<String> {
     let (time, longest) = (&history.time, GAP_STEPS * history.usual_step());
     let mut flaws = Vec::new();

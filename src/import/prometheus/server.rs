@@ -15,6 +15,8 @@ use crate::source::{Diagnostic, Result, Source};
 
 /// As for a saved answer.
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
+/// A proxy may put a whole document on the line that an error quotes.
+const LONGEST_MESSAGE: usize = 600;
 const ASK_FOR_LESS: &str = "ask for less, with a shorter window or with --label";
 const GIVE_A_TOKEN: &str = "give a token with --token-file, or in the variable PROMETHEUS_TOKEN";
 const CHECK_ADDRESS: &str = "give the address of Prometheus itself, with any path that comes before /api/v1";
@@ -100,6 +102,7 @@ impl Server {
             if let Some(token) = &self.token {
                 error.message = error.message.replace(&token.secret, "[token]");
             }
+            error.message.truncate(error.message.floor_char_boundary(LONGEST_MESSAGE));
             error
         })
     }

@@ -15,6 +15,9 @@ pub(in crate::import) const RETRIES: u32 = 10;
 /// How late a retry may come, when the evidence is weighed and when it is joined to its request.
 const SLACKS: [Nanos; 4] = [Nanos::millis(3), Nanos::millis(10), Nanos::millis(30), Nanos::millis(100)];
 const JOINING_SLACK: Nanos = Nanos::millis(250);
+/// A stalled machine makes retries later still. They are joined as long as chance would bring an arrival that soon only
+/// once in so many times, up to the shortest sleep.
+const ODDS: i64 = 20;
 /// Nothing periodic is likely to be a multiple of it.
 const OFFBEAT: Nanos = Nanos::millis(373);
 const SAMPLES: usize = 400;
@@ -69,6 +72,15 @@ impl Arrivals<'_> {
             .map(move |index| (*index as usize, key(index).1 - time))
     }
 
+    /// How late a retry may come, going by how seldom its client asks for that URL.
+    fn slack_by_chance(&self, client: Asker) -> Nanos {
+        let asker = |&index: &u32| self.records[index as usize].sender_and_url();
+        let count =
+            self.order.partition_point(|it| asker(it) <= client) - self.order.partition_point(|it| asker(it) < client);
+        let span = self.records[self.records.len() - 1].at - self.records[0].at;
+        (span / (ODDS * count as i64)).min(Nanos::secs(1))
+    }
+
     /// In order of when their retries are due, these clients' rejections each take the first arrival that is still free.
     /// Also returns how many retries were due.
     fn link(&self, due: &[(Asker, Time, usize)], patience: Option<Nanos>) -> (Vec<Link>, i64) {
@@ -89,11 +101,12 @@ impl Arrivals<'_> {
             };
             // The log does not show Retry-After, and the server may have doubled it a moment sooner or later than we did.
             let answered = self.records[rejected].end();
-            let mut near_misses =
-                [(time - answered) / 2, (time - answered) * 2].into_iter().map(|sleep| answered + sleep);
-            if let Some(link) =
-                follower(time, JOINING_SLACK).or_else(|| near_misses.find_map(|it| follower(it, SLACKS[2])))
-            {
+            let near_misses = [(time - answered) / 2, (time - answered) * 2].into_iter().map(|sleep| answered + sleep);
+            let within = |slack: Nanos| {
+                let near = || near_misses.clone().find_map(|time| follower(time, slack.max(SLACKS[2])));
+                follower(time, slack.max(JOINING_SLACK)).or_else(near)
+            };
+            if let Some(link) = within(Nanos::ZERO).or_else(|| within(self.slack_by_chance(client))) {
                 retries.insert(link.retry, (number + 1, began));
                 taken = Some((client, self.records[link.retry].at));
                 links.push(link);

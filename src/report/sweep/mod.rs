@@ -59,7 +59,8 @@ pub fn report(points: &[Point], with_plots: bool) -> Report {
 pub fn conclusion(points: &[Point]) -> Report {
     let mut report = Report::new("Sweep");
     let met: Vec<_> = points.iter().filter(|point| point.runs_missed == 0).collect();
-    let tone = if met.is_empty() { Tone::Bad } else { Tone::Good };
+    let grid = points.first().map(|first| first.place.points).filter(|&grid| points.len() < grid);
+    let tone = if met.is_empty() { Tone::Bad } else { grid.map_or(Tone::Good, |_| Tone::Doubtful) };
     report.unused_input(&common_notes(points.iter().map(|point| &point.unused_input))).verdict(
         tone,
         format!("Every objective is met at {} of {}", number(met.len() as f64), counted(points.len() as f64, "point")),
@@ -80,6 +81,7 @@ pub fn conclusion(points: &[Point]) -> Report {
     });
     let hidden = first.tasks.len().saturating_sub(SHOWN_TASKS);
     let notes = [
+        grid.map(|grid| format!("Only {} of the grid's {grid} points were run.", points.len())),
         best(&met),
         (doubtful > 0).then(|| format!("At {}, the verdict depends on the seed.", counted(doubtful as f64, "point"))),
         stopped,

@@ -82,3 +82,8 @@ impl Probe {
         self.summary.mean.tasks.values().map(TaskOutcome::failed).sum()
     }
 }
+
+/// A run in which nothing ran breaks nothing.
+pub(super) fn misses(run: &Outcome) -> bool {
+    !run.misses.is_empty() && !run.is_idle()
+}

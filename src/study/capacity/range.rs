@@ -4,6 +4,7 @@
 
 use serde::Serialize;
 
+use super::probe::misses;
 use super::{Capacity, Goal, Ladder, Probe};
 use crate::measure::{Check, Outcome};
 use crate::scenario::Document;
@@ -77,10 +78,6 @@ impl AnswerRange {
         let safe = worst.and_then(confirm).map(|end| way[end].clone());
         Ok((!watcher.is_interrupted()).then(|| Self { safe, about, hopeful: way[best].clone() }))
     }
-}
-
-fn misses(run: &Outcome) -> bool {
-    !run.misses.is_empty() && !run.is_idle()
 }
 
 /// Whether a reading, of which this is a run at the answer, may move a figure that decides. The others get twice the

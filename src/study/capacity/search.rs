@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::ladder::model;
+use super::probe::misses;
 use super::{Edge, Goal, Ladder, Probe};
 use crate::measure::{Check, Outcome};
 use crate::scenario::{Document, Model};
@@ -104,7 +105,6 @@ impl<'a> Search<'a> {
         let (model, mut runs) = (self.model(rung)?, self.probes[&rung].outcomes.clone());
         let mut seeds = self.seeds(&model);
         seeds.retain(|&seed| runs.iter().all(|run| run.seed != seed));
-        let misses = |run: &Outcome| !run.misses.is_empty();
         self.watcher.foresee(self.runs as usize / 2);
         runs.extend(try_until(&[(&model, &seeds)], misses, self.watcher).ok_or(Halt::Interrupted)?.concat());
         if let Some(hardest) = runs.last().filter(|run| misses(run)) {

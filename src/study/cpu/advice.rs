@@ -58,7 +58,7 @@ impl Plan {
         Setting { limit_millicores: self.limit_millicores, burst: false, gomaxprocs: self.gomaxprocs }
     }
 
-    /// Whether the two would have the same set.
+    /// Whether both plans have the same limit, GOMAXPROCS and replicas.
     pub fn sets_same_as(&self, other: &Self) -> bool {
         (self.setting(), self.replicas) == (other.setting(), other.replicas)
     }
@@ -97,7 +97,7 @@ impl Adviser<'_, '_> {
                 return self.plan(found.map_or(unlimited(replicas), |(_, found)| found), Some(target));
             }
         }
-        self.plan(unlimited(question.replicas), question.p99_target_ms)
+        self.plan(unlimited(question.replicas()), question.p99_target_ms)
     }
 
     /// The least request, and for that the lowest limit. A request is of use only with a thread for each of its cores,
@@ -211,7 +211,7 @@ impl Adviser<'_, '_> {
 
     fn cases(&self, Candidate { setting, node, replicas }: Candidate, strains: &[Strain]) -> Vec<Case> {
         let case = |service: &Service, &(load, cpu): &Strain| {
-            let service = service.with_load_times(load * f64::from(self.question.replicas) / f64::from(replicas));
+            let service = service.with_load_times(load * f64::from(self.question.replicas()) / f64::from(replicas));
             Case { service: if cpu == 1.0 { service } else { service.with_cpu_times(cpu) }, node, setting }
         };
         self.services.iter().flat_map(|service| strains.iter().map(move |strain| case(service, strain))).collect()
@@ -227,7 +227,7 @@ impl Question {
     fn replica_counts(&self, factors: &[f64]) -> impl Iterator<Item = u32> + use<> {
         let factors = if self.target.can_scale() { factors } else { &factors[..1] };
         let mut counts: Vec<_> =
-            factors.iter().map(|factor| (factor * f64::from(self.replicas)).ceil() as u32).collect();
+            factors.iter().map(|factor| (factor * f64::from(self.replicas())).ceil() as u32).collect();
         counts.dedup();
         counts.into_iter()
     }

@@ -5,6 +5,7 @@ use super::lab::{Case, Figures, Lab};
 use super::readings::{Cause, FAR_LESS_LIKELY, Figure, Pair};
 use super::service::{Heap, Load, Node, Service, Spread};
 use crate::cpu::FORCED_EVERY;
+use crate::engine::Z99;
 use crate::source::Result;
 
 const RUNS: u32 = 2;
@@ -20,7 +21,6 @@ const COARSE_STEP: f64 = 0.25;
 const MOST_FINE_GAIN: f64 = 2.0;
 /// A lognormal distribution with this σ varies as much as an exponential one.
 const USUAL_SIGMA: f64 = 0.83;
-const Z99: f64 = 2.326;
 /// Where the rate is unknown, a lump of work is one request between these sizes, and several beyond.
 const REQUEST_MS: (f64, f64) = (0.5, 20.0);
 /// The collector's usual share of a service's CPU, and the most that a fit gives it.
@@ -109,6 +109,7 @@ impl<'a> Fit<'a> {
         }
         fit.rescale(lab)?;
         // The plain knobs go first, since a cause shows only once the body of the latencies is about right.
+        // The knobs of the cause are then scanned again, as far as one scan more than there are knobs allows.
         for &knob in knobs.iter().rev().chain(knobs).filter(|&&knob| knob != Knob::CycleCost).take(knobs.len() + 1) {
             let (low, high) = knob.range(question);
             let points =

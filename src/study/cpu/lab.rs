@@ -6,7 +6,8 @@ use std::collections::btree_map::Entry;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::service::{Node, Service, Setting, TASK, WORKLOAD, model};
+use super::scenario::{TASK, WORKLOAD, model};
+use super::service::{Node, Service, Setting};
 use crate::measure::{Latency, Outcome, share};
 use crate::scenario::Model;
 use crate::source::{Diagnostic, Result};
@@ -39,7 +40,7 @@ pub struct Figures {
     pub(super) p99_by_run: Vec<f64>,
 }
 
-/// The same of one run.
+/// The figures of one run.
 #[derive(Clone, Copy)]
 struct Run {
     latency_ms: Latency,
@@ -174,7 +175,10 @@ impl<'a> Lab<'a> {
         let plans: Vec<Result<_>> = trials.into_iter().map(plan).collect();
         let variants: Vec<_> = new.values().map(|(model, seeds)| (model, &seeds[..])).collect();
         let Some(made) = try_all(&variants, self.watcher) else {
-            return plans.iter().map(|_| Err(Diagnostic::error("interrupted before there was any advice"))).collect();
+            return plans
+                .iter()
+                .map(|_| Err(Diagnostic::error("interrupted before the advice was complete")))
+                .collect();
         };
         for (scenario, outcomes) in new.keys().zip(made) {
             self.known.extend(outcomes.iter().map(|outcome| ((scenario.clone(), outcome.seed), Run::of(outcome))));

@@ -3,10 +3,12 @@
 //! The service is first fitted to what was seen of it. Advice is then searched for, and a table shows the settings around it.
 
 mod advice;
+mod extent;
 mod fit;
 mod lab;
 mod notes;
 mod readings;
+mod scenario;
 mod service;
 mod table;
 pub mod values;
@@ -47,7 +49,8 @@ pub struct Question {
     pub limit_millicores: Option<u32>,
     /// If it is unknown, Go 1.25's rule is assumed.
     pub gomaxprocs: Option<Gomaxprocs>,
-    pub replicas: u32,
+    /// If it is unknown, as under an autoscaler, the advice counts from one replica, and no patch sets their number.
+    pub replicas: Option<u32>,
     /// The container that the patches are for.
     pub target: PatchTarget,
     /// If empty, limits that suit the demand.
@@ -58,7 +61,8 @@ pub struct Question {
     /// Of the table. The fit and the advice have seeds of their own.
     pub seed: u64,
     pub runs: u32,
-    /// Whether the fit and the advice drop what has clearly lost. Without that they take longer to say the same.
+    /// Whether the fit and the advice drop what has clearly lost. Without that they take longer to say the same,
+    /// which a test checks.
     pub takes_shortcuts: bool,
 }
 
@@ -75,7 +79,7 @@ impl Default for Question {
             request_millicores: None,
             limit_millicores: None,
             gomaxprocs: None,
-            replicas: 1,
+            replicas: None,
             target: PatchTarget::deployment(None, "NAME"),
             other_limits: Vec::new(),
             other_gomaxprocs: Vec::new(),
@@ -162,15 +166,20 @@ impl Question {
     pub fn take_settings(&mut self, manifest: &WorkloadManifest) {
         let container = manifest.container();
         let amount = |millicores: Option<u64>| millicores.map(|it| it.min(1_000 * u64::from(Gomaxprocs::MAX)) as u32);
-        self.request_millicores = amount(container.request_millicores);
-        self.limit_millicores = amount(container.limit_millicores);
+        // A LimitRange may have added what the manifest lacks.
+        self.request_millicores = amount(container.request_millicores).or(self.request_millicores);
+        self.limit_millicores = amount(container.limit_millicores).or(self.limit_millicores);
         self.gomaxprocs = manifest.gomaxprocs().or(self.gomaxprocs);
-        self.replicas = manifest.replicas().unwrap_or(1).max(1);
+        self.replicas = manifest.replicas().filter(|&count| count > 0);
         self.target = manifest.target();
         if let Some(heap) = &mut self.heap {
             heap.gogc = container.gogc().unwrap_or(heap.gogc);
             heap.gomemlimit_bytes = container.gomemlimit_bytes().or(heap.gomemlimit_bytes);
         }
+    }
+
+    fn replicas(&self) -> u32 {
+        self.replicas.unwrap_or(1)
     }
 
     /// The setting in force today.
@@ -197,7 +206,7 @@ impl Question {
         let is_today_known =
             self.limit_millicores.or(self.request_millicores).is_some() || self.observed != Observed::default();
         let today_on_full_node_p99_ms = is_today_known
-            .then(|| adviser.p99_on_full_node(self.today(), self.request_millicores, self.replicas))
+            .then(|| adviser.p99_on_full_node(self.today(), self.request_millicores, self.replicas()))
             .flatten();
 
         let trial = |case, drifts| Trial { case, first_seed: self.seed, runs: self.runs, drifts };
@@ -221,17 +230,17 @@ impl Question {
             service,
             observed: self.observed,
             p99_target_ms: self.p99_target_ms,
-            replicas: self.replicas,
+            replicas: self.replicas(),
             seed: self.seed,
             runs: rows.iter().map(|row| row.figures.runs).max().unwrap_or(0),
             today: is_today_known.then(|| row_of(self.today())),
             today_on_full_node_p99_ms,
             recommendation: Recommendation {
                 row: row_of(quiet.setting()),
-                met: quiet.met && quiet.replicas == self.replicas,
+                met: quiet.met && quiet.replicas == self.replicas(),
             },
             assumptions: self.assumptions(&readings, &rows),
-            warnings: self.warnings(&readings),
+            warnings: self.warnings(&readings, full.replicas),
             target: self.target.clone(),
             readings,
             quiet_node,
@@ -252,7 +261,9 @@ impl Question {
     fn patch(&self, plan: &Plan) -> Value {
         let (request, limit, gomaxprocs) =
             (Some(plan.request_millicores), Some(plan.limit_millicores), Some(plan.gomaxprocs));
-        self.target
-            .patch(CpuChange { request, limit, gomaxprocs }, (plan.replicas != self.replicas).then_some(plan.replicas))
+        self.target.patch(
+            CpuChange { request, limit, gomaxprocs },
+            self.replicas.filter(|&today| today != plan.replicas).map(|_| plan.replicas),
+        )
     }
 }

@@ -111,7 +111,7 @@ impl Question {
         applying(notes)
     }
 
-    pub(super) fn warnings(&self, readings: &[Reading]) -> Vec<String> {
+    pub(super) fn warnings(&self, readings: &[Reading], most_replicas: u32) -> Vec<String> {
         applying([
             (
                 self.observed.throttled_share.is_some() && self.telling_share().is_none(),
@@ -126,6 +126,11 @@ impl Question {
             (
                 self.load.is_none(),
                 "The size of a request is a guess, so trust the order of the rows more than their latencies. Give `--rate`.",
+            ),
+            (
+                self.replicas.is_none() && most_replicas > 1,
+                "Today's replicas are unknown, so the advised number is for each one that runs today, and no patch sets it. \
+                 Give `--replicas`.",
             ),
             (
                 readings[0].cause == Cause::Neighbours,

@@ -230,8 +230,8 @@ impl<'a> Case<'a> {
         let holders = Holdings::of_server(self.outcome)
             .among(|task| victims.iter().any(|&victim| self.could_delay(task, victim)))
             .largest(|task| share(self.server_cpu_ms[task], all_cpu_ms) >= LEAST_CPU_SHARE);
-        let busiest = self.busiest_instance();
-        Bottleneck::ServerCpu { cpu: server.cpu, instances: server.instances.len(), busiest, holders }
+        let (busiest, has_neighbours) = (self.busiest_instance(), !self.model.apiserver.neighbours.is_empty());
+        Bottleneck::ServerCpu { cpu: server.cpu, instances: server.instances.len(), busiest, has_neighbours, holders }
     }
 
     fn busiest_instance(&self) -> Option<Usage> {
@@ -256,6 +256,7 @@ impl<'a> Case<'a> {
             throttled: cause == Cause::CfsThrottled || outcome.cpu.throttled_share() >= 0.5,
             cpu: outcome.cpu,
             parallelism: outcome.cpu.gomaxprocs?.0.min(self.model.workloads[id].cpu?.node_cores.into()),
+            has_neighbours: !self.model.workloads[id].neighbours.is_empty(),
         })
     }
 

@@ -33,7 +33,7 @@ pub enum Bottleneck {
     /// Requests waited for a level's seats, or were refused.
     Level { level: String, rejected: f64, holders: Vec<Holder>, stall: Option<Stall> },
     /// The requests that had seats waited for the apiserver's CPU. `busiest` is unknown if the CPU limit changed.
-    ServerCpu { cpu: CpuOutcome, instances: usize, busiest: Option<Usage>, holders: Vec<Holder> },
+    ServerCpu { cpu: CpuOutcome, instances: usize, busiest: Option<Usage>, has_neighbours: bool, holders: Vec<Holder> },
     /// Too many bytes of LIST answers were being built at once.
     ListBytes { holders: Vec<Holder> },
     /// Containers were killed at their memory limit. `workload` is None for the apiserver.
@@ -41,7 +41,7 @@ pub enum Bottleneck {
     /// Requests waited for etcd's disks.
     Etcd { etcd: EtcdOutcome },
     /// A container's CPU limit, or its threads. `parallelism` is the lesser of GOMAXPROCS and the node's cores.
-    Container { workload: String, throttled: bool, cpu: CpuOutcome, parallelism: f64 },
+    Container { workload: String, throttled: bool, cpu: CpuOutcome, parallelism: f64, has_neighbours: bool },
     /// A client-side rate limiter. `key` sets it.
     Limiter { key: String, qps: f64 },
     /// Too few workers in `task`. `key` sets their number.

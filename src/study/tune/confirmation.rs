@@ -1,7 +1,8 @@
 //! Tries a proposal on seeds that the search never used, and says what it achieves.
 
+use super::candidate::Proposal;
 use super::score::Brief;
-use super::search::{Proposal, Search, WORTH_SHOWING};
+use super::search::{Search, WORTH_SHOWING};
 use super::{Change, Finding, Tuning};
 use crate::measure::{Miss, Outcome};
 use crate::model::Model;

@@ -28,9 +28,11 @@ impl Search<'_> {
     /// The steps from a candidate that are worth a whole run. None if the search was interrupted.
     pub(super) fn shortlist(&mut self, parent: usize, steps: Vec<Move>) -> Option<Vec<Move>> {
         let Some((share, before)) = self.glimpse_of(parent) else { return Some(steps) };
-        let (losers, others) = steps.into_iter().partition(|step| self.losers.contains(step));
+        let (losers, others): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| self.losers.contains(step));
         let mut seen = Vec::new();
-        for steps in [others, losers] {
+        for mut steps in [others, losers] {
+            steps.retain(|step| self.is_new(&self.candidates[parent].change.with(step.clone())));
+            steps.truncate(self.room().saturating_sub(seen.len()));
             if !seen.iter().any(|&(shortfall, _)| shortfall <= MUCH_CLOSER * before) {
                 seen.extend(self.glimpse_steps(parent, steps, share)?);
             }
@@ -61,13 +63,13 @@ impl Search<'_> {
         })
     }
 
-    /// The shortfall of each step that is new and valid, as far as the budget allows.
-    fn glimpse_steps(&self, parent: usize, mut steps: Vec<Move>, share: f64) -> Option<Vec<(f64, Move)>> {
+    fn is_new(&self, change: &Change) -> bool {
+        !self.dropped.contains(change) && self.candidates.iter().all(|known| known.change != *change)
+    }
+
+    /// The shortfall of each step that is valid.
+    fn glimpse_steps(&self, parent: usize, steps: Vec<Move>, share: f64) -> Option<Vec<(f64, Move)>> {
         let change = |step: &Move| self.candidates[parent].change.with(step.clone());
-        let is_new =
-            |change: Change| !self.dropped.contains(&change) && self.candidates.iter().all(|it| it.change != change);
-        steps.retain(|step| is_new(change(step)));
-        steps.truncate(self.room());
         let mut seen = Vec::new();
         for batch in steps.chunks(BATCH) {
             let valid = batch.iter().filter_map(|step| Some((change(step).applied_to(self.document)?, step.clone())));

@@ -6,6 +6,7 @@
 //! that it never saw. If it does not, the seeds that it failed join the search, and the next winner gets new ones.
 
 mod apf_moves;
+mod candidate;
 mod change;
 mod confirmation;
 mod cpu_moves;
@@ -24,9 +25,10 @@ pub use patch::PatchTarget;
 use serde::Serialize;
 pub use workload::{CpuChange, Disagreement, KEPT_BY_KUBERNETES, WorkloadManifest};
 
+use self::candidate::Candidate;
 use self::confirmation::Confirmation;
 use self::score::Brief;
-use self::search::{COST_WHEN_STOPPED, Candidate, Search};
+use self::search::{COST_WHEN_STOPPED, Search};
 use super::{Comparison, Diagnosis, Watcher, check_room_for, runs_to_search, seeds};
 use crate::measure::{Miss, Outcome, Recording};
 use crate::scenario::{Document, Model};
@@ -52,6 +54,11 @@ pub struct Options {
     /// The most changes to try, paring down aside.
     pub budget: usize,
     pub recording: Recording,
+}
+
+impl Options {
+    pub const RUNS: u32 = 16;
+    pub const BUDGET: u16 = 400;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -39,9 +39,12 @@ impl Reach {
             let ramps_a_culprit = |action: &ChangeAction| matches!(action, ChangeAction::Ramp { task, .. } if culprits.tasks.contains(task));
             ideal.changes.retain(|change| !ramps_a_culprit(&change.action));
         }
-        let workloads = ideal.workloads.iter_mut().filter(|_| options.cpu).flat_map(|workload| &mut workload.cpu);
-        for cpu in workloads.chain(options.server.then_some(&mut ideal.apiserver.cpu)) {
+        let workloads = ideal.workloads.iter_mut().filter(|_| options.cpu);
+        let server = options.server.then_some((&mut ideal.apiserver.cpu, &mut ideal.apiserver.neighbours));
+        for (cpu, neighbours) in workloads.filter_map(|it| Some((it.cpu.as_mut()?, &mut it.neighbours))).chain(server) {
             (cpu.limit_millicores, cpu.gomaxprocs) = (None, Gomaxprocs::Node);
+            // A request that is large enough holds them off.
+            *neighbours = Default::default();
         }
         Self { ideal, may_confine, beyond: BTreeMap::new() }
     }

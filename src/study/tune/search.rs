@@ -1,15 +1,16 @@
 //! A best-first search over changes.
 //!
-//! Each candidate is screened on one seed, after a `glimpse` where runs are large, and only those that pass it meet the others. The candidate that came closest
-//! is taken a step further, smallest steps first, until one passes on every seed. That one is then pared down,
-//! and a level that confines a culprit is widened for as long as the others stay protected.
+//! Each candidate is screened on one seed, after a `glimpse` where runs are large, and only those that pass it meet the
+//! others. The candidate that came closest is taken a step further, smallest steps first, until one passes on every
+//! seed. That one is then pared down, and a level that confines a culprit is widened for as long as the others stay protected.
 
 use std::collections::BTreeSet;
 
+use super::candidate::Candidate;
 use super::change::{Change, UNIT};
 use super::culprit::Culprits;
 use super::reach::Reach;
-use super::score::{Brief, Score};
+use super::score::Brief;
 use super::{Move, Options, Situation};
 use crate::engine::Time;
 use crate::measure::{Outcome, Recording};
@@ -27,80 +28,8 @@ pub(super) const COST_WHEN_STOPPED: usize = 50;
 pub(super) const HOPELESS_BACKLOG: u32 = 100_000;
 /// In its normal times, a culprit must be served this share of what it is today.
 const OF_NORMAL_LOAD: f64 = 0.98;
-/// A level of e times the shares must serve a culprit this much more, since it takes its seats from all others.
-const WORTH_OF_SHARES: f64 = 0.03;
 /// So many candidates run side by side.
 const BATCH: usize = 32;
-
-/// It keeps no model, since there are hundreds of them and a model may take many megabytes.
-pub(super) struct Candidate {
-    pub change: Change,
-    /// On the first so many of the search's seeds.
-    scores: Vec<Score>,
-    /// The run with the largest shortfall, which suggests the next steps.
-    pub worst: Outcome,
-    expanded: bool,
-    /// Whether it leaves the culprits less than their normal load needs.
-    is_too_narrow: bool,
-}
-
-/// A change, and whether it holds a culprit back.
-#[derive(Default)]
-pub(super) struct Proposal {
-    pub change: Change,
-    pub holds_back: bool,
-}
-
-impl Candidate {
-    pub(super) fn proposal(&self) -> Proposal {
-        Proposal { change: self.change.clone(), holds_back: self.holds_back() }
-    }
-
-    fn mean(&self, part: impl Fn(&Score) -> f64) -> f64 {
-        self.scores.iter().map(part).sum::<f64>() / self.scores.len() as f64
-    }
-
-    pub(super) fn shortfall(&self) -> f64 {
-        self.mean(|score| score.shortfall) + f64::from(u8::from(self.is_too_narrow))
-    }
-
-    fn holds_back(&self) -> bool {
-        self.scores.iter().any(|score| score.holds_back)
-    }
-
-    /// Among those that pass, a change that suits the culprits too comes first, and then a small one.
-    pub(super) fn class(&self) -> (bool, u32) {
-        (self.holds_back(), self.change.size() / UNIT)
-    }
-
-    /// Among those that fall short, lower is better.
-    fn promise(&self) -> f64 {
-        self.shortfall() + 0.1 * f64::from(self.change.size()) / f64::from(UNIT)
-    }
-
-    /// Within a class, lower is better: with room to spare, then small, then generous to culprits and gentle on all.
-    pub(super) fn rank(&self) -> (usize, u32, i64) {
-        let (served, harm) = (self.mean(|score| score.served.unwrap_or_default()), self.mean(|score| score.harm));
-        let shares = f64::from(self.change.confined_shares().max(1));
-        let cost = match self.scores[0].served {
-            Some(_) => WORTH_OF_SHARES * (shares.ln() + harm / 10.0) - served,
-            None => harm,
-        };
-        (self.scores.iter().map(|score| score.tight).max().unwrap_or(0), self.change.size(), (cost * 1e6) as i64)
-    }
-
-    /// Brings the scores up to the first `seeds` seeds. A stopped run stands for those that were left out after it.
-    fn record(&mut self, model: &Model, runs: Vec<Outcome>, seeds: usize, brief: &Brief) {
-        for run in runs {
-            let score = brief.score(model, &run);
-            if self.scores.iter().all(|known| known.shortfall < score.shortfall) {
-                self.worst = run;
-            }
-            self.scores.push(score);
-        }
-        self.scores.resize(seeds, self.scores[self.scores.len() - 1]);
-    }
-}
 
 pub(super) struct Search<'a> {
     pub document: &'a Document,
@@ -142,7 +71,7 @@ impl<'a> Search<'a> {
         let shortfall = |run: &Outcome| brief.score(model, run).shortfall;
         runs.sort_by(|a, b| shortfall(b).total_cmp(&shortfall(a)));
         let seeds: Vec<_> = runs.iter().map(|run| run.seed).chain(seeds[runs.len()..].iter().copied()).collect();
-        let mut unchanged = candidate(Change::default());
+        let mut unchanged = Candidate::new(Change::default());
         unchanged.record(model, runs.clone(), seeds.len(), &brief);
         let candidates = vec![unchanged];
         let mut search = Self {
@@ -271,9 +200,7 @@ impl<'a> Search<'a> {
             }
         }
         for alike in children.chunk_by(|a, b| a.size() / UNIT == b.size() / UNIT) {
-            self.screen(
-                alike.iter().take(if self.dropped.is_empty() { self.room() } else { alike.len() }).cloned().collect(),
-            )?;
+            self.screen(alike.iter().take(self.room()).cloned().collect())?;
             if self.winner().is_some_and(|id| self.candidates[id].class() <= (false, alike[0].size() / UNIT)) {
                 return Some(());
             }
@@ -293,7 +220,7 @@ impl<'a> Search<'a> {
                     if all_stopped {
                         model.max_in_progress = HOPELESS_BACKLOG;
                     }
-                    new.push(candidate(change.clone()));
+                    new.push(Candidate::new(change.clone()));
                     models.push(model);
                 }
             }
@@ -356,8 +283,4 @@ impl<'a> Search<'a> {
         }
         Some(())
     }
-}
-
-fn candidate(change: Change) -> Candidate {
-    Candidate { change, scores: Vec::new(), worst: Outcome::default(), expanded: false, is_too_narrow: false }
 }

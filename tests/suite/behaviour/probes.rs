@@ -39,6 +39,13 @@ fn the_back_off_doubles_with_each_kill() {
 }
 
 #[test]
+fn a_probe_waits_for_the_one_before_it() {
+    let outcome =
+        probed("task.readyz = { probe = { kind = 'readiness' }, timeout = '30s', steps = [{ wait = '1m' }] }");
+    assert_eq!(outcome.tasks["app.readyz"].started.0, 10.0);
+}
+
+#[test]
 fn single_failures_do_no_harm_and_load_does_not_multiply_probes() {
     let outcome = probed(
         "load = 5

@@ -93,6 +93,9 @@ fn a_full_node_needs_a_higher_request_and_a_small_node_more_replicas() {
         "{plan}"
     );
     assert_eq!(number(&plan["reserved_cores"]), 3e-3 * number(&plan["request_millicores"]));
+    // An autoscaler may run many more than one.
+    let unknown = answer("--node-cores 2 --rate 550 --cpu 3ms --p99 40ms --runs 1");
+    assert!(unknown["quiet_node"]["replicas"] == 2 && unknown["quiet_node"]["patch"]["spec"]["replicas"].is_null());
 }
 
 #[test]

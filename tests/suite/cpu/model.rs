@@ -82,7 +82,7 @@ fn a_requests_allocation_costs_the_server_collections() {
         );
         simulate(&scenario).apiserver.cpu.cpu_cores_used
     };
-    assert!((cores_used("10MB") - cores_used("0") - 0.12).abs() < 0.005);
+    assert!((cores_used("10MB") - cores_used("0") - 0.1).abs() < 0.005);
 }
 
 /// 1.24 was published for a handler like this one.

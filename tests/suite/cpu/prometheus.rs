@@ -18,6 +18,8 @@ fn saved() -> tempfile::NamedTempFile {
     let web = || json!({ "container": "web" });
     let mut all = vec![
         series("container_cpu_usage_seconds_total", web(), 9.0, 0.36),
+        series("container_cpu_usage_seconds_total", json!({ "container": "web", "id": "/pod/web" }), 9.0, 0.36),
+        series("go_gc_duration_seconds_count", json!({ "container": "web", "job": "second" }), 5.0, 2.0),
         series("container_cpu_usage_seconds_total", json!({ "container": "proxy" }), 9.0, 0.05),
         series("container_cpu_usage_seconds_total", json!({}), 9.0, 0.41),
         series("container_cpu_cfs_periods_total", web(), 0.0, 10.0),

@@ -99,4 +99,5 @@ fn the_report_names_nobody_and_says_how_to_keep_names() {
     assert!([report, warnings, written()].iter().all(|text| !text.contains("secret") && !text.contains('@')));
     assert_eq!(throttlesim(arguments.into_iter().chain(["--keep-names"])).0, 0);
     assert!(written().contains("secret.one@example.com"));
+    assert!(throttlesim(arguments).2.contains("perhaps with real names"));
 }

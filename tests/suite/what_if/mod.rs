@@ -5,9 +5,12 @@ mod compare;
 mod culprits;
 mod diagnosis;
 mod gate;
+#[cfg(unix)]
+mod interrupt;
 mod patches;
 mod range;
 mod sample;
+mod shortcuts;
 mod size;
 mod stopped;
 mod sweep;

@@ -52,6 +52,9 @@ fn a_request_is_raised_beside_busy_neighbours() {
     let answer = repaired(&desk, "");
     assert!(answer["set"][0].as_str().unwrap().starts_with("workload.app.cpu.request="), "{}", answer["set"]);
     assert!(answer["commands"][0].as_str().unwrap().contains(r#""requests":{"cpu""#));
+    assert!(desk.text("run s.toml").contains("short of CPU on a node that it shares"));
+    let least = desk.json("capacity s.toml --vary workload.app.cpu.request --runs 2");
+    assert!(least["find"] == "smallest" && least["value"].as_str().unwrap().ends_with('m'), "{}", least["value"]);
 }
 
 #[test]

@@ -17,11 +17,14 @@ pub(super) struct Prober {
     passes: bool,
     /// The latest result, and how many in a row have had it.
     streak: (bool, u32),
+    /// The kubelet sends one probe at a time. A turn that comes during one is made up for when that has ended.
+    is_waiting: bool,
+    is_due: bool,
 }
 
 impl Prober {
     pub(super) fn new(spec: Probe, replica_task: ReplicaTaskId) -> Self {
-        Self { spec, replica_task, passes: false, streak: (true, 0) }
+        Self { spec, replica_task, passes: false, streak: (true, 0), is_waiting: false, is_due: false }
     }
 
     fn has_failed(&self) -> bool {
@@ -36,6 +39,7 @@ impl<'a> Workloads<'a> {
         let (Probe { kind, period, initial_delay, .. }, task) = (prober.spec, prober.replica_task);
         let is_cold = start == Start::Cold;
         (prober.passes, prober.streak) = (!is_cold || kind == ProbeKind::Liveness, (true, 0));
+        (prober.is_waiting, prober.is_due) = (false, false);
         let phase = self.replica_tasks[task].next_key().between(Nanos::ZERO, period);
         self.schedule_arrival(task, cx.now() + initial_delay * is_cold.into() + phase, cx);
     }
@@ -52,13 +56,22 @@ impl<'a> Workloads<'a> {
         self.probes_pass(replica, ProbeKind::Startup) && self.probes_pass(replica, ProbeKind::Readiness)
     }
 
-    /// A startup probe runs until it has succeeded, and the others only from then on.
     pub(super) fn begin_probe(&mut self, id: ProberId, cx: &mut Context) {
         let Prober { spec, replica_task, .. } = self.roles.probers[id];
         self.schedule_arrival(replica_task, cx.now() + spec.period, cx);
-        if self.probes_pass(self.replica_tasks[replica_task].replica, ProbeKind::Startup)
-            != (spec.kind == ProbeKind::Startup)
+        self.roles.probers[id].is_due = true;
+        self.probe_if_due(id, cx);
+    }
+
+    /// A startup probe runs until it has succeeded, and the others only from then on.
+    fn probe_if_due(&mut self, id: ProberId, cx: &mut Context) {
+        let Prober { spec, replica_task, is_waiting, .. } = self.roles.probers[id];
+        if !is_waiting
+            && std::mem::take(&mut self.roles.probers[id].is_due)
+            && self.probes_pass(self.replica_tasks[replica_task].replica, ProbeKind::Startup)
+                != (spec.kind == ProbeKind::Startup)
         {
+            self.roles.probers[id].is_waiting = true;
             let key = self.replica_tasks[replica_task].next_key();
             let mut operation = self.replica_tasks[replica_task].new_operation(replica_task, key, cx);
             operation.origin = Origin::Prober(id);
@@ -72,10 +85,12 @@ impl<'a> Workloads<'a> {
         if self.replicas[task.replica].life == Life::Down {
             return;
         }
+        prober.is_waiting = false;
         prober.streak = (result.is_ok(), if prober.streak.0 == result.is_ok() { prober.streak.1 + 1 } else { 1 });
         if prober.has_failed() && spec.kind != ProbeKind::Readiness {
             // A container is killed between events, since it may be in the middle of anything.
             cx.agenda.schedule(cx.now(), Event::Unhealthy(id));
+            prober.is_due = false;
         } else if prober.has_failed() && prober.passes {
             prober.passes = false;
             cx.meters.probe_tripped(task.task.id, cx.now());
@@ -83,6 +98,7 @@ impl<'a> Workloads<'a> {
             prober.passes = true;
         }
         self.update_serving(task.replica);
+        self.probe_if_due(id, cx);
     }
 
     /// A liveness or startup probe has failed too often in a row.

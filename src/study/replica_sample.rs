@@ -1,5 +1,6 @@
 //! Simulates only some of a workload's replicas, where they never meet and more of them would tell nothing new.
 
+use super::Watcher;
 use crate::engine::Nanos;
 use crate::measure::{Check, Count, MissKind, Outcome};
 use crate::model::{Action, Arrival, ChangeAction, Job, Model, Role, Task};
@@ -12,8 +13,9 @@ const FEWEST_OPERATIONS: f64 = 2e6;
 const MARGIN: f64 = 1.25;
 
 /// The outcome of a sample if that settles every objective, and otherwise that of the whole model.
-pub(super) fn run(model: &Model, mut simulate: impl FnMut(&Model) -> Outcome) -> Outcome {
-    let settled = sample(model).map(|sample| (simulate(&sample), sample)).filter(|(outcome, _)| is_settled(outcome));
+pub(super) fn run(model: &Model, watcher: &dyn Watcher, mut simulate: impl FnMut(&Model) -> Outcome) -> Outcome {
+    let sampled = sample(model).map(|sample| (simulate(&sample), sample));
+    let settled = sampled.filter(|(outcome, _)| is_settled(outcome) || watcher.is_interrupted());
     settled.map_or_else(|| simulate(model), |(outcome, sample)| scaled_up(outcome, &sample, model))
 }
 
