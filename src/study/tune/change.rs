@@ -260,6 +260,19 @@ impl Change {
         without.chain(softer).filter(|change| change.size() <= self.size()).collect()
     }
 
+    /// The same with fewer shares for a level that confines a client, widest first.
+    pub(super) fn narrower(&self) -> Vec<Self> {
+        let confining = self.edits.iter().filter_map(|edit| match edit {
+            Edit::Level { from: None, to } if to.borrowing_limit_percent.is_some() => Some(to),
+            _ => None,
+        });
+        let narrowed = |to: &PriorityLevel| {
+            let fewer = CONFINED_SHARES.into_iter().rev().filter(|&shares| shares < to.shares);
+            Vec::from_iter(fewer.map(|shares| Edit::Level { from: None, to: PriorityLevel { shares, ..to.clone() } }))
+        };
+        confining.flat_map(narrowed).map(|edit| self.with([edit])).collect()
+    }
+
     /// The APF objects to apply.
     pub fn objects(&self) -> Objects {
         let mut objects = Objects::default();

@@ -8,6 +8,8 @@ use crate::study::{Reading, try_all};
 /// The other fixes, and the steps on from the winner, that are tried.
 const OTHER_FIXES: usize = 4;
 const FURTHER_STEPS: usize = 12;
+/// A doubt is not worth starving a culprit for: it keeps at least this share of what the winner serves it.
+const LEAST_SERVED: f64 = 0.8;
 
 impl Search<'_> {
     /// The winner if it holds under every reading, or if no other change that passes does.
@@ -21,14 +23,17 @@ impl Search<'_> {
         let mut fixes = self.most_promising(|it| it.shortfall() == 0.0 && it.change != change);
         fixes.sort_by_key(|&id| (self.candidates[id].class(), self.candidates[id].rank()));
         let others = fixes.into_iter().take(OTHER_FIXES).map(|id| self.candidates[id].change.clone());
+        let narrower = change.narrower().into_iter().take(OTHER_FIXES);
 
         let alike = |change: Change| {
             let model = change.applied_to(self.document)?;
             Some((self.readings(&change, &model).into_iter().find(|it| it.about == reading.about)?, change))
         };
-        let (readings, changes): (Vec<_>, Vec<_>) = others.chain(steps).filter_map(alike).unzip();
+        let (readings, changes): (Vec<_>, Vec<_>) = others.chain(narrower).chain(steps).filter_map(alike).unzip();
         let shortfalls = self.try_readings(&readings);
-        let mut holding: Vec<_> = changes.into_iter().zip(shortfalls).filter(|(_, (it, _))| *it == 0.0).collect();
+        let served = |run: &Outcome| self.brief.culprits.served(run);
+        let holds = |(shortfall, held): &(f64, Outcome)| *shortfall == 0.0 && served(held) >= LEAST_SERVED * served(&run);
+        let mut holding: Vec<_> = changes.into_iter().zip(shortfalls).filter(|(_, tried)| holds(tried)).collect();
         holding.sort_by_cached_key(|(change, _)| change.size());
         let mut passing = holding.into_iter().take(OTHER_FIXES).filter_map(|(change, _)| self.passing(change));
         passing.next().unwrap_or(winner)

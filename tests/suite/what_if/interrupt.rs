@@ -30,5 +30,5 @@ fn an_interrupted_command_gives_what_it_has_and_never_calls_it_final() {
         "capacity s.toml --vary workload.app.replicas=1..4 --set duration=1h --runs 1000",
         "INTERRUPTED",
     );
-    says_when_interrupted(&desk, "size cluster-100 --set cluster.nodes=20 --runs 1000", "interrupted");
+    says_when_interrupted(&desk, "size cluster-100 --set cluster.nodes=20 --runs 1000", "INTERRUPTED");
 }
