@@ -32,7 +32,8 @@ impl Search<'_> {
         let (readings, changes): (Vec<_>, Vec<_>) = others.chain(narrower).chain(steps).filter_map(alike).unzip();
         let shortfalls = self.try_readings(&readings);
         let served = |run: &Outcome| self.brief.culprits.served(run);
-        let holds = |(shortfall, held): &(f64, Outcome)| *shortfall == 0.0 && served(held) >= LEAST_SERVED * served(&run);
+        let holds =
+            |(shortfall, held): &(f64, Outcome)| *shortfall == 0.0 && served(held) >= LEAST_SERVED * served(&run);
         let mut holding: Vec<_> = changes.into_iter().zip(shortfalls).filter(|(_, tried)| holds(tried)).collect();
         holding.sort_by_cached_key(|(change, _)| change.size());
         let mut passing = holding.into_iter().take(OTHER_FIXES).filter_map(|(change, _)| self.passing(change));
