@@ -15,14 +15,12 @@ impl Course {
         *self.0.entry(end.0 / SLICE.0).or_default() += weight;
     }
 
-    /// About three times what chance makes two simulations differ by, in their distance from this one.
-    pub(super) fn noise(&self) -> f64 {
-        0.8 * (self.0.len() as f64).sqrt()
-    }
-
-    /// Chance moves the root of a count by about as much, whatever its size.
-    pub(super) fn distance(&self, other: &Self) -> f64 {
+    /// How far a simulation is from this log, slice by slice and in its total. Chance moves each by less than 1.
+    pub(super) fn distances(&self, other: &Self) -> [f64; 2] {
+        // Chance moves the root of a count by about as much, whatever its size.
         let root = |count: Option<&f64>| count.copied().unwrap_or(0.0).sqrt();
-        self.0.iter().map(|(slice, own)| (own.sqrt() - root(other.0.get(slice))).powi(2)).sum()
+        let slices: f64 = self.0.iter().map(|(slice, own)| (own.sqrt() - root(other.0.get(slice))).powi(2)).sum();
+        let [own, others] = [self, other].map(|course| course.0.values().sum::<f64>().max(1.0));
+        [slices / (0.8 * (self.0.len() as f64).sqrt()), (others - own).abs() / own.sqrt()]
     }
 }
