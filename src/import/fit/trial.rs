@@ -109,7 +109,7 @@ impl Observer for Tallies {
         tally.rejected.observe(matches!(exchange.ending, Ending::Rejected(_)).into());
         let Some(dispatched) = exchange.dispatched.filter(|_| !exchange.request.is_watch()) else { return };
         if let Some(course) = self.course.as_mut().filter(|_| exchange.ending == Ending::Served) {
-            course.observe(exchange.ended - Time::ZERO, 1.0 / self.runs);
+            course.observe(exchange.arrived - Time::ZERO..exchange.ended - Time::ZERO, 1.0 / self.runs);
         }
         tally.own_time.observe(exchange.sli.unwrap_or(exchange.ended - dispatched).as_secs());
         if (tally.own_time.count as u64).trailing_zeros() >= tally.halvings {

@@ -15,6 +15,7 @@ mod service;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 pub(super) use self::families::NODE_PATTERN;
 pub(super) use self::logged::from_log;

@@ -38,7 +38,7 @@ pub(super) fn as_loop(records: &[Record], replicas: u32, origin: Time) -> Loop {
 pub(super) fn course(log: &Log) -> Option<Course> {
     (log.records.len() <= MOST_REQUESTS_FOR_CANDIDATES).then(|| {
         let (mut course, served) = (Course::default(), log.records.iter().filter(|record| record.is_served()));
-        served.for_each(|record| course.observe(record.end() - log.start, 1.0));
+        served.for_each(|record| course.observe(record.at - log.start..record.end() - log.start, 1.0));
         course
     })
 }

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::streams::Stream;
+use super::waits::without_waits;
 use crate::engine::Nanos;
 use crate::import::audit::{Fate, Record};
 use crate::import::draft::{Known, Spread};
@@ -18,7 +19,6 @@ const CALM_SHARE: f64 = 0.1;
 /// This many requests that found free seats show the mean, and the shape, of the service time.
 const ENOUGH_FOR_MEAN: usize = 100;
 const ENOUGH_FOR_SHAPE: usize = 50;
-const TRIES: usize = 8;
 const SLICE: Nanos = Nanos::secs(5);
 
 #[derive(Clone, Copy, Debug)]
@@ -31,8 +31,7 @@ pub(super) struct Service {
 impl Service {
     /// A time for each of a task's records, if the log shows enough of them.
     ///
-    /// A request that may have queued, or was never served, borrows the time of one that found free seats, if that
-    /// fits within its own latency.
+    /// A request that may have queued, or was never served, borrows the time of one that found free seats.
     pub(super) fn times(self, records: &[Record]) -> Option<Vec<Nanos>> {
         let is_known = |record: &&Record| if self.is_logged { record.is_served() } else { found_free_seats(record) };
         let pool: Vec<_> = records.iter().filter(is_known).map(Record::unexplained).collect();
@@ -40,11 +39,13 @@ impl Service {
             return None;
         }
         let mut spare = pool.iter().copied().cycle();
-        let time = |record: &Record| {
-            let most = if record.is_served() { record.unexplained() } else { Nanos::MAX };
-            if is_known(&record) { most } else { spare.by_ref().take(TRIES).find(|&time| time <= most).unwrap_or(most) }
-        };
-        let mut times: Vec<_> = records.iter().map(time).collect();
+        let own_or_spare = |record: &Record| if is_known(&record) { Some(record.unexplained()) } else { spare.next() };
+        let mut times: Vec<_> = records.iter().map(own_or_spare).collect::<Option<_>>()?;
+        let queued = times.iter_mut().zip(records).filter(|(_, record)| record.is_served() && !is_known(record));
+        let (queued, latencies): (Vec<_>, Vec<_>) = queued.map(|(time, record)| (time, record.unexplained())).unzip();
+        for (time, likely) in queued.into_iter().zip(without_waits(&latencies, &pool, self.time.mean)) {
+            *time = likely;
+        }
         if !self.is_logged {
             let sum = |times: &[Nanos]| times.iter().map(|time| time.as_secs()).sum::<f64>();
             let (wanted, all, known) = (self.time.mean * records.len() as f64, sum(&times), sum(&pool));

@@ -81,7 +81,9 @@ pub(super) struct Adviser<'a, 'l> {
 
 impl Adviser<'_, '_> {
     /// The fewest replicas, and for those the lowest limit. The request covers the mean use.
-    pub(super) fn on_quiet_node(&mut self) -> Result<Plan> {
+    ///
+    /// A target that is set by no limit differs between readings, so the limit is no lower than in any of their `own` plans.
+    pub(super) fn on_quiet_node(&mut self, own: &[Plan]) -> Result<Plan> {
         let question = self.question;
         let setting = Setting::new(None, Gomaxprocs::Node, question.node_cores);
         let unlimited = |replicas| Candidate { setting, node: Node::Quiet, replicas };
@@ -90,7 +92,10 @@ impl Adviser<'_, '_> {
             let target = question.p99_target_ms.unwrap_or(NEAR_UNLIMITED * best);
             if best <= target && best.is_finite() {
                 let least = self.least_amount(unlimited(replicas))?;
-                let limits = self.limits(least);
+                let mut limits = self.limits(least);
+                for plan in own.iter().filter(|plan| plan.met && plan.replicas == replicas) {
+                    limits.retain(|&limit| plan.limit_millicores.is_some_and(|needed| needed <= limit));
+                }
                 let found = self.first_that_holds(&limits, target, |limit| {
                     question.settings_under(limit).map(|setting| Candidate { setting, ..unlimited(replicas) }).collect()
                 });

@@ -14,6 +14,8 @@ const FEWEST_ROUNDS: f64 = 2.1;
 const FEWEST_COLLECTIONS: f64 = 1.05;
 /// Clients that want less than this share of the CPU do not pile up, so a run need not hear from each.
 const AMPLE_SHARE: f64 = 0.8;
+/// So many of those are a crowd.
+const CROWD: f64 = 20_000.0;
 /// Collections that are further apart than this many requests are brought forward.
 pub(super) const MOST_REQUESTS_PER_COLLECTION: f64 = 100_000.0;
 /// Groups that arrive at random vary more, so it spans this many, within `MOST_GROUPED_REQUESTS`.
@@ -33,13 +35,23 @@ impl Service {
         self.heap.is_some_and(|heap| heap.requests_per_collection(self.rate()) > MOST_REQUESTS_PER_COLLECTION)
     }
 
+    /// Whether its clients are so many, and so far from piling up, that their requests simply arrive at random.
+    pub(super) fn has_crowd(&self, setting: Setting) -> bool {
+        self.has_calm_clients(setting) && self.load.at_once() >= CROWD
+    }
+
+    fn has_calm_clients(&self, setting: Setting) -> bool {
+        matches!(self.load, Load::Clients { think_ms, .. } if think_ms > 0.0)
+            && self.demand() < AMPLE_SHARE * setting.capacity(self.node_cores)
+    }
+
     /// How long a run must be for a steady p99. An open load gets the same time under every setting.
     pub(super) fn extent(&self, setting: Setting) -> Result<Extent> {
         let (cpu_s, mut rate, mut shortest) = ((self.cpu_ms + self.background_ms) / 1e3, self.rate(), SHORTEST_SECONDS);
         let (capacity, mut round) = (setting.capacity(self.node_cores), self.load.at_once());
-        if let Load::Clients { think_ms, .. } = self.load {
+        if self.load.is_closed() {
             rate = rate.min(capacity / cpu_s);
-            if think_ms > 0.0 && self.demand() < AMPLE_SHARE * capacity {
+            if self.has_calm_clients(setting) {
                 round = 1.0;
             } else {
                 shortest = if setting.can_stall(self.node_cores) { SHORTEST_CLOSED_SECONDS } else { 0.0 };

@@ -195,8 +195,10 @@ impl Question {
         let service = services[0];
         self.check_room_for(&service)?;
 
+        let own_plan = |services| Adviser { question: self, services, lab }.on_quiet_node(&[]);
+        let own = services.chunks(1).map(own_plan).collect::<Result<Vec<_>>>()?;
         let mut adviser = Adviser { question: self, services: &services, lab };
-        let quiet = adviser.on_quiet_node()?;
+        let quiet = adviser.on_quiet_node(if own.len() > 1 { &own } else { &[] })?;
         let full = adviser.on_full_node(&quiet)?;
         let [quiet_node, full_node] = [quiet, full].map(|plan| Advice {
             plan,
@@ -210,13 +212,12 @@ impl Question {
             .flatten();
 
         let trial = |case, drifts| Trial { case, first_seed: self.seed, runs: self.runs, drifts };
-        let reading = |fit: &fit::Fit| {
+        let reading = |(fit, plan): (&fit::Fit, Plan)| {
             let case @ Case { service, node, .. } = fit.case();
-            let plan = Adviser { question: self, services: &[service], lab }.on_quiet_node()?;
             let simulated = lab.measure([trial(case, false)]).remove(0)?;
             Ok(Reading { cause: fit.cause, service, node, simulated, matches: fit.is_close(), plan })
         };
-        let readings = fits.iter().map(reading).collect::<Result<Vec<_>>>()?;
+        let readings = fits.iter().zip(own).map(reading).collect::<Result<Vec<_>>>()?;
         lab.end_search();
 
         let settings = self.settings(&service, quiet.setting());

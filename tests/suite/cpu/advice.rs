@@ -33,6 +33,11 @@ fn throttling_that_bursts_or_collections_could_cause_is_read_both_ways() {
     for words in ["If the cause is bursts", "If the cause is collections", "go_gc_duration_seconds_count"] {
         assert!(text.contains(words), "{text}");
     }
+    let answer = answer(flags);
+    let limit = |plan: &Value| plan["limit_millicores"].as_u64().unwrap_or(u64::MAX);
+    for reading in answer["readings"].as_array().unwrap() {
+        assert!(limit(&answer["quiet_node"]) >= limit(&reading["plan"]), "{text}");
+    }
 }
 
 #[test]
@@ -150,7 +155,9 @@ fn a_short_run_of_many_clients_gives_the_latency_of_a_long_one() {
     let flags = "--node-cores 8 --clients 50000 --think 10s --cpu 500us --try-limits 4 --p99 50ms";
     let (answer, (_, scenario, _)) = (answer(flags), cpu(&format!("{flags} --show-config")));
     assert!(scenario.starts_with("duration = \"2s\""), "{scenario}");
-    let long = simulate(&scenario.replace("duration = \"2s\"", "duration = \"60s\""));
+    let stand_in = scenario.lines().find(|line| line.starts_with("arrival = { poisson")).unwrap();
+    let clients = scenario.replace(stand_in, "arrival = { closed = 50000, think = { exponential = \"10s\" } }");
+    let long = simulate(&clients.replace("duration = \"2s\"", "duration = \"60s\""));
     let interval = &row(&answer, &answer["recommendation"]["row"])["p99_interval_ms"];
     assert!((number(&interval[0])..=number(&interval[1])).contains(&p99(&long, "app.handle")), "{interval}");
 }
