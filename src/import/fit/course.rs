@@ -22,11 +22,13 @@ impl Course {
         (first..last).for_each(|slice| *self.under_way.entry(slice).or_default() += weight);
     }
 
-    /// How far a simulation is from this log, slice by slice and in its total. Chance moves each by less than 1.
-    pub(super) fn distances(&self, other: &Self) -> [f64; 2] {
-        let slices = apart(&self.answered, &other.answered) + apart(&self.under_way, &other.under_way);
+    /// How far a simulation is from this log, slice by slice and in its total. Chance moves it by less than 1.
+    pub(super) fn distance(&self, other: &Self) -> f64 {
         let [own, others] = [self, other].map(|course| course.answered.values().sum::<f64>().max(1.0));
-        [slices / (1.6 * (self.answered.len() as f64).sqrt()), (others - own).abs() / own.sqrt()]
+        // A request that is under way in many slices is still only one piece of evidence.
+        let repeats = (self.under_way.values().sum::<f64>() / own).max(1.0);
+        let slices = apart(&self.answered, &other.answered) + apart(&self.under_way, &other.under_way) / repeats;
+        slices / (0.8 * (self.answered.len() as f64).sqrt()) + (others - own).abs() / own.sqrt()
     }
 }
 

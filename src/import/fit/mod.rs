@@ -57,24 +57,16 @@ fn find_first_adjustment(twin: &mut Twin, trial: &Trial) -> Result<()> {
     if twin.server.apiservers.value > 1 || !has_queued {
         return Ok(());
     }
-    let mut rate = |time: Nanos| -> Result<_> {
+    let rate = |time: Nanos| -> Result<_> {
         twin.factors.first_adjustment = Some(Known::default(time, "a candidate"));
         let simulated = Trial::of(twin)?.course;
-        Ok((twin.course.as_ref().map_or([0.0; 2], |logged| logged.distances(&simulated)), time))
+        Ok((twin.course.as_ref().map_or(0.0, |logged| logged.distance(&simulated)), time))
     };
-    let step = ADJUSTMENT_PERIOD / 20;
-    let mut tried = (1..20).step_by(2).map(|steps| rate(step * steps)).collect::<Result<Vec<_>>>()?;
-    let mut found = None;
-    // The slices are the surer sign, since a wrong cost also moves the total. But stalls of the machine can drown them.
-    for sign in 0..2 {
-        let by_distance = |a: &([f64; 2], Nanos), b: &([f64; 2], Nanos)| a.0[sign].total_cmp(&b.0[sign]);
-        tried.sort_by(by_distance);
-        let (best, usual) = (tried[0], tried[tried.len() / 2]);
-        if found.is_none() && usual.0[sign] - best.0[sign] > 1.0 {
-            found = [best, rate(best.1 - step)?, rate(best.1 + step)?].into_iter().min_by(by_distance);
-        }
-    }
-    twin.factors.first_adjustment = found.map(|(_, time)| Known::inferred(time, "this fits the recording best"));
+    let mut tried = (1..=20).map(|steps| ADJUSTMENT_PERIOD / 20 * steps).map(rate).collect::<Result<Vec<_>>>()?;
+    tried.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let ((least, best), (usual, _)) = (tried[0], tried[tried.len() / 2]);
+    twin.factors.first_adjustment =
+        (usual - least > 1.0).then(|| Known::inferred(best, "this fits the recording best"));
     Ok(())
 }
 
