@@ -146,36 +146,40 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
         );
     }
     warnings.extend(server_pod::unknown_limit(pod.as_ref(), metrics.as_ref()));
-    let mut privacy = Privacy::new(objects.schemas());
-    let mut traffic = match (log, &metrics) {
-        (Some(log), _) => traffic::from_log(
-            log,
-            &server,
-            &manifests.workloads,
-            inputs.rates,
-            (!inputs.keep_names).then_some(&mut privacy),
-        ),
-        (None, Some(metrics)) => traffic::from_scrapes(metrics, &server),
-        (None, None) => traffic::Traffic::default(),
-    };
-    warnings.append(&mut traffic.warnings);
-    pods::add(&mut traffic.workloads, &manifests.workloads, server.nodes(), &mut warnings);
-    draft::settle_names(&mut traffic.workloads);
-
     let changed = objects.changed_from(&defaults);
-    let mut twin = Twin {
-        title,
-        duration,
-        is_logged,
-        course: traffic.course,
-        server: &server,
-        pod,
-        manifests: (!changed.is_empty()).then(|| changed.to_yaml()),
-        factors: fit::Factors::default(),
-        workloads: traffic.workloads,
-        readings: Vec::new(),
+    let mut privacy = Privacy::new(objects.schemas());
+    let mut draft = |log: Option<Log>, first_adjustment: Option<Known<Nanos>>| -> Result<_> {
+        let privacy = (!inputs.keep_names).then_some(&mut privacy);
+        let timer = first_adjustment.as_ref().map(|time| time.value);
+        let mut traffic = match (log, &metrics) {
+            (Some(log), _) => traffic::from_log(log, &server, timer, &manifests.workloads, inputs.rates, privacy),
+            (None, Some(metrics)) => traffic::from_scrapes(metrics, &server),
+            (None, None) => traffic::Traffic::default(),
+        };
+        pods::add(&mut traffic.workloads, &manifests.workloads, server.nodes(), &mut traffic.warnings);
+        draft::settle_names(&mut traffic.workloads);
+        let mut twin = Twin {
+            title,
+            duration: duration.clone(),
+            is_logged,
+            course: traffic.course.take(),
+            server: &server,
+            pod: pod.clone(),
+            manifests: (!changed.is_empty()).then(|| changed.to_yaml()),
+            factors: fit::Factors { first_adjustment, ..fit::Factors::default() },
+            workloads: std::mem::take(&mut traffic.workloads),
+            readings: Vec::new(),
+        };
+        fit::fit(&mut twin)?;
+        Ok((twin, traffic))
     };
-    fit::fit(&mut twin)?;
+    // Which requests queued depends on the borrowing timer, and only a first twin can find that.
+    let copy = log.as_ref().filter(|log| log.records.len() <= fit::MOST_REQUESTS_FOR_CANDIDATES).cloned();
+    let (mut twin, mut traffic) = draft(log, None)?;
+    if let Some(time) = twin.factors.first_adjustment.clone() {
+        (twin, traffic) = draft(copy, Some(time))?;
+    }
+    warnings.append(&mut traffic.warnings);
     let backtest = Backtest { names_replaced: privacy.replaced(), ..Backtest::of(&twin, &traffic.observed)? };
     let (text, mut files) = write::files(&twin, Some(&backtest));
     files.push((SCENARIO.into(), text));

@@ -9,6 +9,7 @@ use crate::units::percent;
 
 const PROGRAM: &str = "kube-apiserver";
 
+#[derive(Clone)]
 pub(super) struct ServerPod(Container);
 
 impl ServerPod {

@@ -128,7 +128,7 @@ pub(super) struct Client {
 }
 
 /// The requests of some logs that went through APF, each once.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Log {
     /// In order of arrival. There is at least one.
     pub records: Vec<Record>,

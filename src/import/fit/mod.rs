@@ -54,7 +54,7 @@ fn heap_scale(twin: &Twin, trial: &Trial) -> Option<Known<f64>> {
 /// When a burst begins, its level is short of seats until the next adjustment. No input says when that was.
 fn find_first_adjustment(twin: &mut Twin, trial: &Trial) -> Result<()> {
     let has_queued = trial.outcome.levels.values().any(|level| level.wait_ms.mean > Some(1.0));
-    if twin.server.apiservers.value > 1 || !has_queued {
+    if twin.factors.first_adjustment.is_some() || twin.server.apiservers.value > 1 || !has_queued {
         return Ok(());
     }
     let rate = |time: Nanos| -> Result<_> {

@@ -24,6 +24,7 @@ const MAX_TRACE_ROWS: usize = 1_000_000;
 pub(in crate::import) fn from_log(
     mut log: Log,
     server: &Server,
+    first_adjustment: Option<Nanos>,
     templates: &[PodTemplate],
     as_rates: bool,
     privacy: Option<&mut Privacy>,
@@ -36,7 +37,7 @@ pub(in crate::import) fn from_log(
     }
     let mut streams = streams::streams(&mut log, &families, &places, server);
     let groups = streams::group(&mut streams, &log, &families, templates, server);
-    let seat_seconds = occupancy::replay(&mut log, &streams, server);
+    let seat_seconds = occupancy::replay(&mut log, &streams, server, first_adjustment);
     let (observed, course) = (observe(&log.records, &streams, server), recorded::course(&log));
 
     // A table of its own stays in the cache. Each group's records stay in order of arrival.

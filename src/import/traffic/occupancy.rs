@@ -32,7 +32,7 @@ impl Level {
 }
 
 /// Completes each record's [`Fate`]. Returns the seat-seconds that each level served.
-pub(super) fn replay(log: &mut Log, streams: &[Stream], server: &Server) -> Vec<f64> {
+pub(super) fn replay(log: &mut Log, streams: &[Stream], server: &Server, first_adjustment: Option<Nanos>) -> Vec<f64> {
     let count = server.config.levels().len();
     // Where one file holds the events of several apiservers, they count as one with all their seats.
     let pooled = u64::from((server.apiservers.value / log.apiservers).max(1));
@@ -43,7 +43,8 @@ pub(super) fn replay(log: &mut Log, streams: &[Stream], server: &Server) -> Vec<
     // A table of their own stays in the cache.
     let demands: Vec<(u32, u32)> = streams.iter().map(|stream| (stream.level as u32, stream.width)).collect();
     let mut ends = BinaryHeap::<Reverse<(Time, u32)>>::new();
-    let (mut arrived, mut adjustment) = (0, log.start);
+    levels.chunks_mut(count).for_each(|levels| adjust(levels, log.start, pooled, server));
+    let (mut arrived, mut adjustment) = (0, log.start + first_adjustment.unwrap_or(ADJUSTMENT_PERIOD));
     while arrived < log.records.len() || !ends.is_empty() {
         let arrival = log.records.get(arrived).map_or(Time::NEVER, |record| record.at);
         let end = ends.peek().map(|&Reverse(end)| end).filter(|&(end, _)| end <= arrival);
