@@ -46,7 +46,7 @@ impl Log {
     }
 
     /// The turn that took this ticket. One that the log has forgotten is over.
-    pub(super) fn turn_of(&self, ticket: Ticket) -> Turn {
-        self.0.into_iter().rfind(|turn| turn.first <= ticket).unwrap_or(LONG_AGO)
+    pub(super) fn turn_of(&self, ticket: Ticket) -> &Turn {
+        self.0.iter().rfind(|turn| turn.first <= ticket).unwrap_or(&LONG_AGO)
     }
 }

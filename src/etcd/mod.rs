@@ -239,11 +239,18 @@ impl<Caller: Copy> Etcd<Caller> {
 
     /// When a leg ends, as far as is known: a turn that has not started can still grow.
     fn end_of(&self, leg: &Leg, errand: &Errand<Caller>) -> Time {
-        let turns = self.members[self.party(leg, errand.member)].iter().map(|member| member.log.turn_of(errand.ticket));
-        let times = turns.map(|turn| if leg.awaits_end { turn.end } else { turn.start });
-        let needed = if let Party::Followers = leg.at { self.members.len() / 2 } else { 1 };
-        let is_enough = |&time: &Time| times.clone().filter(|&other| other <= time).count() >= needed;
-        let agreed = times.clone().filter(is_enough).min().expect("all of a party are enough");
+        let done = |member: &Member<Caller>| {
+            let turn = member.log.turn_of(errand.ticket);
+            if leg.awaits_end { turn.end } else { turn.start }
+        };
+        let (times, needed) = (self.members[self.party(leg, errand.member)].iter().map(done), self.members.len() / 2);
+        let agreed = if matches!(leg.at, Party::Followers) && needed > 1 {
+            let is_enough = |&time: &Time| times.clone().filter(|&other| other <= time).count() >= needed;
+            times.clone().filter(is_enough).min()
+        } else {
+            times.min()
+        };
+        let agreed = agreed.expect("all of a party are enough");
         if leg.then_hops { agreed + self.hop } else { agreed }
     }
 
