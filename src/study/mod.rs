@@ -10,6 +10,7 @@ pub mod tune;
 mod compare;
 mod diagnosis;
 mod estimate;
+mod excerpt;
 mod figure;
 mod gate;
 mod memory;

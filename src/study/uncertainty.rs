@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Watcher, try_all};
+use super::{Watcher, excerpt, try_all};
 use crate::measure::{Miss, Outcome, TaskOutcome};
 use crate::scenario::{Document, Model, Task};
 use crate::source::{Diagnostic, Result};
@@ -60,6 +60,8 @@ pub struct Uncertainty {
 pub struct Crossings {
     #[serde(rename = "if")]
     pub about: String,
+    /// How much of the run was simulated under it.
+    pub duration_s: f64,
     pub newly_missed: Vec<Miss>,
     pub newly_met: Vec<Miss>,
 }
@@ -79,19 +81,21 @@ impl Uncertainty {
         if readings.is_empty() || runs.iter().any(Outcome::is_stopped) {
             return None;
         }
-        let seed = [hardest.seed];
-        let jobs: Vec<_> = readings.iter().map(|reading| (&reading.model, &seed[..])).collect();
-        let read = try_all(&jobs, watcher)?.concat();
+        let read = simulate(readings, hardest, watcher)?;
         let crossings = |(reading, run): (&Reading, &Outcome)| Crossings {
             about: reading.about.clone(),
+            duration_s: run.duration_s,
             newly_missed: missed_only_by(run, runs),
             newly_met: if run.is_stopped() { Vec::new() } else { missed_only_by(hardest, std::slice::from_ref(run)) },
         };
         let readings: Vec<_> = readings.iter().zip(&read).map(crossings).collect();
         let range = |name: &String| {
+            let lacks_it = |run: &Outcome| run.tasks.get(name).is_none_or(|task| task.started.0 == 0.0);
+            let is_left_out = read.iter().any(|run| run.duration_s < hardest.duration_s && lacks_it(run));
             let of = |figure: fn(&TaskOutcome) -> Option<f64>| {
                 let values = runs.iter().chain(&read).filter_map(|run| figure(run.tasks.get(name)?));
-                values.map(|value| [value; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
+                let ends = values.map(|value| [value; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
+                ends.filter(|_| !is_left_out)
             };
             let failed_share = of(|task| (task.started.0 > 0.0).then(|| task.failed_share()));
             (name.clone(), TaskRange { p99_ms: of(|task| task.latency_ms.p99), failed_share })
@@ -102,6 +106,24 @@ impl Uncertainty {
             readings,
         })
     }
+}
+
+/// A run of each reading on the seed of `whole`: an excerpt where that suffices. None after an interruption.
+fn simulate(readings: &[Reading], whole: &Outcome, watcher: &dyn Watcher) -> Option<Vec<Outcome>> {
+    let seed = [whole.seed];
+    let run_each = |models: Vec<&Model>| {
+        let jobs: Vec<_> = models.into_iter().map(|model| (model, &seed[..])).collect();
+        Some(try_all(&jobs, watcher)?.concat().into_iter())
+    };
+    let excerpts: Vec<_> = readings.iter().map(|reading| excerpt::of(&reading.model, whole)).collect();
+    let mut short = run_each(excerpts.iter().flatten().collect())?;
+    let enough = |excerpt: &Option<Model>| {
+        excerpt.as_ref().and_then(|_| short.next()).filter(|run| excerpt::suffices(run, whole))
+    };
+    let settled: Vec<_> = excerpts.iter().map(enough).collect();
+    let open = readings.iter().zip(&settled).filter(|(_, run)| run.is_none());
+    let mut long = run_each(open.map(|(reading, _)| &reading.model).collect())?;
+    settled.into_iter().map(|run| run.or_else(|| long.next())).collect()
 }
 
 fn missed_only_by(run: &Outcome, others: &[Outcome]) -> Vec<Miss> {

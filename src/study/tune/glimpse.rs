@@ -6,7 +6,8 @@
 use super::Move;
 use super::change::Change;
 use super::search::Search;
-use crate::model::{Arrival, Model, Role, Task};
+use crate::model::Model;
+use crate::study::excerpt::is_steady;
 use crate::study::try_all;
 
 /// The operations of the shortest glimpse.
@@ -89,15 +90,4 @@ impl Search<'_> {
         let runs = try_all(&jobs, self.watcher)?.concat();
         Some(models.iter().zip(runs).map(|(model, run)| self.brief.score(model, &run).shortfall).collect())
     }
-}
-
-/// Whether nothing is set to happen at a certain time.
-fn is_steady(model: &Model) -> bool {
-    let goes_on = |task: &Task| match &task.role {
-        Role::Steps(job) => {
-            job.start.or(job.stop).is_none() && !matches!(job.arrival, Some(Arrival::Once { .. } | Arrival::Trace(_)))
-        }
-        _ => true,
-    };
-    model.changes.is_empty() && model.workloads.iter().all(|it| it.start.is_none()) && model.tasks.iter().all(goes_on)
 }

@@ -49,6 +49,40 @@ fn room_to_spare_is_not_doubted_and_known_costs_have_no_range() {
     desk.refuses("run s.toml --set apiserver.cost_error=0.2", "below 1");
 }
 
+/// Two million operations.
+const LONG: &str = r#"
+duration = "1000s"
+apiserver.cpu.node_cores = 8
+resource.pods = { count = 100, size = "3kB" }
+[workload.app.task.get]
+arrival.poisson = 2000
+client.qps = 1e6
+steps = [{ api = "get pods", namespace = "a", query = "resourceVersion=0" }]
+"#;
+
+#[test]
+fn the_start_of_a_long_and_calm_run_gives_the_range_of_the_whole() {
+    let desk = Desk::with(LONG);
+    let range = &desk.json("run s.toml")["range"];
+    assert!(
+        range["readings"].as_array().unwrap().iter().all(|it| it["duration_s"].as_f64().unwrap() < 250.0),
+        "{range}"
+    );
+    let dearer = "--set apiserver.speed=0.6667 --set apiserver.hand_off_scale=1.5";
+    let whole = desk.json(&format!("run s.toml --runs 1 {dearer}"))["tasks"]["app.get"]["latency_ms"]["p99"].as_f64();
+    crate::support::assert_near(range["tasks"]["app.get"]["p99_ms"][1].as_f64().unwrap(), whole.unwrap(), 0.03);
+}
+
+#[test]
+fn a_close_objective_or_a_rare_task_gets_a_whole_run_under_each_reading() {
+    let high_end = |scenario: &str| Desk::with(scenario).json("run s.toml")["range"]["readings"][0].clone();
+    let close = high_end(&format!("{LONG}objective.p99 = '0.9ms'"));
+    assert!(close["duration_s"] == 1000.0 && close["newly_missed"][0]["subject"] == "app.get", "{close}");
+    // On this seed, its first operation comes after 200 s.
+    let rare = "[workload.job.task.audit]\narrival.poisson = 0.002\nsteps = [{ api = 'list pods' }, { wait = '5s' }]";
+    assert_eq!(high_end(&format!("{LONG}{rare}"))["duration_s"], 1000.0);
+}
+
 #[test]
 fn the_range_of_a_capacity_is_about_the_capacity_at_either_end_of_the_costs() {
     let desk = Desk::with(LISTS);
