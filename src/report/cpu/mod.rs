@@ -25,12 +25,15 @@ pub fn illustrated(answer: &Answer) -> Report {
 fn with_plots(answer: &Answer, plots: Vec<Plot>) -> Report {
     let mut report = Report::new("CPU request, limit and GOMAXPROCS");
     let tone = if answer.quiet_node.plan.met { Tone::Good } else { Tone::Bad };
-    report.verdict(tone, verdict(answer)).list(remarks(answer)).table(plans(answer));
+    report.verdict(tone, verdict(answer)).list(remarks(answer));
+    if answer.quiet_node.plan.met {
+        report.table(plans(answer));
+    }
     readings::add(&mut report, answer);
     table::add(&mut report, answer);
     plots.into_iter().for_each(|plot| _ = report.plot(plot));
     report.titled_list("Assumptions", &answer.assumptions).titled_list("Warnings", &answer.warnings);
-    for (node, advice) in nodes(answer).into_iter().filter(|(_, advice)| advice.plan.met) {
+    for (node, advice) in advised(answer) {
         report
             .heading(format!("To apply the advice for a {node} node"))
             .code(patch_command(&answer.target, &advice.patch));
@@ -38,8 +41,9 @@ fn with_plots(answer: &Answer, plots: Vec<Plot>) -> Report {
     report
 }
 
-fn nodes(answer: &Answer) -> [(&'static str, &Advice); 2] {
-    [("quiet", &answer.quiet_node), ("full", &answer.full_node)]
+/// The kinds of node that there is advice for. What no quiet node can give, a full one cannot either.
+fn advised(answer: &Answer) -> impl Iterator<Item = (&'static str, &Advice)> {
+    [("quiet", &answer.quiet_node), ("full", &answer.full_node)].into_iter().take_while(|(_, advice)| advice.plan.met)
 }
 
 fn verdict(answer: &Answer) -> String {
@@ -106,6 +110,12 @@ fn remarks(answer: &Answer) -> Vec<String> {
             format!("On a full node, that setting {}. {cure}", state(quiet.p99_on_full_node_ms)).trim_end().into(),
         );
     }
+    if !quiet.plan.met && answer.service.wait_ms > answer.service.cpu_ms {
+        let wait = millis(answer.service.wait_ms);
+        remarks.push(format!(
+            "A request spends most of its time waiting, {wait} on average. No CPU setting shortens that."
+        ));
+    }
     remarks.extend(answer.today.map(|today| about_today(answer, &answer.rows[today])));
     remarks
 }
@@ -132,7 +142,8 @@ fn about_today(answer: &Answer, today: &Row) -> String {
         (_, None) => " on a quiet node, and cannot keep up on a full one".into(),
     };
     let (setting, state) = (setting_text(today.setting), state(today.figures.p99_ms));
-    format!("Today's setting, {setting}, {state}{nodes}.{}", change.unwrap_or_default())
+    let request = answer.today_request_millicores.map_or("no request".into(), |it| format!("request {}", cores(it)));
+    format!("Today's setting, {request}, {setting}, {state}{nodes}.{}", change.unwrap_or_default())
 }
 
 fn plans(answer: &Answer) -> Table {
@@ -148,7 +159,7 @@ fn plans(answer: &Answer) -> Table {
         "target",
         "breaks at",
     ]);
-    for (node, Advice { plan, .. }) in nodes(answer).into_iter().filter(|(_, advice)| advice.plan.met) {
+    for (node, Advice { plan, .. }) in advised(answer) {
         let most = MORE_LOAD[MORE_LOAD.len() - 1];
         table.row([
             node.into(),

@@ -14,8 +14,6 @@ const FEWEST_ROUNDS: f64 = 2.1;
 const FEWEST_COLLECTIONS: f64 = 1.05;
 /// Clients that want less than this share of the CPU do not pile up, so a run need not hear from each.
 const AMPLE_SHARE: f64 = 0.8;
-/// So many of those are a crowd.
-const CROWD: f64 = 20_000.0;
 /// Collections that are further apart than this many requests are brought forward.
 pub(super) const MOST_REQUESTS_PER_COLLECTION: f64 = 100_000.0;
 /// Groups that arrive at random vary more, so it spans this many, within `MOST_GROUPED_REQUESTS`.
@@ -33,11 +31,6 @@ impl Service {
     /// Whether its collections are so far apart that a run has to bring them forward.
     pub(super) fn is_collected_early(&self) -> bool {
         self.heap.is_some_and(|heap| heap.requests_per_collection(self.rate()) > MOST_REQUESTS_PER_COLLECTION)
-    }
-
-    /// Whether its clients are so many, and so far from piling up, that their requests simply arrive at random.
-    pub(super) fn has_crowd(&self, setting: Setting) -> bool {
-        self.has_calm_clients(setting) && self.load.at_once() >= CROWD
     }
 
     fn has_calm_clients(&self, setting: Setting) -> bool {

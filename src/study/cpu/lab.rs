@@ -91,6 +91,13 @@ impl Figures {
         }
     }
 
+    fn with_latencies_times(mut self, factor: f64) -> Self {
+        let interval = self.p99_interval_ms.iter_mut().flat_map(|(low, high)| [low, high]);
+        let means = [&mut self.p50_ms, &mut self.p90_ms, &mut self.p99_ms].into_iter().flatten();
+        means.chain(interval).chain(&mut self.p99_by_run).for_each(|ms| *ms *= factor);
+        self
+    }
+
     pub fn p99_or_infinity(&self) -> f64 {
         self.p99_ms.unwrap_or(f64::INFINITY)
     }
@@ -158,8 +165,25 @@ impl<'a> Lab<'a> {
         self.measure(cases.into_iter().map(|case| Trial { case, first_seed: 1, runs, drifts: false }))
     }
 
-    /// Makes those of the trials' runs that have not been made before.
+    /// Simulates each trial's stand-in. Clients ease off where random arrivals would overload the service, so there the
+    /// clients themselves are simulated.
     pub(super) fn measure(&mut self, trials: impl IntoIterator<Item = Trial>) -> Vec<Result<Figures>> {
+        let trials: Vec<_> = trials.into_iter().collect();
+        let stand_in = |&trial: &Trial| {
+            let (service, factor) = trial.case.service.stand_in(trial.case.setting);
+            (Trial { case: Case { service, ..trial.case }, ..trial }, factor)
+        };
+        let (stand_ins, factors): (Vec<_>, Vec<_>) = trials.iter().map(stand_in).unzip();
+        let quick = self.simulate(stand_ins).into_iter().zip(factors);
+        let settle = |(trial, (figures, factor)): (Trial, (Result<Figures>, f64))| match figures? {
+            figures if figures.overloaded && trial.case.service.load.is_closed() => self.simulate([trial]).remove(0),
+            figures => Ok(figures.with_latencies_times(factor)),
+        };
+        trials.into_iter().zip(quick).map(settle).collect()
+    }
+
+    /// Makes those of the trials' runs that have not been made before.
+    fn simulate(&mut self, trials: impl IntoIterator<Item = Trial>) -> Vec<Result<Figures>> {
         let mut new = BTreeMap::<String, (Model, Vec<u64>)>::new();
         let plan = |trial: Trial| {
             let keys = trial.keys()?;

@@ -3,6 +3,7 @@
 //! The service is first fitted to what was seen of it. Advice is then searched for, and a table shows the settings around it.
 
 mod advice;
+mod crowd;
 mod extent;
 mod fit;
 mod lab;
@@ -144,6 +145,8 @@ pub struct Answer {
     pub rows: Vec<Row>,
     /// The index in `rows` of today's setting, if anything was said of today.
     pub today: Option<usize>,
+    /// Without a request of its own, a container requests its limit.
+    pub today_request_millicores: Option<u32>,
     /// Null if nothing was said of today, or if it is overloaded there.
     pub today_on_full_node_p99_ms: Option<f64>,
     pub recommendation: Recommendation,
@@ -211,22 +214,26 @@ impl Question {
             .then(|| adviser.p99_on_full_node(self.today(), self.request_millicores, self.replicas()))
             .flatten();
 
-        let trial = |case, drifts| Trial { case, first_seed: self.seed, runs: self.runs, drifts };
         let reading = |(fit, plan): (&fit::Fit, Plan)| {
             let case @ Case { service, node, .. } = fit.case();
-            let simulated = lab.measure([trial(case, false)]).remove(0)?;
+            let simulated =
+                lab.measure([Trial { case, first_seed: self.seed, runs: self.runs, drifts: false }]).remove(0)?;
             Ok(Reading { cause: fit.cause, service, node, simulated, matches: fit.is_close(), plan })
         };
         let readings = fits.iter().zip(own).map(reading).collect::<Result<Vec<_>>>()?;
         lab.end_search();
 
-        let settings = self.settings(&service, quiet.setting());
-        // A usage was seen under today's setting. Any other will meet the machine on another day.
-        let trials = settings.iter().map(|&setting| {
-            trial(Case { service, node: Node::Quiet, setting }, service.is_real && setting != self.today())
-        });
-        let rows = self.rows(&settings, lab.measure(trials).into_iter().collect::<Result<_>>()?);
-        let row_of = |wanted| settings.iter().position(|&setting| setting == wanted).expect("it is among the settings");
+        // The advice is complete by now, so an interruption costs only the rest of the table.
+        let mut settings = self.settings(&service, quiet.setting());
+        let table = self.rows(service, &settings, self.runs, lab);
+        let is_cut_short = table.is_err() && watcher.is_interrupted();
+        let rows = if is_cut_short {
+            settings.retain(|setting| [quiet.setting(), self.today()].contains(setting));
+            self.rows(service, &settings, 1, &mut Lab::new(&()))?
+        } else {
+            table?
+        };
+        let row_of = |wanted| rows.iter().position(|row| row.setting == wanted).expect("it is among the settings");
         Ok(Answer {
             service,
             observed: self.observed,
@@ -235,13 +242,14 @@ impl Question {
             seed: self.seed,
             runs: rows.iter().map(|row| row.figures.runs).max().unwrap_or(0),
             today: is_today_known.then(|| row_of(self.today())),
+            today_request_millicores: self.request_millicores.or(self.limit_millicores),
             today_on_full_node_p99_ms,
             recommendation: Recommendation {
                 row: row_of(quiet.setting()),
                 met: quiet.met && quiet.replicas == self.replicas(),
             },
             assumptions: self.assumptions(&readings, &rows),
-            warnings: self.warnings(&readings, full.replicas),
+            warnings: self.warnings(&readings, full.replicas, is_cut_short),
             target: self.target.clone(),
             readings,
             quiet_node,

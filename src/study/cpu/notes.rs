@@ -111,8 +111,12 @@ impl Question {
         applying(notes)
     }
 
-    pub(super) fn warnings(&self, readings: &[Reading], most_replicas: u32) -> Vec<String> {
+    pub(super) fn warnings(&self, readings: &[Reading], most_replicas: u32, is_cut_short: bool) -> Vec<String> {
         applying([
+            (
+                is_cut_short,
+                "The command was interrupted. The advice is complete, but the table lacks its other settings.",
+            ),
             (
                 self.observed.throttled_share.is_some() && self.telling_share().is_none(),
                 "`--throttled` had no effect. With GOMAXPROCS at or below the limit, only the runtime's own threads are \

@@ -29,7 +29,7 @@ impl Service {
         let warmup_ms = if self.load.is_closed() { duration_ms / 4.0 } else { 0.0 };
         let [duration, warmup, drain] = [duration_ms, warmup_ms, warmup_ms + 20.0 * self.wait_ms].map(time);
         let head = format!("duration = {duration}\nwarmup = {warmup}\ndrain = {drain}\n");
-        Ok(head + &self.cpu_table(node, setting) + &self.tasks(setting, duration_ms))
+        Ok(head + &self.cpu_table(node, setting) + &self.tasks(duration_ms))
     }
 
     fn cpu_table(&self, node: Node, setting: Setting) -> String {
@@ -60,7 +60,7 @@ impl Service {
         text
     }
 
-    fn tasks(&self, setting: Setting, duration_ms: f64) -> String {
+    fn tasks(&self, duration_ms: f64) -> String {
         let alloc = self.heap.map_or(String::new(), |heap| {
             let least =
                 heap.spec().bytes_per_cycle() / MOST_REQUESTS_PER_COLLECTION * f64::from(self.is_collected_early());
@@ -86,9 +86,6 @@ impl Service {
                 together.fract(),
                 self.poisson("load.group", per_second / together, duration_ms)
             ),
-            Load::Clients { count, .. } if self.has_crowd(setting) => {
-                format!("# This stands for {count} clients.\narrival = {{ poisson = {:.3} }}\n", self.rate())
-            }
             Load::Clients { count, think_ms } => {
                 format!("arrival = {{ closed = {count}, think = {} }}\n", drawn(think_ms, Spread::Exponential))
             }

@@ -4,9 +4,10 @@ use serde::Serialize;
 
 use super::Question;
 use super::advice::USUAL_AMOUNTS;
-use super::lab::Figures;
-use super::service::{Service, Setting};
+use super::lab::{Case, Figures, Lab, Trial};
+use super::service::{Node, Service, Setting};
 use crate::cpu::{CpuSpec, Gomaxprocs};
+use crate::source::Result;
 use crate::study::Estimate;
 
 /// A difference in p99 below this share is smaller than the model's own error.
@@ -62,7 +63,15 @@ impl Question {
         settings
     }
 
-    pub(super) fn rows(&self, settings: &[Setting], figures: Vec<Figures>) -> Vec<Row> {
+    pub(super) fn rows(&self, service: Service, settings: &[Setting], runs: u32, lab: &mut Lab) -> Result<Vec<Row>> {
+        // A usage was seen under today's setting. Any other will meet the machine on another day.
+        let trial = |&setting: &Setting| Trial {
+            case: Case { service, node: Node::Quiet, setting },
+            first_seed: self.seed,
+            runs,
+            drifts: service.is_real && setting != self.today(),
+        };
+        let figures = lab.measure(settings.iter().map(trial)).into_iter().collect::<Result<Vec<_>>>()?;
         let row = |(&setting, figures): (&Setting, Figures)| {
             let gives_it =
                 |rule: &Gomaxprocs| rule.resolve(self.node_cores, setting.limit_millicores) == setting.gomaxprocs;
@@ -71,7 +80,7 @@ impl Question {
         };
         let mut rows: Vec<_> = settings.iter().zip(figures).map(row).collect();
         rows.chunk_by_mut(Row::shares_quota_with).for_each(mark_best);
-        rows
+        Ok(rows)
     }
 }
 
@@ -86,7 +95,8 @@ fn mark_best(group: &mut [Row]) {
 
 /// From just above the demand, to one that hardly throttles. Clients that wait can live with less than they ask.
 fn usual_limits(service: &Service) -> Vec<u32> {
-    let Service { node_cores, load, cpu_ms, .. } = *service;
+    let service = service.with_random_arrivals(service.node_cores.into()).unwrap_or(*service);
+    let Service { node_cores, load, cpu_ms, .. } = service;
     let demand = service.demand().min(node_cores.into());
     // A burst, or a request of five times the mean, fits in one period at this limit.
     let per_request = cpu_ms / CpuSpec::default().period.as_millis();

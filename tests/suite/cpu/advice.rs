@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 use throttlesim::cpu::Gomaxprocs;
+use throttlesim::measure::Outcome;
 use throttlesim::study::cpu::{Heap, Load, Observed, Question};
 
 use super::{answer, cpu, row};
-use crate::support::{p99, simulate, throttlesim};
+use crate::support::{assert_near, p99, simulate, throttlesim};
 
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
@@ -150,16 +151,33 @@ fn shortcuts_change_neither_the_readings_nor_the_advice() {
     }
 }
 
+/// The outcome of a long run of each of these clients, with a thread for each core of the limit.
+fn every_client(clients: u32, think: &str, limit: u32) -> Outcome {
+    simulate(&format!(
+        r#"
+        duration = "60s"
+        warmup = "30s"
+        drain = "30s"
+        [workload.app]
+        cpu = {{ node_cores = 8, limit = "{limit}", gomaxprocs = {limit} }}
+        task.handle.arrival = {{ closed = {clients}, think = {{ exponential = "{think}" }} }}
+        task.handle.steps = [{{ cpu = {{ exponential = "500us" }} }}]
+        "#
+    ))
+}
+
 #[test]
-fn a_short_run_of_many_clients_gives_the_latency_of_a_long_one() {
-    let flags = "--node-cores 8 --clients 50000 --think 10s --cpu 500us --try-limits 4 --p99 50ms";
-    let (answer, (_, scenario, _)) = (answer(flags), cpu(&format!("{flags} --show-config")));
-    assert!(scenario.starts_with("duration = \"2s\""), "{scenario}");
-    let stand_in = scenario.lines().find(|line| line.starts_with("arrival = { poisson")).unwrap();
-    let clients = scenario.replace(stand_in, "arrival = { closed = 50000, think = { exponential = \"10s\" } }");
-    let long = simulate(&clients.replace("duration = \"2s\"", "duration = \"60s\""));
-    let interval = &row(&answer, &answer["recommendation"]["row"])["p99_interval_ms"];
-    assert!((number(&interval[0])..=number(&interval[1])).contains(&p99(&long, "app.handle")), "{interval}");
+fn the_stand_ins_for_a_crowd_give_the_latency_of_a_long_run_of_every_client() {
+    let answer = answer("--node-cores 8 --clients 50000 --think 10s --cpu 500us --try-limits 1,2,4 --p99 50ms");
+    let row_of = |limit: u32| {
+        let is_it = |row: &&Value| row["limit_millicores"] == 1_000 * limit && row["gomaxprocs"] == limit;
+        answer["rows"].as_array().unwrap().iter().find(is_it).unwrap()
+    };
+    let [calm, overloaded, swamped] = [4, 2, 1].map(|limit| p99(&every_client(50_000, "10s", limit), "app.handle"));
+    let interval = &row_of(4)["p99_interval_ms"];
+    assert!((number(&interval[0])..=number(&interval[1])).contains(&calm), "{interval}");
+    assert_near(number(&row_of(2)["p99_ms"]), overloaded, 0.1);
+    assert_near(number(&row_of(1)["p99_ms"]), swamped, 0.1);
 }
 
 #[test]

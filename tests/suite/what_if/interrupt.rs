@@ -31,4 +31,7 @@ fn an_interrupted_command_gives_what_it_has_and_never_calls_it_final() {
         "INTERRUPTED",
     );
     says_when_interrupted(&desk, "size cluster-100 --set cluster.nodes=20 --runs 1000", "INTERRUPTED");
+    let long_table =
+        "cpu --node-cores 8 --rate 400 --cpu 3ms --try-limits 1.5,2,3,4,5,6 --try-gomaxprocs 1,7 --runs 1000";
+    says_when_interrupted(&desk, long_table, "The advice is complete");
 }
