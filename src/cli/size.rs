@@ -8,6 +8,7 @@ use super::terminal::{Progress, with_format};
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::sizing::report;
 use crate::source::Result;
+use crate::study::Bottleneck;
 use crate::study::sizing::size;
 
 /// Find the cores and memory that each apiserver needs, also when one is lost and in a rolling restart
@@ -35,7 +36,11 @@ impl Args {
         let model = self.overrides.load(&self.scenario)?.resolve()?;
         super::terminal::warn_of_poor_fits(&model);
         let sizing = size(&model, self.runs.runs, &Progress::new("sizing", 0))?;
-        let diagnosis = explain(&sizing.diagnosis, None);
+        let mut diagnosis = explain(&sizing.diagnosis, None);
+        for one in diagnosis.iter_mut().filter(|one| matches!(one.diagnosis.bottleneck, Bottleneck::Level { .. })) {
+            let (arguments, seats) = (self.overrides.arguments(&self.scenario), 3 * u64::from(model.apiserver.seats));
+            one.next = Some(format!("throttlesim size {arguments} --set apiserver.max_requests_inflight={seats}"));
+        }
         self.output.print(&with_format(Diagnosed { result: &sizing, diagnosis: &diagnosis }), || {
             report(&sizing, &diagnosis)
         })?;

@@ -14,14 +14,14 @@ pub fn report(sizing: &Sizing, diagnosis: &[Explained]) -> Report {
         format!("{} apiservers, each with {cores} and {}Gi of memory", sizing.instances, sizing.memory_bytes >> 30);
     report.unused_input(&sizing.unused_input);
     if sizing.misses.is_empty() {
-        let answer = format!("SIZE: {size}, also get through the loss of one and a rolling restart");
+        let answer = format!("SIZE: {size}, are enough even if one is lost, and in a rolling restart");
         let (tone, sentence) = super::unless_interrupted((Tone::Good, answer), sizing.interrupted);
         report.verdict(tone, sentence);
     } else {
         report.verdict(
             Tone::Bad,
             format!(
-                "NO SIZE IS ENOUGH: these objectives are missed even on the largest machines. The others need {size}"
+                "NO SIZE IS ENOUGH: larger machines are no cure for these misses. The other objectives need {size}"
             ),
         );
         report.list(sizing.misses.iter().take(SHOWN_MISSES).map(ToString::to_string));
@@ -32,7 +32,7 @@ pub fn report(sizing: &Sizing, diagnosis: &[Explained]) -> Report {
     diagnosis::add(&mut report, "Why", diagnosis);
     report.paragraph(format!(
         "The simulation needed {least} and up to {} on each instance. The answer is twice that, because real costs and \
-         real peaks can be. It leaves out the other programs on those machines. etcd's database will take {}.",
+         peaks can be twice as high. It leaves out the other programs on those machines. etcd's database will take {}.",
         bytes(sizing.peak_memory_bytes),
         bytes(sizing.etcd_database_bytes)
     ));

@@ -16,6 +16,8 @@ const CORES: [u32; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
 const SITUATIONS: [Situation; 3] = [Situation::Usual, Situation::OneLost, Situation::RollingRestart];
 /// A real request can take this many times the CPU of the simulated one.
 const CPU_MARGIN: u32 = 2;
+/// The share of its cores below which an instance is nearly idle.
+const NEARLY_IDLE: f64 = 0.125;
 /// One instance survives nothing, so a scenario with one is sized for this many.
 const USUAL_INSTANCES: usize = 3;
 const FIRST_TROUBLE: Nanos = Nanos::secs(10);
@@ -44,7 +46,7 @@ pub struct Sizing {
     pub least_cores: u32,
     pub peak_memory_bytes: f64,
     pub etcd_database_bytes: f64,
-    /// What is missed even with the most cores that are tried.
+    /// What more cores do not cure.
     pub misses: Vec<Miss>,
     #[serde(skip)]
     pub diagnosis: Vec<Diagnosis>,
@@ -85,8 +87,8 @@ pub fn size(model: &Model, runs: u32, watcher: &dyn Watcher) -> Result<Sizing> {
     }
     let sufficient = tried.range(enough..).flat_map(|(_, trials)| trials);
     let peak_memory_bytes = sufficient.map(|trial| trial.peak_memory_bytes).fold(0.0, f64::max);
-    let (usual, largest) = (&tried[&enough][0].mean, &tried[&(CORES.len() - 1)]);
-    let missing = largest.iter().find(|trial| !trial.misses.is_empty());
+    let usual = &tried[&enough][0].mean;
+    let missing = tried.range(enough..).rev().flat_map(|(_, trials)| trials).find(|trial| !trial.misses.is_empty());
     Ok(Sizing {
         instances: usual.apiserver.instances.len(),
         cores: CPU_MARGIN * CORES[enough],
@@ -110,7 +112,7 @@ struct Search<'a> {
     watcher: &'a dyn Watcher,
     /// By the index into [`CORES`].
     tried: BTreeMap<usize, Vec<Trial>>,
-    /// The fewest cores that have missed nothing but what the most cores miss.
+    /// The fewest cores that have missed only what more cores do not cure.
     enough: usize,
 }
 
@@ -145,10 +147,13 @@ impl Search<'_> {
     }
 
     fn is_enough(&self, rung: usize) -> bool {
-        let misses = |rung: usize| self.tried[&rung].iter().flat_map(|trial| &trial.misses);
-        let largest = CORES.len() - 1;
-        misses(rung)
-            .all(|miss| misses(largest).any(|old| old.objective == miss.objective && old.subject == miss.subject))
+        let is_missed_by_largest = |miss: &Miss| {
+            let mut misses = self.tried[&(CORES.len() - 1)].iter().flat_map(|trial| &trial.misses);
+            misses.any(|old| old.objective == miss.objective && old.subject == miss.subject)
+        };
+        self.tried[&rung].iter().all(|trial| {
+            trial.misses.iter().all(|miss| is_missed_by_largest(miss) || trial.is_stampede(self.model, miss))
+        })
     }
 
     /// Brings each situation on these cores up to so many runs.
@@ -187,13 +192,26 @@ impl Trial {
             outcomes,
         }
     }
+
+    /// The clients of an instance that goes all come back at once, and those that APF refuses back off for long. On a
+    /// machine that is nearly idle, it takes absurdly many cores to serve them sooner.
+    fn is_stampede(&self, model: &Model, miss: &Miss) -> bool {
+        self.situation != Situation::Usual
+            && (miss.objective == MissKind::MaxWait && is_default_objective(model, miss))
+            && self.cores_used < NEARLY_IDLE * f64::from(self.cores)
+            && self.mean.levels.values().any(|level| level.rejected.total() > 0.0)
+    }
 }
 
 /// Some calls fail, are refused or are slow whenever an instance goes. That counts only against a written objective.
 fn is_passing_upset(model: &Model, miss: &Miss) -> bool {
-    let task = model.tasks.iter().find(|task| task.name == miss.subject);
     matches!(miss.objective, MissKind::MaxFailed | MissKind::MaxThrottled | MissKind::CallLatency)
-        && task.and_then(|task| task.objective).is_some_and(|objective| !objective.is_written)
+        && is_default_objective(model, miss)
+}
+
+fn is_default_objective(model: &Model, miss: &Miss) -> bool {
+    let task = model.tasks.iter().find(|task| task.name == miss.subject);
+    task.and_then(|task| task.objective).is_some_and(|objective| !objective.is_written)
 }
 
 /// The scenario in a situation, on instances that have these cores and all the memory that they want.

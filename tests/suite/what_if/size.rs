@@ -26,6 +26,15 @@ fn more_load_needs_a_larger_size() {
 }
 
 #[test]
+fn clients_that_come_back_at_once_call_for_seats_and_not_for_a_huge_machine() {
+    let desk = Desk::with("extends = 'cluster-100'\ncluster.nodes = 1000");
+    let answer = desk.json("size s.toml --runs 1");
+    assert!(answer["cores"].as_u64().unwrap() <= 8 && answer["misses"][0]["objective"] == "max_wait", "{answer}");
+    let next = answer["diagnosis"][0]["next"].as_str().unwrap().strip_prefix("throttlesim ").unwrap();
+    assert!(desk.text(&format!("{next} --runs 1")).starts_with("SIZE"), "{next}");
+}
+
+#[test]
 fn no_size_cures_a_slow_disk() {
     assert_eq!(Desk::with(&format!("{CLUSTER}\netcd.sync = '3s'")).status("size s.toml --runs 1 --check"), 1);
 }
