@@ -38,7 +38,7 @@ pub fn report(result: &Backtest) -> Report {
              than either alone.",
         );
     }
-    report.titled_list("Clients that react to the server", &result.findings);
+    report.titled_list("What the recording shows", &result.findings);
     if result.names_replaced > 0 {
         report.paragraph(
             "For privacy, the user names, groups and paths that no FlowSchema names were replaced or left out. To try \
@@ -46,11 +46,12 @@ pub fn report(result: &Backtest) -> Report {
         );
     }
     let next = if result.levels.is_empty() {
-        "Fill in the rates of the scenario's tasks, and then try a change"
+        "Fill in the rates of the scenario's tasks. Then run it, and try a change"
     } else {
-        "Next, try a change"
+        "Next, see what clients saw and why, and try a change"
     };
-    report.heading(next).code(format!("throttlesim run {} -f my-levels.yaml", shell_word(&result.scenario)));
+    let scenario = shell_word(&result.scenario);
+    report.heading(next).code(format!("throttlesim run {scenario}\nthrottlesim compare {scenario} -f my-levels.yaml"));
     report
 }
 

@@ -30,6 +30,7 @@ const EXECUTION: &str = "apiserver_flowcontrol_request_execution_seconds";
 const WAIT: &str = "apiserver_flowcontrol_request_wait_duration_seconds";
 const SEATS: &str = "apiserver_flowcontrol_work_estimated_seats";
 const LATENCY: &str = "apiserver_request_sli_duration_seconds";
+const WEBHOOKS: &str = "apiserver_admission_webhook_admission_duration_seconds";
 const STARTED: &str = "process_start_time_seconds";
 
 /// Observations and their sum.
@@ -287,7 +288,16 @@ impl Metrics {
     }
 
     pub(super) fn calls_webhooks(&self) -> bool {
-        self.increase("apiserver_admission_webhook_admission_duration_seconds_count") > 0.0
+        self.increase(&format!("{WEBHOOKS}_count")) > 0.0
+    }
+
+    /// By name, the seconds that admission webhooks took.
+    pub(super) fn webhooks(&self) -> BTreeMap<String, Total> {
+        let mut webhooks = BTreeMap::<_, Total>::new();
+        for (labels, total) in self.totals(WEBHOOKS) {
+            webhooks.entry(labels.get("name").into()).or_default().add(total);
+        }
+        webhooks
     }
 
     /// Whether lists went to etcd, and none was ever served as a consistent read from the cache.

@@ -39,7 +39,11 @@ impl Metrics {
         let asked = at(window.since).unwrap_or(first)..at(window.until).unwrap_or(last);
         let history = History::new(all, asked.clone()).ok_or_else(|| {
             Diagnostic::error(format!("fewer than two scrapes of an apiserver in that window were found in {name}"))
-                .help(format!("the samples reach from {} to {}; choose a longer window", date(first), date(last)))
+                .help(format!(
+                    "the samples reach from {} to {}; choose a window that covers more of that time",
+                    date(first),
+                    date(last)
+                ))
         })?;
         warnings.extend(flaws(&history, &asked));
 

@@ -2,7 +2,7 @@
 
 use super::{
     DISPATCHED, EXECUTION, LATENCY, LIVE_HEAP, PEAK_DEMAND, REJECTED, SEATS, SMOOTHED_DEMAND, STARTED, WAIT, WAITING,
-    container,
+    WEBHOOKS, container,
 };
 use crate::import::prometheus::{Matcher, Query};
 
@@ -56,7 +56,7 @@ pub fn queries(labels: &[Matcher]) -> Vec<Query> {
         query(FINE_STEPS, OF_FLOWS, &[DISPATCHED, REJECTED, WAITING, "apiserver_flowcontrol_current_limit_seats"], &[]),
         query(FINE_STEPS, OF_FLOWS, &[], &[EXECUTION, WAIT, SEATS]),
         query(COARSE_STEPS, OF_CALLS, &["apiserver_longrunning_requests"], &[LATENCY, "apiserver_response_sizes"]),
-        query(COARSE_STEPS, OF_THE_SERVER, &facts, &["apiserver_admission_webhook_admission_duration_seconds"]),
+        query(COARSE_STEPS, OF_THE_SERVER, &facts, &[WEBHOOKS]),
         container::query(labels, COARSE_STEPS),
     ]
 }

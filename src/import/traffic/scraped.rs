@@ -12,11 +12,14 @@ use crate::import::draft::{Arrival, Cost, Known, Owner, Recorded, Retries, Sprea
 use crate::import::metrics::{CallKey, Metrics, SchemaLoad, Total};
 use crate::import::server::Server;
 use crate::kube::{ANY, Distinguisher, FlowSchema, Objects, Origin, RequestInfo, Rule, Subject, User};
+use crate::units::{seconds, whole_percent};
 
 /// The commonest calls are the candidates for what a schema's client sends.
 const CANDIDATES: usize = 200;
 /// Above this use of its seats, a level's mean load explains its queues.
 const SATURATED: f64 = 0.9;
+/// A webhook that takes this share of the time in seats is named.
+const NOTABLE_SHARE: f64 = 0.25;
 const MAX_WORKERS: f64 = 100_000.0;
 /// A load is uneven if one apiserver has this many times the mean.
 const UNEVEN: f64 = 1.25;
@@ -65,7 +68,19 @@ pub(crate) fn from_scrapes(metrics: &Metrics, server: &Server) -> Traffic {
         }
         traffic.workloads.push(workload);
     }
+    traffic.findings.splice(..0, slow_webhooks(metrics));
     traffic
+}
+
+fn slow_webhooks(metrics: &Metrics) -> impl Iterator<Item = String> {
+    let all_seconds: f64 = metrics.schemas.values().map(|load| load.execution.sum).sum();
+    let slow = metrics.webhooks().into_iter().filter(move |(_, total)| total.sum > NOTABLE_SHARE * all_seconds);
+    slow.map(move |(name, total)| {
+        let (mean, share) = (seconds(total.mean()), whole_percent((total.sum / all_seconds).min(1.0)));
+        format!(
+            "admission webhook `{name}` took {mean} on average, which is {share} of the time that requests held seats"
+        )
+    })
 }
 
 /// The made-up client of a FlowSchema.
@@ -84,6 +99,7 @@ fn senders<'a>(metrics: &Metrics, server: &'a Server, traffic: &mut Traffic) -> 
     let mut calls: Vec<_> = metrics.calls.iter().collect();
     calls.sort_by(|a, b| b.1.count.total_cmp(&a.1.count));
     calls.truncate(CANDIDATES);
+    let calls = Candidates { calls, webhook_seconds: metrics.webhooks().values().map(|total| total.sum).sum() };
     let mut loads: Vec<_> = metrics.schemas.iter().collect();
     loads.sort_by(|a, b| b.1.execution.sum.total_cmp(&a.1.execution.sum));
     let apiservers = 0..if metrics.apiservers == server.apiservers.value { metrics.apiservers } else { 0 };
@@ -139,6 +155,13 @@ fn is_uneven(schema: &str, by_apiserver: &[BTreeMap<String, SchemaLoad>]) -> boo
     })
 }
 
+/// What a schema's client may send.
+struct Candidates<'a> {
+    calls: Vec<(&'a CallKey, &'a Total)>,
+    /// Of all calls together.
+    webhook_seconds: f64,
+}
+
 struct Client {
     user: User,
     shape: Shape,
@@ -150,26 +173,29 @@ struct Client {
 fn client(
     schema: &FlowSchema,
     load: &SchemaLoad,
-    calls: &[(&CallKey, &Total)],
+    candidates: &Candidates,
     only: Option<&User>,
     server: &Server,
 ) -> Option<Client> {
-    let level = server.config.level_of(schema);
+    let (level, webhook_seconds) = (server.config.level_of(schema), candidates.webhook_seconds);
     let entries = || schema.rules.iter().flat_map(|rule| &rule.resource_rules);
     let named = |words: &[String]| words.first().filter(|&word| word != ANY).cloned();
     let namespace = entries().find_map(|entry| named(&entry.namespaces)).unwrap_or("default".into());
 
     let distance =
         |a: Option<f64>, b: Option<f64>| a.zip(b).map_or(0.0, |(a, b)| (a.max(1e-9) / b.max(1e-9)).ln().abs());
-    let seen = calls.iter().filter_map(|(call, total)| {
+    let seen = candidates.calls.iter().filter_map(|(call, total)| {
         let shape = shape(call, &namespace)?;
         let request = shape.request()?;
         let seats = distance(Some(server.work(&request, level).width().into()), load.seats.mean());
         let rarity = distance(Some(total.count.min(load.dispatched)), Some(load.dispatched));
-        Some((distance(total.mean(), load.execution.mean()) + 2.0 * seats + rarity / 2.0, shape))
+        // A call's own time leaves out webhooks, so any part of theirs may have been added to it.
+        let in_webhooks = if request.is_mutation() { webhook_seconds / total.count } else { 0.0 };
+        let time = total.mean().map(|own| load.execution.mean().unwrap_or(own).min(own + in_webhooks).max(own));
+        Some((distance(time, load.execution.mean()) + 2.0 * seats + rarity / 2.0, shape))
     });
-    let mut candidates: Vec<_> = seen.collect();
-    candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut seen: Vec<_> = seen.collect();
+    seen.sort_by(|a, b| a.0.total_cmp(&b.0));
     let from_rules = entries().map(|entry| {
         let (verb, resource) =
             (named(&entry.verbs).unwrap_or("get".into()), named(&entry.resources).unwrap_or("pods".into()));
@@ -184,7 +210,7 @@ fn client(
 
     let users = schema.rules.iter().flat_map(|rule| &rule.subjects).map(example_user);
     let users: Vec<User> = users.filter(|user| only.is_none_or(|only| only == user)).collect();
-    candidates.into_iter().map(|(_, shape)| shape).chain(from_rules).chain(paths).find_map(|shape| {
+    seen.into_iter().map(|(_, shape)| shape).chain(from_rules).chain(paths).find_map(|shape| {
         let request = shape.request()?;
         let reaches =
             |user: &&User| !request.bypasses_apf() && server.config.schema_for(user, &request).name == schema.name;

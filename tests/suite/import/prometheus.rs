@@ -95,6 +95,18 @@ fn beside_a_log_prometheus_does_what_two_scrapes_do() {
     assert_eq!(level.close, Some(true), "{level:?}");
 }
 
+#[test]
+fn a_flood_behind_a_slow_webhook_is_put_down_to_its_real_call_and_the_webhook_is_named() {
+    let file = |name: &str| project("tests/data/recorded/twins/webhook-burst").join(name);
+    let samples = saved(vec![file("prometheus/raw-samples.json.gz")]);
+    let imported = imported(&Inputs { manifests: vec![file("apf.yaml.gz")], ..samples });
+    let tasks = scenario(&imported)["workload"]["service-accounts"]["task"].as_table().unwrap().clone();
+    let rate = |task: &&toml::Value| task["arrival"]["poisson"].as_float().unwrap_or(0.0) as u32;
+    let flood = tasks.values().max_by_key(rate).unwrap();
+    assert!(flood["steps"][0]["api"].as_str().unwrap().starts_with("patch pipelines"), "{flood}");
+    assert!(backtest(imported).findings[0].contains("`policy.example.com`"));
+}
+
 /// So a metric or a label that `import` reads cannot be missing from its queries.
 #[test]
 fn the_queries_select_all_that_two_scrapes_give() {
