@@ -30,6 +30,17 @@ fn a_small_scenario_fits_one_screen_and_the_docs_show_it() {
 }
 
 #[test]
+fn a_large_result_fits_one_screen_and_keeps_what_went_wrong() {
+    for (scenario, trouble) in [("lost-lease", "\nLeases\n"), ("slow-disk", "etcd was slow"), ("cluster-100", "MET")] {
+        let text = run([scenario, "--runs", "1"]);
+        assert!(
+            text.lines().count() <= 60 && text.contains(trouble) && text.contains("The tables leave out"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn an_sli_above_the_servers_own_latency_is_explained() {
     let explains = |wait: &str| {
         let steps = format!("workload.app.task.get.steps=[{{api='get pods', cost.wait='{wait}'}}]");
@@ -101,7 +112,10 @@ fn of_two_hundred_tasks_the_text_shows_the_one_that_missed() {
         .into_iter()
         .chain(tasks.iter().map(String::as_str)));
     let first_row = text.lines().skip_while(|line| !line.starts_with("task ")).nth(1).unwrap();
-    assert!(first_row.starts_with("app.t150") && text.contains("and 180 more") && text.lines().count() < 80, "{text}");
+    assert!(
+        first_row.starts_with("app.t150") && text.contains("leave out 190 rows") && text.lines().count() <= 60,
+        "{text}"
+    );
 }
 
 #[test]

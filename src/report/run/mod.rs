@@ -1,19 +1,23 @@
 //! The report of `run`: the verdict, then what clients saw, then what explains it.
 
+mod brevity;
 pub mod plots;
 mod ranking;
 mod tables;
 
+use self::brevity::{BRIEF, Brevity, SCREEN, USUAL, WHOLE, most_telling};
 use super::diagnosis::{self, Explained};
 use super::uncertainty::p99_ranges;
-use super::{Plot, Report, Table, Tone};
+use super::{Plot, Report, Tone};
 use crate::apf::Reason;
 use crate::measure::{MissKind, Outcome, Rejections, Verdict};
 use crate::study::Summary;
 use crate::units::{counted, seconds};
 
+const SEE_ALL: &str = "`--report FILE.html` and `-o json` show them all.";
+
 /// What a report holds beside the result itself.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Extras {
     /// The scenario's description.
     pub about: Option<String>,
@@ -24,13 +28,18 @@ pub struct Extras {
     pub whole: bool,
 }
 
-/// Without `whole`, this many of the most telling items and rows are shown.
-const BRIEF_ITEMS: usize = 8;
-const BRIEF_ROWS: usize = 20;
-
+/// Without `whole`, it is the longest that fits a screen, or else the shortest.
 pub fn report(summary: &Summary, extras: Extras) -> Report {
-    let outcome = &summary.mean;
-    let (items, rows) = if extras.whole { (usize::MAX, usize::MAX) } else { (BRIEF_ITEMS, BRIEF_ROWS) };
+    if extras.whole {
+        return shortened(summary, extras, WHOLE);
+    }
+    let [longer @ .., shortest] = BRIEF;
+    let mut reports = longer.into_iter().map(|brevity| shortened(summary, extras.clone(), brevity));
+    reports.find(|it| it.text().lines().count() <= SCREEN).unwrap_or_else(|| shortened(summary, extras, shortest))
+}
+
+fn shortened(summary: &Summary, extras: Extras, brevity: Brevity) -> Report {
+    let (outcome, items) = (&summary.mean, brevity.items);
     let mut report = Report::new(outcome.title.as_deref().unwrap_or("Simulation"));
     let (tone, sentence) = verdict(summary);
     let misses: Vec<_> = outcome.misses.iter().map(ToString::to_string).collect();
@@ -40,28 +49,41 @@ pub fn report(summary: &Summary, extras: Extras) -> Report {
         .doubt_memory(outcome)
         .list(first(&misses, items).into_iter().chain(p99_ranges(summary, &ranking::tasks(outcome, 0))))
         .doubt_costs(summary);
-    diagnosis::add(&mut report, "Why", &extras.diagnosis);
+    diagnosis::add(&mut report, "Why", &brevity.causes(extras.diagnosis));
     if let Some(about) = extras.about {
         about
             .split("\n\n")
             .for_each(|text| _ = report.paragraph(text.split_whitespace().collect::<Vec<_>>().join(" ")));
     }
     extras.plots.into_iter().for_each(|plot| _ = report.plot(plot));
-    for (heading, table) in tables::all(summary).into_iter().filter(|(_, table)| !table.rows.is_empty()) {
-        let left_out = table.rows.len().saturating_sub(rows);
-        report.heading(heading).table(most_telling(table, rows));
-        if left_out > 0 {
-            report.list([more(left_out)]);
+    let (mut left_out, mut explains_sli) = (0, false);
+    for (heading, table) in tables::all(summary, brevity) {
+        let has_trouble = table.rows.iter().any(|(tone, _)| *tone != Tone::Plain);
+        let most = match heading {
+            tables::CLIENTS => brevity.clients,
+            tables::LEVELS => brevity.rows,
+            _ if brevity.is_terse && !has_trouble => 0,
+            _ => brevity.rows,
+        };
+        left_out += table.rows.len().saturating_sub(most);
+        if table.rows.len().min(most) > 0 {
+            explains_sli |= heading == tables::SLI && !brevity.is_terse;
+            report.heading(heading).table(most_telling(table, most));
         }
     }
-    if outcome.sli.iter().any(|row| row.p99_s.is_some_and(|p99| p99 < 0.05 && Some(p99) > row.server_p99_s)) {
+    if left_out > 0 {
+        report.list([format!("The tables leave out {}. {SEE_ALL}", counted(left_out as f64, "row"))]);
+    }
+    if explains_sli
+        && outcome.sli.iter().any(|row| row.p99_s.is_some_and(|p99| p99 < 0.05 && Some(p99) > row.server_p99_s))
+    {
         report.list([
             "The SLI histogram's first bucket ends at 50ms, so its p99 reads 49.5ms for any faster calls, as it does \
          on a dashboard.",
         ]);
     }
     report.titled_list("Assumptions", &first(&outcome.assumptions, items));
-    report.titled_list("Warnings", &first(&outcome.warnings, items));
+    report.titled_list("Warnings", &first(&outcome.warnings, items.max(USUAL.items)));
     report
 }
 
@@ -103,20 +125,8 @@ fn what_missed(outcome: &Outcome) -> String {
 }
 
 fn first(items: &[String], most: usize) -> Vec<String> {
-    items.iter().take(most).cloned().chain((items.len() > most).then(|| more(items.len() - most))).collect()
-}
-
-fn more(count: usize) -> String {
-    format!("and {count} more. `--report FILE.html` and `-o json` show them all.")
-}
-
-/// Keeps the bad rows, then the doubtful ones, then the first.
-fn most_telling(mut table: Table, most: usize) -> Table {
-    if table.rows.len() > most {
-        table.rows.sort_by_key(|(tone, _)| (*tone != Tone::Bad, *tone != Tone::Doubtful));
-        table.rows.truncate(most);
-    }
-    table
+    let more = (items.len() > most).then(|| format!("and {} more. {SEE_ALL}", items.len() - most));
+    items.iter().take(most).cloned().chain(more).collect()
 }
 
 /// With the names that the apiserver's metrics give the reasons.

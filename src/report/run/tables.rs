@@ -2,30 +2,36 @@
 
 use std::collections::BTreeSet;
 
-use super::{BRIEF_ROWS, ranking};
+use super::brevity::{Brevity, USUAL};
+use super::ranking;
 use crate::measure::{Causes, Outcome, Rejections, main_cause, share};
 use crate::report::format::{cause_name, relative_margin, server_name, throttled_periods};
 use crate::report::{Table, Tone};
 use crate::study::Summary;
 use crate::units::{ABSENT, bytes, millis, number, percent, seconds, whole_percent};
 
+pub(super) const CLIENTS: &str = "Clients: latency of the operations that succeeded, waits and retries included";
+pub(super) const LEVELS: &str = "Priority levels with traffic: nominal, limit and in use are seats on one apiserver";
+pub(super) const SLI: &str = "API latency SLI: it leaves out queue waits, webhooks and 429s, so clients may see worse";
+
 /// Each with its heading.
-pub(super) fn all(summary: &Summary) -> [(&'static str, Table); 12] {
+pub(super) fn all(summary: &Summary, brevity: Brevity) -> [(&'static str, Table); 12] {
     let outcome = &summary.mean;
+    let tasks = ranking::tasks(outcome, brevity.clients.min(USUAL.clients));
     let missed: BTreeSet<_> = outcome.misses.iter().map(|miss| miss.subject.as_str()).collect();
     [
-        ("Clients: latency of the operations that succeeded, waits and retries included", clients(summary, &missed)),
-        ("Failures", failures(outcome)),
+        (CLIENTS, clients(summary, &tasks, &missed)),
+        ("Failures", failures(outcome, &tasks)),
         ("Informers", informers(outcome)),
         ("Leases", leases(outcome)),
         ("Caches", caches(outcome)),
-        ("Priority levels with traffic: nominal, limit and in use are seats on one apiserver", levels(outcome)),
+        (LEVELS, levels(outcome, brevity.rows.min(USUAL.rows))),
         ("CPU: limit and GOMAXPROCS are per replica, and cores used is the sum of all replicas", cpu(outcome)),
         ("Memory: the peak of the fullest container, and what it was made of", memory(outcome)),
         ("etcd was slow", etcd(outcome)),
         ("Restarts", restarts(outcome)),
         ("Apiserver instances", instances(outcome)),
-        ("API latency SLI: it leaves out queue waits, webhooks and 429s, so clients may see worse", sli(outcome)),
+        (SLI, sli(outcome)),
     ]
 }
 
@@ -38,9 +44,9 @@ fn tone(bad: bool, doubtful: bool) -> Tone {
     }
 }
 
-fn clients(summary: &Summary, missed: &BTreeSet<&str>) -> Table {
+fn clients(summary: &Summary, tasks: &[&str], missed: &BTreeSet<&str>) -> Table {
     let mut table = Table::new(["task", "count", "failed", "429s", "p50", "p99", "main cause", "objective"]);
-    for name in ranking::tasks(&summary.mean, BRIEF_ROWS) {
+    for &name in tasks {
         let task = &summary.mean.tasks[name];
         let latency = |percentile: &str, ms: Option<f64>| {
             millis(ms) + &relative_margin(summary.margin(&["tasks", name, "latency_ms", percentile]), ms)
@@ -74,9 +80,9 @@ fn cause(causes: &Causes) -> String {
     main_cause(causes).map_or(ABSENT.into(), |(cause, share)| format!("{} {}", cause_name(cause), whole_percent(share)))
 }
 
-fn failures(outcome: &Outcome) -> Table {
+fn failures(outcome: &Outcome, tasks: &[&str]) -> Table {
     let mut table = Table::new(["task", "rejected", "timed out", "errored", "unfinished", "mean time", "main cause"]);
-    let tasks = ranking::tasks(outcome, BRIEF_ROWS).into_iter().map(|name| (name, &outcome.tasks[name]));
+    let tasks = tasks.iter().map(|&name| (name, &outcome.tasks[name]));
     for (name, task) in tasks.filter(|(_, task)| task.failed() > 0.0) {
         let counts = [task.rejected, task.timed_out, task.errored, task.unfinished].map(|count| number(count.0));
         let time = [millis(task.failed_ms.values().copied().reduce(|a, b| a + b)), cause(&task.failed_ms)];
@@ -114,9 +120,9 @@ fn caches(outcome: &Outcome) -> Table {
     table
 }
 
-fn levels(outcome: &Outcome) -> Table {
+fn levels(outcome: &Outcome, room: usize) -> Table {
     let mut table = Table::new(["level", "nominal", "limit", "in use", "dispatched", "mean wait", "p99 wait", "429s"]);
-    for name in ranking::levels(outcome, BRIEF_ROWS) {
+    for name in ranking::levels(outcome, room) {
         let level = &outcome.levels[name];
         let limit = match level.limit_seats.map(|range| [range.min, range.max].map(|seats| number(seats.0.round()))) {
             None => "∞".into(),
