@@ -104,5 +104,5 @@ fn waits_for_server_cpu(task: &TaskOutcome) -> bool {
     let of_failed =
         [Cause::ServerRunQueue, Cause::ServerCfsThrottled].iter().filter_map(|cause| task.failed_ms.get(cause));
     of_ok > NOTICEABLE_MS.max(0.1 * task.latency_ms.mean.unwrap_or_default())
-        || of_failed.sum::<f64>() > 0.1 * task.failed_ms.values().sum::<f64>()
+        || of_failed.sum::<f64>() > NOTICEABLE_MS.max(0.1 * task.failed_ms.values().sum::<f64>())
 }

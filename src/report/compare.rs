@@ -25,10 +25,21 @@ pub fn report(comparison: &Comparison, with_plots: bool) -> Report {
         let (tone, sentence) = verdict(&comparison.baseline, variant);
         report.unused_input(&variant.side.result.mean.unused_input).verdict(tone, sentence);
         report.doubt_memory(&variant.side.result.mean).doubt_costs(&variant.side.result);
+        report.list(intended_loss(variant));
         add_variant(&mut report, &comparison.baseline, variant);
     }
     add_closing(&mut report, comparison, with_plots);
     report
+}
+
+/// A change that holds back a flood makes the flood's own misses worse.
+fn intended_loss(variant: &Variant) -> Option<String> {
+    let is_worse_off =
+        |task: &&String| variant.standings.iter().any(|it| it.subject == **task && it.trend == Trend::Worse);
+    let held_back = listed(variant.pays.iter().filter(is_worse_off)).filter(|_| !variant.gains.is_empty())?;
+    Some(format!(
+        "If you mean to hold back {held_back} for the sake of the others, give that traffic `objective = \"none\"`."
+    ))
 }
 
 fn verdict(baseline: &Side, variant: &Variant) -> (Tone, String) {
@@ -140,6 +151,8 @@ pub(super) fn add_closing(report: &mut Report, comparison: &Comparison, with_plo
     let runs = comparison.seeds.len();
     report.paragraph(if sides(comparison).any(|side| side.result.mean.is_stopped()) {
         "A run that stopped early covers only part of the window, so its figures do not compare with others.".into()
+    } else if runs > 1 && comparison.tests == 0 {
+        format!("Means of {runs} runs on the same seeds.")
     } else if runs == 1 {
         "One run cannot tell a difference from noise: use `--runs 10`.".into()
     } else {

@@ -5,6 +5,7 @@ use askama::Template;
 use super::format::Cluster;
 use super::merge_rules::Lists;
 use super::tree::{At, Node, Result, Value};
+use crate::units::counted;
 
 const NODES_PER_NAMESPACE: u32 = 100;
 /// As the usual autoscaler for CoreDNS has it.
@@ -45,13 +46,15 @@ impl Cluster {
     }
 
     pub(super) fn assumption(&self) -> Option<String> {
-        self.is_standard().then(|| format!(
-            "[cluster] starts and deletes {} pods a second, each of which takes 22 requests, and has the usual add-ons. \
+        self.is_standard().then(|| {
+            format!(
+                "[cluster] starts and deletes {} a second, each of which takes 22 requests, and has the usual add-ons. \
              Unless you override it, controllers are limited to {} qps and the scheduler to {}.",
-            self.churn(),
-            self.qps(20.0),
-            self.qps(50.0)
-        ))
+                counted(self.churn(), "pod"),
+                self.qps(20.0),
+                self.qps(50.0)
+            )
+        })
     }
 }
 

@@ -160,7 +160,10 @@ impl<'a> Answer<'a> {
         let set_aside = Vec::from_iter(self.set_aside.iter().map(ToString::to_string));
         report.titled_list("Set aside, because no change that may be made would mend it", &set_aside);
         if !variants.is_empty() {
-            report.titled_list("The cause lies outside APF, and the change only contains it", &self.outside_causes);
+            report.titled_list(
+                "What holds the seats is slow for a reason outside APF, which the change only contains",
+                &self.outside_causes,
+            );
         }
         match variants.first() {
             Some(tuned) => compare::add_variant(report.heading("Against today"), baseline, tuned),

@@ -198,8 +198,8 @@ fn families_that_were_predicted_blind_have_not_become_much_worse() {
     assert_section_fresh("docs/validation.md", "blind-twins", &table(&[("First prediction", &first), ("Today", &now)]));
     let [_, refused, _, p99] = spreads(&first);
     let headline = format!(
-        "\nThe error that counts runs from your data to your decision. We imported real runs from an audit log and two scrapes, changed each\n\
-         scenario, and compared it with a real run of that change. On three families of runs that were predicted before their results were read,\n\
+        "\nWe imported real runs from an audit log and two scrapes, changed each scenario,\n\
+         and compared it with a real run of that change. On three families of runs that were predicted before their results were read,\n\
          the median error of a client's p99 was **{}**, and one error in ten was above {}. The share of 429s was off by a median of {:.1} points.\n",
         percent(p99[0]),
         percent(p99[1]),

@@ -62,8 +62,8 @@ pub fn headline(results: &Results) -> String {
          and one error in ten\nwas above {}. For every prediction, the simulator was given the recorded arrivals and \
          the cost of one request on the idle system.\n\n\
          For real HTTP servers, `cpu` was given only the dashboard of one run. Its median error of the p99 was **{}** on the \
-         servers that\nit was developed on, and one error in ten was above {}. On two more, which it predicted blind, those \
-         figures were **{}** and {}.\nThe limit that it advised for them met its target in {} of {} real runs.\n",
+         servers that\nit was developed on, and one error in ten was above {}. On two more servers, which it predicted blind, the \
+         median error was **{}**,\nand one error in ten was above {}. The limit that it advised for them met its target in {} of {} real runs.\n",
         error(&results.apf),
         results.apf.cases.len(),
         error(&results.cfs),
