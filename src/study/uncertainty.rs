@@ -8,6 +8,9 @@ use crate::measure::{Miss, Outcome, TaskOutcome};
 use crate::scenario::{Document, Model, Task};
 use crate::source::{Diagnostic, Result};
 
+/// A task with fewer operations in an excerpt gets no range.
+const ENOUGH_FOR_P99: f64 = 1_000.0;
+
 /// One thing that may be true in place of what the scenario says.
 #[derive(Clone, Debug)]
 pub struct Reading {
@@ -90,7 +93,7 @@ impl Uncertainty {
         };
         let readings: Vec<_> = readings.iter().zip(&read).map(crossings).collect();
         let range = |name: &String| {
-            let lacks_it = |run: &Outcome| run.tasks.get(name).is_none_or(|task| task.started.0 == 0.0);
+            let lacks_it = |run: &Outcome| run.tasks.get(name).is_none_or(|task| task.started.0 < ENOUGH_FOR_P99);
             let is_left_out = read.iter().any(|run| run.duration_s < hardest.duration_s && lacks_it(run));
             let of = |figure: fn(&TaskOutcome) -> Option<f64>| {
                 let values = runs.iter().chain(&read).filter_map(|run| figure(run.tasks.get(name)?));
