@@ -7,6 +7,7 @@ use super::files::Files;
 use super::flags::{self, Base, Check, Output, Overrides, Runs};
 use super::terminal::{self, Progress};
 use crate::kube::Omission;
+use crate::report::Length;
 use crate::report::compare::report;
 use crate::scenario::Document;
 use crate::source::{Diagnostic, Result, listed};
@@ -71,10 +72,10 @@ impl Args {
                 Uncertainty::of(&readings(document, trial.model, &progress)?, &trial.runs, &progress);
         }
         drop(progress);
-        self.output.print(&comparison, || report(&comparison, false))?;
+        self.output.print(&comparison, || report(&comparison, Length::Brief))?;
         if self.files.wanted() {
             let inputs = sides.iter().map(|(name, document)| Ok((format!("`{name}`:"), document.expanded()?)));
-            self.files.write(report(&comparison, true), &inputs.collect::<Result<Vec<_>>>()?)?;
+            self.files.write(report(&comparison, Length::Illustrated), &inputs.collect::<Result<Vec<_>>>()?)?;
         }
         let fails = |variant: &Variant| {
             if self.only_regressions { variant.is_regression() } else { !variant.passes() }

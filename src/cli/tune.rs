@@ -9,6 +9,7 @@ use super::Status;
 use super::files::Files;
 use super::flags::{Check, Output, Overrides, Runs};
 use super::terminal::{self, Progress};
+use crate::report::Length;
 use crate::report::format::shell_word;
 use crate::report::tune::{Answer, Manifests};
 use crate::scenario::{Model, dotted_key};
@@ -82,13 +83,14 @@ impl Args {
         let manifests = Manifests::new(&tuning.change, &tuning.model, &workloads);
         let answer = Answer::new(&tuning, &options, manifests, &self.overrides.arguments(&self.scenario));
         match self.output.format {
-            Format::Text => terminal::print_report(&answer.report(false)),
+            Format::Text => terminal::print_report(&answer.report(Length::Brief)),
             Format::Json => terminal::print_json(&answer),
-            Format::Markdown => terminal::print(answer.report(false).markdown()),
+            Format::Markdown => terminal::print(answer.report(Length::Whole).markdown()),
             Format::Yaml => terminal::print(answer.yaml()).inspect(|()| note_what_yaml_lacks(&answer)),
         }?;
         if self.files.wanted() {
-            self.files.write(answer.report(true), &[("Today's scenario:".into(), document.expanded()?)])?;
+            self.files
+                .write(answer.report(Length::Illustrated), &[("Today's scenario:".into(), document.expanded()?)])?;
         }
         Ok(self.check.status(!tuning.meets_objectives()))
     }

@@ -10,7 +10,7 @@ use super::setup::{Loaded, MANIFESTS_FILE, Setup, Shelf};
 use crate::apf::{Config, SeatTable};
 use crate::kube::{Call, Manifests, Objects, RequestInfo, Resource, User};
 use crate::measure::Recording;
-use crate::report;
+use crate::report::{self, Length};
 use crate::source::{Diagnostic, Result, Source};
 use crate::study::explain::{Pricing, Server};
 use crate::study::tune::Options;
@@ -127,5 +127,5 @@ pub(super) fn tune(shelf: &Shelf, setup: &Setup, progress: &Progress) -> Result<
         manifests: tuning.model.apiserver.objects.changed_from(&before).to_yaml(),
         set: answer.set.clone(),
     });
-    Ok(Tuned { html: answer.report(false).html_blocks(), fix })
+    Ok(Tuned { html: answer.report(Length::Whole).html_blocks(), fix })
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::figure::{name, show, tail, tails};
-use super::format::{server_name, throttled_periods};
+use super::format::{SEE_ALL, first, server_name, throttled_periods};
 use super::plot::{Axis, Bar, Bars, Unit, colour};
-use super::{Plot, Report, Table, Tone};
+use super::{Length, Plot, Report, Table, Tone};
 use crate::measure::{Miss, Outcome};
 use crate::source::listed;
 use crate::study::{Comparison, Difference, Effect, Figure, Side, Trend, Variant};
@@ -14,9 +14,11 @@ use crate::units::{ABSENT, counted, number, percent};
 /// Past this many tasks, those that saw no difference are only counted.
 const MOST_TASKS: usize = 12;
 const MOST_PANELS: usize = 4;
-const MOST_MISSES: usize = 8;
+/// A terminal shows this many misses, and of many tasks the figures of this many.
+const BRIEF_MISSES: usize = 4;
+const BRIEF_TASKS: usize = 6;
 
-pub fn report(comparison: &Comparison, with_plots: bool) -> Report {
+pub fn report(comparison: &Comparison, length: Length) -> Report {
     let mut report = Report::new(format!("Compared with {}", comparison.baseline.name));
     for (index, variant) in comparison.variants.iter().enumerate() {
         if index > 0 {
@@ -26,9 +28,9 @@ pub fn report(comparison: &Comparison, with_plots: bool) -> Report {
         report.unused_input(&variant.side.result.mean.unused_input).verdict(tone, sentence);
         report.doubt_memory(&variant.side.result.mean).doubt_costs(&variant.side.result);
         report.list(intended_loss(variant));
-        add_variant(&mut report, &comparison.baseline, variant);
+        add_variant(&mut report, &comparison.baseline, variant, length);
     }
-    add_closing(&mut report, comparison, with_plots);
+    add_closing(&mut report, comparison, length);
     report
 }
 
@@ -108,7 +110,7 @@ fn may_pay(figures: &BTreeMap<Figure, Difference>) -> bool {
 }
 
 /// Objectives, who gains and who pays, and the figures behind that.
-pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Variant) {
+pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Variant, length: Length) {
     let (before, after) = (&baseline.result, &variant.side.result);
     let mut lines = vec![format!(
         "All objectives met: in {} of {} before, in {}{} after",
@@ -136,10 +138,17 @@ pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Varian
         format!("{label}: {miss}")
     };
     let old = after.mean.misses.iter().filter(|miss| !variant.newly_missed.contains(miss));
-    lines.extend(variant.newly_missed.iter().chain(old).take(MOST_MISSES).map(told));
-    lines.extend(after.mean.misses.len().checked_sub(MOST_MISSES + 1).map(|more| format!("and {} more", more + 1)));
-    let (clients, unaffected) = clients(variant, &before.mean);
-    report.list(lines).table(clients);
+    let misses: Vec<_> = variant.newly_missed.iter().chain(old).map(told).collect();
+    lines.extend(first(&misses, if length > Length::Brief { usize::MAX } else { BRIEF_MISSES }));
+    let (shown, unaffected) = telling_tasks(variant, &before.mean);
+    let most = if length > Length::Brief || variant.differences.len() <= MOST_TASKS { usize::MAX } else { BRIEF_TASKS };
+    report.list(lines).table(clients(variant, &before.mean, &shown[..shown.len().min(most)]));
+    if shown.len() > most {
+        report.paragraph(format!(
+            "The figures of {} differ too. {SEE_ALL}",
+            counted((shown.len() - most) as f64, "more task")
+        ));
+    }
     if unaffected > 0 {
         report.paragraph(format!("No difference stands out for {}.", counted(unaffected as f64, "other task")));
     }
@@ -147,7 +156,7 @@ pub(super) fn add_variant(report: &mut Report, baseline: &Side, variant: &Varian
 }
 
 /// The method, the plots and the doubts.
-pub(super) fn add_closing(report: &mut Report, comparison: &Comparison, with_plots: bool) {
+pub(super) fn add_closing(report: &mut Report, comparison: &Comparison, length: Length) {
     let runs = comparison.seeds.len();
     report.paragraph(if sides(comparison).any(|side| side.result.mean.is_stopped()) {
         "A run that stopped early covers only part of the window, so its figures do not compare with others.".into()
@@ -163,7 +172,7 @@ pub(super) fn add_closing(report: &mut Report, comparison: &Comparison, with_plo
             comparison.tests
         )
     });
-    if with_plots {
+    if length == Length::Illustrated {
         comparison.variants.iter().for_each(|variant| _ = report.plot(change_in_p99(variant)));
         report.plot(distributions(comparison));
     }
@@ -179,21 +188,30 @@ fn sides(comparison: &Comparison) -> impl Iterator<Item = &Side> {
     std::iter::once(&comparison.baseline).chain(comparison.variants.iter().map(|variant| &variant.side))
 }
 
-/// The table, and how many tasks it leaves out.
-fn clients(variant: &Variant, before: &Outcome) -> (Table, usize) {
+/// The tasks that are worth rows, and the number of the others. Of many tasks, those that pay come first.
+fn telling_tasks<'a>(variant: &'a Variant, before: &Outcome) -> (Vec<&'a String>, usize) {
+    let mut tasks: Vec<_> = variant.differences.keys().collect();
+    if tasks.len() > MOST_TASKS {
+        let differs = |task| variant.gains.contains(task) || variant.pays.contains(task);
+        tasks.retain(|&task| differs(task) || one_sided(task, variant, before).is_some());
+        tasks.sort_by_key(|task| !variant.pays.contains(task));
+    }
+    let others = variant.differences.len() - tasks.len();
+    (tasks, others)
+}
+
+fn one_sided(task: &str, variant: &Variant, before: &Outcome) -> Option<&'static str> {
+    match (before.tasks.contains_key(task), variant.side.result.mean.tasks.contains_key(task)) {
+        (true, false) => Some("only before"),
+        (false, true) => Some("only after"),
+        _ => None,
+    }
+}
+
+fn clients(variant: &Variant, before: &Outcome, tasks: &[&String]) -> Table {
     let mut table = Table::new(["task", "figure", "before", "after", "change", "95% interval", "verdict"]);
-    let mut unaffected = 0;
-    for (task, figures) in &variant.differences {
-        let alone = match (before.tasks.contains_key(task), variant.side.result.mean.tasks.contains_key(task)) {
-            (true, false) => Some("only before"),
-            (false, true) => Some("only after"),
-            _ => None,
-        };
-        let matters = alone.is_some() || variant.gains.contains(task) || variant.pays.contains(task);
-        if !matters && variant.differences.len() > MOST_TASKS {
-            unaffected += 1;
-            continue;
-        }
+    for &task in tasks {
+        let (figures, alone) = (&variant.differences[task], one_sided(task, variant, before));
         for (row, (&figure, one)) in figures.iter().filter(|&(&figure, one)| is_telling(figure, one)).enumerate() {
             let (tone, word) = judgement(one.effect);
             let [change, interval] = change(figure, one);
@@ -209,7 +227,7 @@ fn clients(variant: &Variant, before: &Outcome) -> (Table, usize) {
             table.toned_row(tone, cells);
         }
     }
-    (table, unaffected)
+    table
 }
 
 /// A latency's ratio or another figure's difference, and its interval.

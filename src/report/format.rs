@@ -67,6 +67,14 @@ pub fn csv_text(cell: &str) -> Cow<'_, str> {
     cell.split_inclusive(SEPARATORS).flat_map(|part| [if is_formula(part) { "'" } else { "" }, part]).collect()
 }
 
+pub(super) const SEE_ALL: &str = "`--report FILE.html` and `-o json` show them all.";
+
+/// The start of a list, and how many more there are.
+pub(super) fn first(items: &[String], most: usize) -> Vec<String> {
+    let more = (items.len() > most).then(|| format!("and {} more. {SEE_ALL}", items.len() - most));
+    items.iter().take(most).cloned().chain(more).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -23,7 +23,7 @@ pub mod sweep;
 pub mod tune;
 mod uncertainty;
 
-pub use model::{Block, Plot, Report, Table, Tone};
+pub use model::{Block, Length, Plot, Report, Table, Tone};
 pub use render::STYLE_SHEET;
 
 /// The headline of a search, which must not read as final if the search was cut short.

@@ -3,6 +3,16 @@
 use crate::measure::Outcome;
 use crate::units::bytes;
 
+/// How much a report holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Length {
+    /// For a terminal.
+    Brief,
+    Whole,
+    /// Whole, and with plots.
+    Illustrated,
+}
+
 /// Whether something is good or bad news. It only adds colour, so the words must say it too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {

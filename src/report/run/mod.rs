@@ -7,14 +7,13 @@ mod tables;
 
 use self::brevity::{BRIEF, Brevity, SCREEN, USUAL, WHOLE, most_telling};
 use super::diagnosis::{self, Explained};
+use super::format::{SEE_ALL, first};
 use super::uncertainty::p99_ranges;
 use super::{Plot, Report, Tone};
 use crate::apf::Reason;
 use crate::measure::{MissKind, Outcome, Rejections, Verdict};
 use crate::study::Summary;
 use crate::units::{counted, seconds};
-
-const SEE_ALL: &str = "`--report FILE.html` and `-o json` show them all.";
 
 /// What a report holds beside the result itself.
 #[derive(Clone, Default)]
@@ -122,11 +121,6 @@ fn what_missed(outcome: &Outcome) -> String {
         (false, false) => format!("{objectives}, though the API latency SLO holds"),
         (false, true) => objectives,
     }
-}
-
-fn first(items: &[String], most: usize) -> Vec<String> {
-    let more = (items.len() > most).then(|| format!("and {} more. {SEE_ALL}", items.len() - most));
-    items.iter().take(most).cloned().chain(more).collect()
 }
 
 /// With the names that the apiserver's metrics give the reasons.

@@ -6,7 +6,7 @@ pub use manifests::Manifests;
 use serde::Serialize;
 
 use super::diagnosis::{self, Explained};
-use super::{Report, Tone, compare};
+use super::{Length, Report, Tone, compare};
 use crate::apf::{Config, SeatTable};
 use crate::kube::{LevelKind, PriorityLevel, inflight_flags};
 use crate::measure::{FORMAT, Miss};
@@ -15,6 +15,9 @@ use crate::source::listed;
 use crate::study::tune::{Container, Edit, Finding, Options, Tuning, quantity};
 use crate::study::{Bottleneck, Comparison, Diagnosis};
 use crate::units::counted;
+
+/// A terminal shows manifests of up to this many lines.
+const LONGEST_YAML: usize = 60;
 
 /// The value behind `-o json`.
 #[derive(Serialize)]
@@ -137,7 +140,7 @@ impl<'a> Answer<'a> {
         [header, changes.collect(), self.manifests.with_commands()].concat()
     }
 
-    pub fn report(&self, with_plots: bool) -> Report {
+    pub fn report(&self, length: Length) -> Report {
         let mut report = Report::new("Tuning");
         let (tone, verdict) = self.verdict();
         report.unused_input(&self.comparison.baseline.result.mean.unused_input).verdict(tone, verdict);
@@ -166,7 +169,7 @@ impl<'a> Answer<'a> {
             );
         }
         match variants.first() {
-            Some(tuned) => compare::add_variant(report.heading("Against today"), baseline, tuned),
+            Some(tuned) => compare::add_variant(report.heading("Against today"), baseline, tuned, length),
             None => {
                 let others = baseline.result.mean.misses.iter().filter(|miss| !self.set_aside.contains(miss));
                 report.titled_list("Missed", &Vec::from_iter(others.map(ToString::to_string)));
@@ -174,7 +177,10 @@ impl<'a> Answer<'a> {
         }
         diagnosis::add(&mut report, "Why it still misses", &self.diagnosis);
         report.titled_list("What else might help", &self.hints);
-        if !self.manifests.yaml.is_empty() {
+        if length == Length::Brief && self.manifests.yaml.lines().count() > LONGEST_YAML {
+            let flag = if self.is_ready_to_apply() { "`-o yaml` writes" } else { "`--report FILE.html` shows" };
+            report.heading("The change").paragraph(format!("Its manifests are too long for this screen. {flag} them."));
+        } else if !self.manifests.yaml.is_empty() {
             let hint = if self.is_ready_to_apply() { " (`-o yaml` writes this)" } else { "" };
             report.heading("The change").paragraph(format!("Apply{hint}:")).code(&self.manifests.yaml);
         }
@@ -184,7 +190,7 @@ impl<'a> Answer<'a> {
         if variants.is_empty() {
             report.titled_list("Warnings", &result.mean.warnings);
         } else {
-            compare::add_closing(&mut report, self.comparison, with_plots);
+            compare::add_closing(&mut report, self.comparison, length);
         }
         report
     }

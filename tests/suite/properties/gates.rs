@@ -1,6 +1,7 @@
 //! Verdicts that hold whatever the scenario.
 
 use throttlesim::measure::{Outcome, Verdict};
+use throttlesim::report::Length;
 use throttlesim::report::compare::report;
 use throttlesim::scenario::{Document, Model};
 use throttlesim::sim;
@@ -42,7 +43,7 @@ fn slowing_or_failing_a_client_is_never_better_and_never_passes_once_it_breaks_a
         ];
         let harm = harms[(seed / 5 % 7) as usize % harms.len()];
         let comparison = compare(&model(&with_client(text, seed, "")), &model(&with_client(text, seed, harm)));
-        assert!(!report(&comparison, false).markdown().contains("BETTER"), "{harm}");
+        assert!(!report(&comparison, Length::Brief).markdown().contains("BETTER"), "{harm}");
         let variant = &comparison.variants[0];
         let misses = |result: &Outcome| result.misses.iter().any(|miss| miss.subject == "client.t");
         if misses(&variant.side.result.mean) && !misses(&comparison.baseline.result.mean) {

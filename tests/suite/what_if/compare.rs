@@ -38,6 +38,20 @@ fn check_judges_the_variant_and_not_the_baseline() {
 }
 
 #[test]
+fn of_many_tasks_the_text_shows_those_that_pay_and_the_report_shows_all() {
+    let task = |n| format!("workload.app.task.t{n} = {{ arrival.poisson = 5, steps = [{{ wait = '10ms' }}] }}\n");
+    let desk = Desk::with(&String::from_iter((1..=30).map(task)));
+    let set = |n| format!(" --set workload.app.task.t{n}.steps.0.wait={}ms", if n == 30 { 50 } else { 2 });
+    let text = desk.text(&format!("compare s.toml --runs 3 --report r.html{}", String::from_iter((1..=30).map(set))));
+    let first_row = text.lines().skip_while(|line| !line.starts_with("task ")).nth(1).unwrap();
+    assert!(
+        first_row.starts_with("app.t30 ") && text.contains("24 more tasks") && !text.contains("\napp.t20 "),
+        "{text}"
+    );
+    assert!(std::fs::read_to_string(desk.0.path().join("r.html")).unwrap().contains(">app.t20</t"));
+}
+
+#[test]
 fn a_verdict_that_flips_with_no_real_difference_says_so() {
     let text = Desk::with(ONE_WORKER).text("compare s.toml --set workload.app.task.work.objective.p99=20ms");
     assert!(
