@@ -31,7 +31,7 @@ pub(super) fn guess(twin: &mut Twin, use_of_cores: f64) {
 
 /// Simulates and corrects, until little changes. Returns the last trial.
 pub(super) fn adjust(twin: &mut Twin, rounds: u32) -> Result<Trial> {
-    let trial = Trial::of(twin)?;
+    let trial = Trial::of_typical_part(twin)?;
     let alone = Alone::on(twin);
     let (mut log_ratios, mut weights, mut rests) = (0.0, 0.0, Vec::new());
     for (name, task) in twin.tasks() {

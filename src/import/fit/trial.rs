@@ -17,6 +17,11 @@ use crate::study::{Summary, seeds};
 /// A small scenario is run with several seeds, which are taken together.
 const REQUESTS_TO_SIMULATE: f64 = 15_000.0;
 const MOST_RUNS: f64 = 5.0;
+/// The requests in a typical part of a log, and its largest share of that log.
+const TYPICAL_REQUESTS: f64 = 250_000.0;
+const LONGEST_PART: f64 = 0.25;
+/// Fewer of a task's requests would say less of its time than the first guess does.
+const FEWEST_IN_PART: f64 = 1_000.0;
 /// Percentiles are taken of about this many of a task's latencies, at most.
 const SAMPLES: usize = 20_000;
 
@@ -31,7 +36,31 @@ pub(in crate::import) struct Trial {
 
 impl Trial {
     pub(in crate::import) fn of(twin: &Twin) -> Result<Self> {
-        let model = twin.document()?.resolve()?;
+        Self::of_start(twin, 1.0)
+    }
+
+    /// Of a long log whose start has its due of each task, only that start. Its counts do not compare with the log's.
+    pub(super) fn of_typical_part(twin: &Twin) -> Result<Self> {
+        let share = TYPICAL_REQUESTS / twin.requests();
+        if !twin.is_logged || share > LONGEST_PART {
+            return Self::of(twin);
+        }
+        let mut part = Self::of_start(twin, share)?;
+        let has_its_due = |(name, task): (String, &Task)| {
+            let due = share * task.recorded.logged.map_or(0.0, |it| it.figures.requests);
+            let seen = part.tasks.get(&name).map_or(0.0, |tally| tally.rejected.count);
+            (seen - due).abs() <= 0.25 * due + 4.0 * (due + 1.0).sqrt()
+        };
+        if !twin.tasks().all(has_its_due) {
+            return Self::of(twin);
+        }
+        part.tasks.retain(|_, tally| tally.own_time.count >= FEWEST_IN_PART);
+        Ok(part)
+    }
+
+    fn of_start(twin: &Twin, share: f64) -> Result<Self> {
+        let mut model = twin.document()?.resolve()?;
+        model.duration = model.duration.scaled(share);
         let runs = (REQUESTS_TO_SIMULATE / twin.requests()).ceil().clamp(1.0, MOST_RUNS);
         let mut tallies =
             Tallies { tasks: HashMap::default(), course: twin.course.as_ref().map(|_| Course::default()), runs };

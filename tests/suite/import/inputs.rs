@@ -373,3 +373,15 @@ fn nothing_is_overwritten_unasked() {
     assert_eq!(throttlesim(arguments.into_iter().chain(["--force"])).0, 0);
     assert!(fs::read_to_string(&trace).unwrap().starts_with("at_ms,replica"));
 }
+
+#[test]
+fn a_log_of_over_a_million_requests_is_fitted_on_its_start_and_reproduced_as_a_whole() {
+    let (inputs, _folder) = logs(&[""]);
+    let mut log = std::io::BufWriter::new(fs::File::create(&inputs.audit[0]).unwrap());
+    let latency = |i: u32| 20.0 * throttlesim::engine::StreamKey::seed(1).child(i.into()).exponential();
+    (0..1_010_000).for_each(|i| writeln!(log, "{}", event("a", "get", "pods", "a", i.into(), latency(i))).unwrap());
+    drop(log);
+    let check = backtest(imported(&inputs)).clients.into_values().next().unwrap();
+    crate::support::assert_near(check.predicted.requests, 1_010_000.0, 0.01);
+    crate::support::assert_near(check.predicted.p50_ms.unwrap(), check.observed.p50_ms.unwrap(), 0.1);
+}
