@@ -197,7 +197,8 @@ impl Trial {
     /// machine that is nearly idle, it takes absurdly many cores to serve them sooner.
     fn is_stampede(&self, model: &Model, miss: &Miss) -> bool {
         self.situation != Situation::Usual
-            && (miss.objective == MissKind::MaxWait && is_default_objective(model, miss))
+            && miss.objective == MissKind::MaxWait
+            && is_default_objective(model, miss)
             && self.cores_used < NEARLY_IDLE * f64::from(self.cores)
             && self.mean.levels.values().any(|level| level.rejected.total() > 0.0)
     }

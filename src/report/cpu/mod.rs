@@ -25,10 +25,7 @@ pub fn illustrated(answer: &Answer) -> Report {
 fn with_plots(answer: &Answer, plots: Vec<Plot>) -> Report {
     let mut report = Report::new("CPU request, limit and GOMAXPROCS");
     let tone = if answer.quiet_node.plan.met { Tone::Good } else { Tone::Bad };
-    report.verdict(tone, verdict(answer)).list(remarks(answer));
-    if answer.quiet_node.plan.met {
-        report.table(plans(answer));
-    }
+    report.verdict(tone, verdict(answer)).list(remarks(answer)).table(plans(answer));
     readings::add(&mut report, answer);
     table::add(&mut report, answer);
     plots.into_iter().for_each(|plot| _ = report.plot(plot));
