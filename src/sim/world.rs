@@ -100,7 +100,7 @@ impl<'a> World<'a> {
         let Self { cx, apiserver, workloads, .. } = self;
         match event {
             Event::Arrival(task) => workloads.on_arrival(task, apiserver, cx),
-            Event::TraceRow(trace) => workloads.on_trace_row(trace, cx),
+            Event::TraceRow(trace) => workloads.on_trace_row(trace, apiserver, cx),
             Event::ThinkEnds(client) => workloads.on_think_end(client, cx),
             Event::MayStart(task) => workloads.on_may_start(task, cx),
             Event::Wake(fiber) => workloads.on_wake(fiber, cx),

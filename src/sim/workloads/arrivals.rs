@@ -63,8 +63,8 @@ impl<'a> Workloads<'a> {
 
     #[inline(always)]
     pub(crate) fn on_arrival(&mut self, id: ReplicaTaskId, server: &impl Server<'a>, cx: &mut Context) {
-        if self.plan.has_many_tasks() {
-            self.prefetch_task(id, server, cx);
+        if self.outgrows_cache() {
+            self.prefetch_arrivals(id, server, cx);
         }
         let (now, replica_task) = (cx.now(), &mut self.replica_tasks[id]);
         if !replica_task.next_arrival.is_ringing(&cx.agenda) {
@@ -72,7 +72,7 @@ impl<'a> Workloads<'a> {
         }
         let task = replica_task.task;
         if now >= task.fast.poisson_until {
-            return self.on_scheduled_arrival(id, server, cx);
+            return self.on_scheduled_arrival(id, cx);
         }
         // The gap has its own stream, so that it can be drawn while the operation is being set up.
         let next = task.rate.after(now, replica_task.key.child(!replica_task.keys_drawn).exponential());
@@ -84,8 +84,7 @@ impl<'a> Workloads<'a> {
 
     /// An arrival at a fixed time, or a role's turn.
     #[inline(never)]
-    fn on_scheduled_arrival(&mut self, id: ReplicaTaskId, server: &impl Server<'a>, cx: &mut Context) {
-        self.prefetch_replicas(server, cx);
+    fn on_scheduled_arrival(&mut self, id: ReplicaTaskId, cx: &mut Context) {
         let (now, task) = (cx.now(), self.replica_tasks[id].task);
         let (count, next) = match task.arrival {
             Some(&Arrival::Every { interval, batch }) if now < task.open.end => (batch, now + interval),
@@ -190,8 +189,11 @@ impl<'a> Workloads<'a> {
     }
 
     #[inline(never)]
-    pub(crate) fn on_trace_row(&mut self, id: TraceId, cx: &mut Context) {
+    pub(crate) fn on_trace_row(&mut self, id: TraceId, server: &impl Server<'a>, cx: &mut Context) {
         let Trace { task, rows, used } = self.traces[id];
+        if self.outgrows_cache() {
+            self.prefetch_rows(task, &rows[used + 1..], server);
+        }
         self.traces[id].used += 1;
         self.arrive_from_outside(task, ReplicaIndex::from_number(rows[used].replica), used as u32, cx);
         self.schedule_trace_row(id, cx);

@@ -4,13 +4,41 @@
 //! leads to the next, so fetching goes in steps: what one step asks for, a later one reads.
 
 use super::{Origin, ReplicaTask, Workloads};
-use crate::engine::prefetch;
+use crate::engine::{Id, prefetch};
+use crate::model::{TaskId, TraceRow};
 use crate::sim::context::Context;
 use crate::sim::event::Event;
-use crate::sim::ids::{FiberId, ReplicaTaskId};
+use crate::sim::ids::{FiberId, ReplicaIndex, ReplicaTaskId};
+use crate::sim::plan::TaskPlan;
 use crate::sim::protocol::{Fetch, Server};
 
 impl<'a> Workloads<'a> {
+    /// Whether there are so many records that fetching them ahead pays.
+    #[inline(always)]
+    pub(super) fn outgrows_cache(&self) -> bool {
+        self.replica_tasks.len() > 200
+    }
+
+    /// Fetches for the arrival that has come, and for the next few.
+    #[inline(never)]
+    pub(super) fn prefetch_arrivals(&self, id: ReplicaTaskId, server: &impl Server<'a>, cx: &mut Context) {
+        if self.plan.has_many_tasks() {
+            self.prefetch_task(id, server, cx);
+        }
+        self.prefetch_replicas(server, cx);
+    }
+
+    /// Takes the next two rows of a trace one step further.
+    pub(super) fn prefetch_rows(&self, task: TaskId, rows: &[TraceRow], server: &impl Server<'a>) {
+        let [next, later, ..] = rows else { return };
+        let task = &self.plan.tasks[task];
+        let [next, later] = [next, later].map(|row| task.on_replicas.at(ReplicaIndex::from_number(row.replica)));
+        prefetch(self.replica_tasks.get(later));
+        prefetch_route(later, task, server, Fetch::First);
+        prefetch(self.replicas.get(self.replica_tasks[next].replica));
+        prefetch_route(next, task, server, Fetch::Second);
+    }
+
     /// Takes the next few arrivals and watch ends that were scheduled long ago one step further.
     #[inline(never)]
     pub(super) fn prefetch_replicas(&self, server: &impl Server<'a>, cx: &mut Context) {
@@ -23,12 +51,12 @@ impl<'a> Workloads<'a> {
                 prefetch(self.replicas.get(task.replica));
                 self.roles.prefetch(task.role);
                 cx.containers.prefetch(task.container, 0);
-                prefetch_route(id, task, server, Fetch::First);
+                prefetch_route(id, task.task, server, Fetch::First);
             }
             if let Some((id, task)) = self.task_concerned(events[1]) {
                 prefetch(self.replicas[task.replica].buckets.first());
                 cx.containers.prefetch(task.container, 1);
-                prefetch_route(id, task, server, Fetch::Second);
+                prefetch_route(id, task.task, server, Fetch::Second);
             }
             if let Some((_, task)) = self.task_concerned(events[0]) {
                 cx.containers.prefetch(task.container, 2);
@@ -48,7 +76,7 @@ impl<'a> Workloads<'a> {
 
     /// Asks at once for what a new operation would come to one by one.
     #[cold]
-    pub(super) fn prefetch_task(&self, id: ReplicaTaskId, server: &impl Server<'a>, cx: &Context) {
+    fn prefetch_task(&self, id: ReplicaTaskId, server: &impl Server<'a>, cx: &Context) {
         let ReplicaTask { task, replica, .. } = self.replica_tasks[id];
         let site = task.fast.usual_site.as_deref();
         prefetch(task.program.first());
@@ -56,7 +84,7 @@ impl<'a> Workloads<'a> {
         prefetch(site);
         cx.meters.prefetch(task.id, site);
         prefetch(site.and_then(|site| site.stages.first()));
-        prefetch_route(id, &self.replica_tasks[id], server, Fetch::Second);
+        prefetch_route(id, task, server, Fetch::Second);
     }
 
     /// Fetches a fiber, or the loop client behind it.
@@ -74,12 +102,7 @@ impl<'a> Workloads<'a> {
 }
 
 #[inline(always)]
-fn prefetch_route<'a>(
-    id: ReplicaTaskId,
-    ReplicaTask { task, .. }: &ReplicaTask,
-    server: &impl Server<'a>,
-    fetch: Fetch,
-) {
+fn prefetch_route<'a>(id: ReplicaTaskId, task: &TaskPlan, server: &impl Server<'a>, fetch: Fetch) {
     if let Some(site) = &task.fast.usual_site {
         server.prefetch(site, task.on_replicas.offset_of(id), fetch);
     }
