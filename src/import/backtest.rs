@@ -149,6 +149,9 @@ pub struct Backtest {
     pub levels: BTreeMap<String, LevelCheck>,
     /// What the recording could not test, as sentences.
     pub untested: Vec<String>,
+    /// Whether both an audit log and metrics were read.
+    #[serde(skip)]
+    pub has_both_sources: bool,
     /// The log's user names, groups and paths that were replaced or left out.
     pub names_replaced: usize,
     /// What was recognised in the traffic.
@@ -171,6 +174,7 @@ impl Backtest {
             clients: twin.tasks().filter_map(|(name, task)| trial.check(&name, task).map(|it| (name, it))).collect(),
             levels: observed.iter().map(check).collect(),
             untested: untested(twin, observed, &trial.outcome),
+            has_both_sources: twin.is_logged && twin.server.metrics.is_some(),
             ..Self::default()
         })
     }

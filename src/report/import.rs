@@ -32,11 +32,10 @@ pub fn report(result: &Backtest) -> Report {
         report.table(levels_table(result));
     }
     if far.is_some() {
-        report.paragraph(
-            "Check the figures marked `default` in the scenario, above all the seats. Also check that the APF objects \
-             are those that were in force. An audit log together with scrapes of the same minutes gives a better fit \
-             than either alone.",
-        );
+        let check = "Check the figures marked `default` in the scenario, above all the seats. Also check that the APF \
+                     objects are those that were in force.";
+        let add = " An audit log together with scrapes of the same minutes gives a better fit than either alone.";
+        report.paragraph(format!("{check}{}", if result.has_both_sources { "" } else { add }));
     }
     report.titled_list("What the recording shows", &result.findings);
     if result.names_replaced > 0 {

@@ -187,6 +187,17 @@ fn scrapes_that_count_no_calls_leave_the_speed_unfitted() {
 }
 
 #[test]
+fn a_poor_fit_asks_for_a_second_source_only_if_one_is_missing() {
+    let asks = |scrapes| {
+        let with_wrong_seats = Inputs { flags: [Some(4_000); 2], ..observed("v1.34.3", true, scrapes) };
+        let text = throttlesim::report::import::report(&backtest(imported(&with_wrong_seats))).text();
+        assert!(text.contains("does not reproduce"), "{text}");
+        text.contains("either")
+    };
+    assert_eq!([false, true].map(asks), [true, false]);
+}
+
+#[test]
 fn a_log_alone_says_that_its_seats_are_untested() {
     let doubts = |scrapes| {
         imported(&Inputs { flags: [None; 2], ..observed("v1.34.3", true, scrapes) })
@@ -374,14 +385,30 @@ fn nothing_is_overwritten_unasked() {
     assert!(fs::read_to_string(&trace).unwrap().starts_with("at_ms,replica"));
 }
 
-#[test]
-fn a_log_of_over_a_million_requests_is_fitted_on_its_start_and_reproduced_as_a_whole() {
+/// Back-tests a log of over a million requests, in which a second client joins at this millisecond.
+fn reproduces_a_long_log(joins: u32) {
     let (inputs, _folder) = logs(&[""]);
     let mut log = std::io::BufWriter::new(fs::File::create(&inputs.audit[0]).unwrap());
     let latency = |i: u32| 20.0 * throttlesim::engine::StreamKey::seed(1).child(i.into()).exponential();
-    (0..1_010_000).for_each(|i| writeln!(log, "{}", event("a", "get", "pods", "a", i.into(), latency(i))).unwrap());
+    for i in 0..1_010_000 {
+        let (user, verb) = if i >= joins && i % 50 == 0 { ("b", "update") } else { ("a", "get") };
+        writeln!(log, "{}", event(user, verb, "pods", "a", i.into(), latency(i))).unwrap();
+    }
     drop(log);
-    let check = backtest(imported(&inputs)).clients.into_values().next().unwrap();
-    crate::support::assert_near(check.predicted.requests, 1_010_000.0, 0.01);
-    crate::support::assert_near(check.predicted.p50_ms.unwrap(), check.observed.p50_ms.unwrap(), 0.1);
+    let clients = backtest(imported(&inputs)).clients;
+    assert_eq!(clients.len(), 2);
+    for check in clients.values() {
+        crate::support::assert_near(check.predicted.requests, check.observed.requests, 0.01);
+        crate::support::assert_near(check.predicted.p50_ms.unwrap(), check.observed.p50_ms.unwrap(), 0.1);
+    }
+}
+
+#[test]
+fn a_long_log_whose_start_is_typical_is_reproduced_as_a_whole() {
+    reproduces_a_long_log(0);
+}
+
+#[test]
+fn a_long_log_whose_start_lacks_a_client_is_reproduced_as_a_whole() {
+    reproduces_a_long_log(600_000);
 }
