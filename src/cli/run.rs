@@ -7,6 +7,7 @@ use super::exports::Exports;
 use super::files::Files;
 use super::flags::{Check, Output, Overrides};
 use super::terminal::{self, Progress};
+use crate::report::Length;
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::run::{Extras, plots, report};
 use crate::source::Result;
@@ -69,13 +70,12 @@ impl Args {
         drop(progress);
         let summary = Summary { range, ..Summary::of(&runs) };
         let diagnosis = explain(&diagnose(&model, &summary.mean), Some(&self.overrides.arguments(&self.scenario)));
-        let brief = || report(&summary, Extras { diagnosis: diagnosis.clone(), ..Extras::default() });
+        let brief = || report(&summary, Extras { diagnosis: diagnosis.clone(), ..Extras::default() }, Length::Brief);
         self.output.print(&Diagnosed { result: &summary, diagnosis: &diagnosis }, brief)?;
         if self.files.wanted() {
-            let extras =
-                Extras { about: model.about.clone(), diagnosis, plots: plots::all(&model, &runs[0]), whole: true };
+            let extras = Extras { about: model.about.clone(), diagnosis, plots: plots::all(&model, &runs[0]) };
             let input = ("The scenario, with every override and manifest:".into(), document.expanded()?);
-            self.files.write(report(&summary, extras), &[input])?;
+            self.files.write(report(&summary, extras, Length::Illustrated), &[input])?;
         }
         Ok(self.check.status(summary.runs_missed > 0))
     }

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use super::Status;
 use super::flags::{Check, Output, Overrides, Runs};
 use super::terminal::{Progress, with_format};
-use crate::report::diagnosis::{Diagnosed, explain};
-use crate::report::sizing::report;
+use crate::report::diagnosis::Diagnosed;
+use crate::report::sizing::{explain, report};
 use crate::source::Result;
-use crate::study::Bottleneck;
 use crate::study::sizing::size;
 
 /// Find the cores and memory that each apiserver needs, also when one is lost and in a rolling restart
@@ -36,11 +35,7 @@ impl Args {
         let model = self.overrides.load(&self.scenario)?.resolve()?;
         super::terminal::warn_of_poor_fits(&model);
         let sizing = size(&model, self.runs.runs, &Progress::new("sizing", 0))?;
-        let mut diagnosis = explain(&sizing.diagnosis, None);
-        for one in diagnosis.iter_mut().filter(|one| matches!(one.diagnosis.bottleneck, Bottleneck::Level { .. })) {
-            let (arguments, seats) = (self.overrides.arguments(&self.scenario), 3 * u64::from(model.apiserver.seats));
-            one.next = Some(format!("throttlesim size {arguments} --set apiserver.max_requests_inflight={seats}"));
-        }
+        let diagnosis = explain(&sizing, model.apiserver.seats, &self.overrides.arguments(&self.scenario));
         self.output.print(&with_format(Diagnosed { result: &sizing, diagnosis: &diagnosis }), || {
             report(&sizing, &diagnosis)
         })?;

@@ -11,7 +11,7 @@ use crate::kube::Objects;
 use crate::measure::{Outcome, Recording, Verdict};
 use crate::report::diagnosis::{Diagnosed, explain};
 use crate::report::run::{Extras, plots, report};
-use crate::report::{Block, Report, Tone};
+use crate::report::{Block, Length, Report, Tone};
 use crate::scenario::Model;
 use crate::sim::Simulation;
 use crate::source::Result;
@@ -56,8 +56,8 @@ pub(super) fn run(shelf: &Shelf, setup: &Setup, progress: &Progress) -> Result<R
         .map_or_else(|_| Objects::defaults(model.apiserver.version).into(), |model| model.apiserver.objects);
     let yaml = model.apiserver.objects.changed_from(&before).to_yaml();
     let diagnosis = explain(&diagnose(&model, outcome), None);
-    let extras = Extras { diagnosis, plots: plots::all(&model, outcome), whole: true, ..Extras::default() };
-    let report = report(&summary, extras);
+    let extras = Extras { diagnosis, plots: plots::all(&model, outcome), ..Extras::default() };
+    let report = report(&summary, extras, Length::Illustrated);
     let doubt =
         |block: &Block| if let Block::Verdict(Tone::Doubtful, text) = block { Some(text.clone()) } else { None };
     Ok(Run {
@@ -128,8 +128,8 @@ pub(super) fn watch(
 }
 
 fn parts(model: &Model, outcome: Outcome, wanted: &[String]) -> Report {
-    let extras = Extras { plots: plots::all(model, &outcome), whole: true, ..Extras::default() };
-    let blocks = report(&Summary::of(&[outcome]), extras).blocks;
+    let extras = Extras { plots: plots::all(model, &outcome), ..Extras::default() };
+    let blocks = report(&Summary::of(&[outcome]), extras, Length::Illustrated).blocks;
     let part = |name: &String| {
         blocks.iter().enumerate().find_map(|(at, block)| match block {
             Block::Plot(plot) if plot.name == *name => blocks.get(at..=at),

@@ -2,10 +2,20 @@
 
 use super::diagnosis::{self, Explained};
 use super::{Report, Table, Tone};
+use crate::study::Bottleneck;
 use crate::study::sizing::{Situation, Sizing};
 use crate::units::{bytes, counted, number};
 
 const SHOWN_MISSES: usize = 5;
+
+/// Where a level is short of the server's `seats`, it suggests the same command with more of them.
+pub fn explain(sizing: &Sizing, seats: u32, arguments: &str) -> Vec<Explained> {
+    let (mut explained, more) = (diagnosis::explain(&sizing.diagnosis, None), 3 * u64::from(seats));
+    for one in explained.iter_mut().filter(|one| matches!(one.diagnosis.bottleneck, Bottleneck::Level { .. })) {
+        one.next = Some(format!("throttlesim size {arguments} --set apiserver.max_requests_inflight={more}"));
+    }
+    explained
+}
 
 pub fn report(sizing: &Sizing, diagnosis: &[Explained]) -> Report {
     let mut report = Report::new("The size of the control plane");

@@ -9,7 +9,7 @@ use self::brevity::{BRIEF, Brevity, SCREEN, USUAL, WHOLE, most_telling};
 use super::diagnosis::{self, Explained};
 use super::format::{SEE_ALL, first};
 use super::uncertainty::p99_ranges;
-use super::{Plot, Report, Tone};
+use super::{Length, Plot, Report, Tone};
 use crate::apf::Reason;
 use crate::measure::{MissKind, Outcome, Rejections, Verdict};
 use crate::study::Summary;
@@ -23,13 +23,11 @@ pub struct Extras {
     /// Why objectives were missed.
     pub diagnosis: Vec<Explained>,
     pub plots: Vec<Plot>,
-    /// Whether long lists and tables are shown whole, as a page can afford.
-    pub whole: bool,
 }
 
-/// Without `whole`, it is the longest that fits a screen, or else the shortest.
-pub fn report(summary: &Summary, extras: Extras) -> Report {
-    if extras.whole {
+/// A brief one is the longest that fits a screen, or else the shortest.
+pub fn report(summary: &Summary, extras: Extras, length: Length) -> Report {
+    if length > Length::Brief {
         return shortened(summary, extras, WHOLE);
     }
     let [longer @ .., shortest] = BRIEF;
