@@ -21,7 +21,7 @@ pub(crate) struct Event<'a> {
     impersonated_user: Identity<'a>,
     /// Only to tell one user's processes apart.
     pub address: Text<'a>,
-    pub user_agent: Text<'a>,
+    user_agent: Text<'a>,
     pub target: Target<'a>,
     /// 0 before the answer.
     pub code: u16,
@@ -75,9 +75,11 @@ impl<'a> Event<'a> {
     /// Reads text that holds one event and nothing else.
     pub(crate) fn parse(text: &'a str) -> Result<Self, Fault> {
         let mut json = Json::new(text);
-        let event = Self::read(&mut json)?;
-        json.parser.finish()?;
-        Ok(event)
+        match Self::read(&mut json) {
+            Ok(event) => json.parser.finish().map(|()| event).map_err(|error| json.locate(error).into()),
+            Err(Fault::Json(error)) => Err(json.locate(error).into()),
+            Err(fault) => Err(fault),
+        }
     }
 
     /// Reads the next value.
@@ -85,28 +87,28 @@ impl<'a> Event<'a> {
         let mut event = Self::default();
         let (mut stage, mut uri, mut verb, mut user, mut received, mut reached_stage) = Default::default();
         fields!(json, {
-            b"auditID" => event.id = json.text()?,
-            b"stage" => stage = Some(Stage::read(json)?),
-            b"requestURI" => uri = Some(json.text()?),
-            b"verb" => verb = Some(json.text()?),
-            b"user" => user = Some(Identity::read(json)?),
-            b"impersonatedUser" => event.impersonated_user = Identity::read(json)?,
-            b"sourceIPs" => json.each_text(|address| if event.address.is_empty() { event.address = address })?,
-            b"userAgent" => event.user_agent = json.text()?,
-            b"objectRef" => fields!(json, {
-                b"apiGroup" => event.target.api_group = json.text()?,
-                b"resource" => event.target.resource = json.text()?,
-                b"subresource" => event.target.subresource = json.text()?,
-                b"namespace" => event.target.namespace = json.text()?,
+            "auditID" => event.id = json.text()?,
+            "stage" => stage = Some(Stage::read(json)?),
+            "requestURI" => uri = Some(json.text()?),
+            "verb" => verb = Some(json.text()?),
+            "user" => user = Some(Identity::read(json)?),
+            "impersonatedUser" => event.impersonated_user = Identity::read(json)?,
+            "sourceIPs" => json.each_text(|address| if event.address.is_empty() { event.address = address })?,
+            "userAgent" => event.user_agent = json.text()?,
+            "objectRef" => fields!(json, {
+                "resource" => event.target.resource = json.text()?,
+                "namespace" => event.target.namespace = json.text()?,
+                "apiGroup" => event.target.api_group = json.text()?,
+                "subresource" => event.target.subresource = json.text()?,
             }),
-            b"responseStatus" => fields!(json, {
-                b"code" => event.code = json.parser.next_float()? as u16,
+            "responseStatus" => fields!(json, {
+                "code" => event.code = json.parser.next_float()? as u16,
             }),
-            b"requestReceivedTimestamp" => received = Some(timestamp(json)?),
-            b"stageTimestamp" => reached_stage = Some(timestamp(json)?),
-            b"annotations" => fields!(json, {
-                b"authorization.k8s.io/decision" => event.met_authorizer = !json.text()?.is_empty(),
-                b"apiserver.latency.k8s.io/apf-queue-wait" => event.queue_wait = parse_duration(&json.text()?).ok(),
+            "requestReceivedTimestamp" => received = Some(timestamp(json)?),
+            "stageTimestamp" => reached_stage = Some(timestamp(json)?),
+            "annotations" => fields!(json, {
+                "authorization.k8s.io/decision" => event.met_authorizer = !json.text()?.is_empty(),
+                "apiserver.latency.k8s.io/apf-queue-wait" => event.queue_wait = parse_duration(&json.text()?).ok(),
             }),
         });
         event.stage = required(stage, "stage")?;
@@ -125,6 +127,11 @@ impl<'a> Event<'a> {
 
     pub(crate) fn url_hash(&self) -> u32 {
         FixedState::default().hash_one(&self.uri) as u32
+    }
+
+    /// The apiserver's, if the request is its own.
+    pub(crate) fn version(&self) -> Option<&str> {
+        self.user_agent.strip_prefix("kube-apiserver/v")?.split(' ').next()
     }
 
     /// The user that APF sees.
@@ -153,8 +160,8 @@ impl<'a> Identity<'a> {
     fn read(json: &mut Json<'a>) -> Result<Self, Fault> {
         let mut identity = Self::default();
         fields!(json, {
-            b"username" => identity.name = json.text()?,
-            b"groups" => json.each_text(|group| identity.groups.push(group))?,
+            "username" => identity.name = json.text()?,
+            "groups" => json.each_text(|group| identity.groups.push(group))?,
         });
         Ok(identity)
     }
@@ -191,6 +198,16 @@ mod tests {
         assert_eq!([event.received, event.reached_stage], [Time(1_000), Time(2_000_000_000)]);
         assert_eq!((event.stage, event.queue_wait), (Stage::ResponseComplete, Some(Nanos::millis(1_500))));
         assert!(event.is_rejected_by_apf());
+    }
+
+    #[test]
+    fn spaces_change_neither_an_event_nor_where_its_fault_is_said_to_be() {
+        let compact = serde_json::from_str::<serde_json::Value>(EVENT).unwrap().to_string();
+        assert_eq!(format!("{:?}", Event::parse(&compact)), format!("{:?}", Event::parse(EVENT)));
+        for broken in [EVENT, &compact].map(|text| text.replace("429", "?")) {
+            let fault = Event::parse(&broken).unwrap_err().to_string();
+            assert!(fault.ends_with(&format!("at index {}", broken.find('?').unwrap())), "{fault}");
+        }
     }
 
     #[test]

@@ -1,8 +1,11 @@
 //! Audit logs: who asked for what and when, and how long the answer took.
 
+mod batch;
 mod event;
 mod json;
 mod reader;
+mod requests;
+mod scan;
 mod shape;
 mod wrapping;
 
@@ -10,7 +13,8 @@ use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
-use self::reader::Reader;
+use self::requests::Requests;
+use self::scan::Scanner;
 pub(super) use self::shape::Shape;
 use crate::engine::{Nanos, Time};
 use crate::kube::User;
@@ -147,15 +151,14 @@ pub(super) struct Log {
 impl Log {
     /// Reads files, or standard input for `-`.
     pub(super) fn read(paths: &[PathBuf], window: Window, warnings: &mut Vec<String>) -> Result<Self> {
-        let mut reader = Reader::new(window);
+        let (scanner, mut requests, mut skipped) = (Scanner::new(window), Requests::default(), Vec::new());
         for path in paths {
-            reader.read(path)?;
+            skipped.append(&mut reader::read(path, &scanner, &mut requests)?);
         }
-        if reader.strange > 0 {
-            let count = reader.strange;
-            reader.warnings.push(format!("left out {count} of the log's requests, whose verb or resource is invalid"));
+        if let count @ 1.. = requests.strange {
+            skipped.push(format!("left out {count} of the log's requests, whose verb or resource is invalid"));
         }
-        let mut records = std::mem::take(&mut reader.records);
+        let mut records = std::mem::take(&mut requests.records);
         // Few arrive together, and one number sorts much faster than five.
         records.sort_unstable_by_key(|record| record.at);
         for together in records.chunk_by_mut(|a, b| a.at == b.at) {
@@ -168,13 +171,13 @@ impl Log {
         let is_watch = |record: &&Record| matches!(record.fate, Fate::WatchClosed);
         let first = records.iter().find(|record| !is_watch(record)).or(records.first());
         let (Some(start), Some(end)) = (first.map(|record| record.at), records.last().map(|record| record.at)) else {
-            return Err(no_request(window, &reader.warnings));
+            return Err(no_request(window, &skipped));
         };
-        warnings.append(&mut reader.warnings);
-        let open_watches = merge_watches(&mut records, reader.shapes.len(), start, end);
+        warnings.append(&mut skipped);
+        let open_watches = merge_watches(&mut records, requests.shapes.len(), start, end);
         records.iter_mut().for_each(|record| record.id = record.stream as u16);
-        let (clients, apiservers) = find_clients(&reader, &mut records);
-        let (shapes, users, version) = (reader.shapes, reader.users.into_iter().collect(), reader.version);
+        let (clients, apiservers) = find_clients(&requests, &mut records);
+        let (shapes, users, version) = (requests.shapes, requests.users.into_iter().collect(), requests.version);
         Ok(Self { records, shapes, users, clients, start, end, apiservers, open_watches, version })
     }
 }
@@ -216,11 +219,11 @@ fn merge_watches(records: &mut Vec<Record>, shapes: usize, start: Time, end: Tim
 }
 
 /// Tells apiservers apart: files or streams that cover the same time come from different ones.
-fn find_clients(reader: &Reader, records: &mut [Record]) -> (Vec<Client>, u32) {
-    let mut spans = vec![(Time::NEVER, Time::ZERO); reader.origins.len()];
+fn find_clients(requests: &Requests, records: &mut [Record]) -> (Vec<Client>, u32) {
+    let mut spans = vec![(Time::NEVER, Time::ZERO); requests.origins.len()];
     for record in records.iter().filter(|record| record.fate != Fate::WatchOpened) {
         // Events are written when they end.
-        let (first, last) = &mut spans[reader.senders[record.client as usize].origin as usize];
+        let (first, last) = &mut spans[requests.senders[record.client as usize].origin as usize];
         (*first, *last) = (record.end().min(*first), record.end().max(*last));
     }
     let mut order: Vec<usize> = (0..spans.len()).collect();
@@ -236,9 +239,9 @@ fn find_clients(reader: &Reader, records: &mut [Record]) -> (Vec<Client>, u32) {
             None => busy_until.push(last),
         }
     }
-    let (mut clients, mut client_of) = (IndexSet::new(), vec![None; reader.senders.len()]);
+    let (mut clients, mut client_of) = (IndexSet::new(), vec![None; requests.senders.len()]);
     for record in records {
-        let sender = &reader.senders[record.client as usize];
+        let sender = &requests.senders[record.client as usize];
         let client = Client {
             user: sender.user,
             address: sender.address,

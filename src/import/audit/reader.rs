@@ -1,63 +1,29 @@
-//! Reads audit logs line by line, and keeps 32 bytes of each request.
+//! Reads one audit log, and accounts for each line that holds no event.
 
-use std::hash::{BuildHasher, Hasher};
-use std::io::{self, BufRead, ErrorKind, Read};
+use std::io::{BufRead, ErrorKind};
 use std::path::Path;
 
-use foldhash::HashMap;
-use foldhash::quality::RandomState;
-use indexmap::IndexSet;
-
-use super::event::{Event, Stage};
-use super::wrapping::{apiserver_name, find_events};
-use super::{Fate, Record, Shape, Window};
-
+use super::batch::{Batch, MAX_LINE_BYTES};
+use super::event::Event;
+use super::requests::Requests;
+use super::scan::{Scanned, Scanner, Sighting, text_of};
+use super::wrapping::{Found, apiserver_name};
 use crate::import::wrong_kind;
-use crate::kube::User;
 use crate::source::{self, Diagnostic, Result};
 
-const MAX_LINE_BYTES: u64 = 64 << 20;
-const MAX_REQUESTS: usize = 20_000_000;
-/// Distinct shapes, and distinct clients.
-const MAX_DISTINCT: usize = 500_000;
 /// A file with no event in this much text is something else.
 const PREAMBLE_BYTES: usize = 1 << 20;
 
-/// One process, as one file or log stream saw it.
-pub(super) struct Sender {
-    pub user: u32,
-    pub address: u32,
-    pub origin: u32,
-}
-
-#[derive(Default)]
-pub(super) struct Reader {
-    pub window: Window,
-    pub records: Vec<Record>,
-    pub shapes: Vec<Shape>,
-    pub users: IndexSet<User>,
-    pub senders: Vec<Sender>,
-    /// The files and log streams.
-    pub origins: IndexSet<String, RandomState>,
-    /// From the user agent of the apiserver's own requests.
-    pub version: Option<String>,
-    /// Requests that a scenario cannot express.
-    pub strange: u64,
-    pub warnings: Vec<String>,
-    addresses: IndexSet<String, RandomState>,
-    /// By the fingerprints of their keys, since comparing whole keys would cost a cache miss for each line. Within the
-    /// limits, two collide in one log of 10^8.
-    shape_ids: HashMap<u64, Known>,
-    sender_ids: HashMap<u64, u32>,
-    hashing: RandomState,
-    origin: u32,
-}
-
-#[derive(Clone, Copy)]
-enum Known {
-    Shape(u32),
-    Bypass,
-    Strange,
+/// Adds the requests of a file. Returns warnings of what was skipped.
+pub(super) fn read(path: &Path, scanner: &Scanner, requests: &mut Requests) -> Result<Vec<String>> {
+    let (name, input) = (source::display_name(path), source::open(path)?);
+    requests.switch_to(&name);
+    let (number, damaged, other, is_indented, warnings) = Default::default();
+    let mut reader =
+        Reader { name, requests, number, preamble: Some(String::new()), damaged, other, is_indented, warnings };
+    // From outside the thread pool, each batch would have to wake it.
+    rayon::scope(|_| reader.read(input, scanner))?;
+    reader.finish()
 }
 
 /// Lines of one kind: how many, and the first one's number.
@@ -75,183 +41,101 @@ impl Lines {
     }
 }
 
-/// Hands out lines where they lie in the input's buffer, and copies only those that cross its end.
-struct LineReader<R> {
-    input: R,
-    lent: usize,
-    copy: Vec<u8>,
+struct Reader<'a> {
+    name: String,
+    requests: &'a mut Requests,
+    /// That of the last line.
+    number: u64,
+    /// All the text so far, until there is an event.
+    preamble: Option<String>,
+    damaged: Lines,
+    other: Lines,
+    /// Whether some event was.
+    is_indented: bool,
+    warnings: Vec<String>,
 }
 
-impl<R: BufRead> LineReader<R> {
-    /// With its line feed, and at most [`MAX_LINE_BYTES`]. Empty at the end.
-    fn next(&mut self) -> io::Result<&[u8]> {
-        self.input.consume(std::mem::take(&mut self.lent));
-        if let Some(end) = memchr::memchr(b'\n', self.input.fill_buf()?) {
-            self.lent = end + 1;
-            return Ok(&self.input.fill_buf()?[..=end]);
-        }
-        self.copy.clear();
-        self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.copy)?;
-        Ok(&self.copy)
-    }
-}
-
-impl Reader {
-    pub(super) fn new(window: Window) -> Self {
-        Self { window, ..Self::default() }
-    }
-
-    pub(super) fn read(&mut self, path: &Path) -> Result<()> {
-        let name = source::display_name(path);
-        let mut lines = LineReader { input: source::open(path)?, lent: 0, copy: Vec::new() };
-        self.switch_to(&name);
-        let mut preamble = Some(String::new());
-        let (mut damaged, mut other, mut indented) = (Lines::default(), Lines::default(), false);
-        for number in 1.. {
-            let this = Lines { count: 1, first: number };
-            let bytes = match lines.next() {
-                Ok([]) => break,
-                Ok(bytes) if bytes.len() as u64 == MAX_LINE_BYTES => {
-                    return Err(Diagnostic::error(format!("{name}: line {number} is longer than 64 MiB"))
-                        .help("an audit log has one event on each line"));
+impl Reader<'_> {
+    fn read(&mut self, mut input: impl BufRead + Send, scanner: &Scanner) -> Result<()> {
+        let (mut batch, mut next) = (Batch::default(), Batch::default());
+        batch.refill(&mut input);
+        while !batch.is_past_end() {
+            let lines = batch.lines();
+            let (scanned, _) =
+                rayon::join(|| scanner.scan(&lines), || batch.error.is_none().then(|| next.refill(&mut input)));
+            for (line, (found, sightings)) in lines.iter().zip(scanned.iter().flat_map(Scanned::by_line)) {
+                self.take(line, found, sightings)?;
+                if self.preamble.as_ref().is_some_and(|text| text.len() > PREAMBLE_BYTES) {
+                    return Ok(());
                 }
-                Ok(bytes) => bytes,
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+            }
+            let (name, number) = (&self.name, self.number + 1);
+            match &batch.error {
+                None => std::mem::swap(&mut batch, &mut next),
+                Some(error) if error.kind() == ErrorKind::UnexpectedEof => {
                     self.warnings.push(format!("{name} is cut off at line {number}; the lines before it were read"));
                     break;
                 }
-                Err(error) => return Err(Diagnostic::error(format!("cannot read {name}, at line {number}: {error}"))),
-            };
-            let line = simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
-            let found = find_events(&line, |server, event| self.take(server, event));
-            if found.events > 0 {
-                preamble = None;
-                indented |= line.starts_with([' ', '\t']);
-                self.check_limits(&name, number)?;
-            } else if let Some(server) = apiserver_name(&line).filter(|_| !found.broken && line.starts_with(' ')) {
-                self.switch_to(server);
-            }
-            let is_csv_header = number == 1 && line.contains(',') && !line.contains(['{', '}']);
-            if found.broken {
-                damaged.add(this);
-            } else if found.events == 0 && !is_csv_header && !line.trim().is_empty() {
-                other.add(this);
-            }
-            if let Some(text) = &mut preamble {
-                text.push_str(&line);
-                if text.len() > PREAMBLE_BYTES {
-                    break;
-                }
+                Some(error) => return Err(Diagnostic::error(format!("cannot read {name}, at line {number}: {error}"))),
             }
         }
-        match preamble {
+        Ok(())
+    }
+
+    fn take(&mut self, line: &[u8], found: Found, sightings: &[Sighting]) -> Result<()> {
+        self.number += 1;
+        let (name, number) = (&self.name, self.number);
+        if line.len() >= MAX_LINE_BYTES {
+            return Err(Diagnostic::error(format!("{name}: line {number} is longer than 64 MiB"))
+                .help("an audit log has one event on each line"));
+        }
+        self.requests.add(line, sightings);
+        if let Some(excess) = self.requests.excess() {
+            return Err(Diagnostic::error(format!("{name}: by line {number}, the logs hold over {excess}"))
+                .help("import a shorter stretch, with --since and --until"));
+        }
+        if found.broken {
+            self.damaged.add(Lines { count: 1, first: number });
+        }
+        if found.events > 0 {
+            self.preamble = None;
+            self.is_indented |= matches!(line, [b' ' | b'\t', ..]);
+        } else {
+            self.take_other(&text_of(line), found);
+        }
+        Ok(())
+    }
+
+    /// A line without an event.
+    fn take_other(&mut self, line: &str, found: Found) {
+        if let Some(text) = &mut self.preamble {
+            text.push_str(line);
+        }
+        let is_csv_header = self.number == 1 && line.contains(',') && !line.contains(['{', '}']);
+        if !found.broken && !is_csv_header && !line.trim().is_empty() {
+            self.other.add(Lines { count: 1, first: self.number });
+        }
+        if let Some(server) = apiserver_name(line).filter(|_| !found.broken && line.starts_with(' ')) {
+            self.requests.switch_to(server);
+        }
+    }
+
+    fn finish(mut self) -> Result<Vec<String>> {
+        let name = self.name;
+        match self.preamble {
             Some(text) if text.trim().is_empty() => self.warnings.push(format!("{name} is empty")),
             Some(text) => {
                 let fault_of = |line: &str| Event::parse(line).err().map(|fault| fault.to_string());
                 return Err(wrong_kind::not_an_audit_log(&name, &text, fault_of));
             }
             // Between indented events, the other lines are the provider's own records.
-            None if indented => {}
-            None => damaged.add(other),
+            None if self.is_indented => {}
+            None => self.damaged.add(self.other),
         }
-        if damaged.count > 0 {
-            let Lines { count, first } = damaged;
+        if let Lines { count: count @ 1.., first } = self.damaged {
             let lines = if count == 1 { "line" } else { "lines" };
             self.warnings.push(format!("{name}: skipped {count} damaged {lines}; the first is line {first}"));
         }
-        Ok(())
+        Ok(self.warnings)
     }
-
-    fn check_limits(&self, name: &str, line: u64) -> Result<()> {
-        let excess = match (self.records.len(), self.shape_ids.len().max(self.senders.len())) {
-            (requests, _) if requests > MAX_REQUESTS => format!("{MAX_REQUESTS} requests"),
-            (_, distinct) if distinct > MAX_DISTINCT => format!("{MAX_DISTINCT} different clients or calls"),
-            _ => return Ok(()),
-        };
-        Err(Diagnostic::error(format!("{name}: by line {line}, the logs hold over {excess}"))
-            .help("import a shorter stretch, with --since and --until"))
-    }
-
-    fn switch_to(&mut self, origin: &str) {
-        self.origin = intern(&mut self.origins, origin);
-    }
-
-    fn take(&mut self, server: Option<&str>, event: &Event) {
-        let (at, end) = (event.received, event.reached_stage);
-        if let Some(server) = server {
-            self.switch_to(server);
-        }
-        if self.version.is_none() {
-            let release = event.user_agent.strip_prefix("kube-apiserver/v");
-            self.version = release.and_then(|rest| rest.split(' ').next()).map(Into::into);
-        }
-        let fate = match (event.stage, &*event.verb) {
-            (Stage::RequestReceived, _) => return,
-            // Authentication comes before APF.
-            _ if event.code == 401 => return,
-            _ if event.is_rejected_by_apf() => Fate::Rejected { retry_after: 0 },
-            (Stage::ResponseStarted, "watch") => Fate::WatchOpened,
-            (Stage::ResponseStarted, _) => return,
-            (_, "watch") => Fate::WatchClosed,
-            _ => Fate::Served { queued: false },
-        };
-        if !self.window.admits(at, if fate == Fate::WatchClosed { end } else { at }) {
-            return;
-        }
-        let (shape_print, sender_print) = self.fingerprints(event);
-        // Looked up together, their cache misses overlap.
-        let (known, sender) = (self.shape_ids.get(&shape_print).copied(), self.sender_ids.get(&sender_print).copied());
-        match known.unwrap_or_else(|| self.add_shape(shape_print, event)) {
-            Known::Shape(shape) => {
-                let mut record = Record {
-                    client: sender.unwrap_or_else(|| self.add_sender(sender_print, event)),
-                    shape,
-                    id: event.id_hash(),
-                    stream: event.url_hash(),
-                    ..Record::new(at, end - at, fate)
-                };
-                if let Some(waited) = event.queue_wait {
-                    record.set_times(end - at, waited);
-                }
-                self.records.push(record);
-            }
-            Known::Bypass => {}
-            Known::Strange => self.strange += 1,
-        }
-    }
-
-    /// Of the event's shape and of its sender.
-    fn fingerprints(&self, event: &Event) -> (u64, u64) {
-        let mut shape = self.hashing.build_hasher();
-        Shape::write_key(event, |piece| shape.write(piece.as_bytes()));
-        (shape.finish(), self.hashing.hash_one((self.origin, &event.address, event.identity())))
-    }
-
-    fn add_shape(&mut self, fingerprint: u64, event: &Event) -> Known {
-        let known = match Shape::of(event).and_then(|shape| Some((shape.request()?, shape))) {
-            None if event.verb == "proxy" => Known::Bypass,
-            None => Known::Strange,
-            Some((request, _)) if request.bypasses_apf() => Known::Bypass,
-            Some((_, shape)) => {
-                self.shapes.push(shape);
-                Known::Shape(self.shapes.len() as u32 - 1)
-            }
-        };
-        self.shape_ids.insert(fingerprint, known);
-        known
-    }
-
-    fn add_sender(&mut self, fingerprint: u64, event: &Event) -> u32 {
-        let (identity, address) = (event.identity(), &event.address);
-        let name = if identity.name.is_empty() { User::ANONYMOUS } else { &identity.name };
-        let user =
-            self.users.insert_full(User::authenticated(name, identity.groups.iter().map(|group| &**group))).0 as u32;
-        self.senders.push(Sender { user, address: intern(&mut self.addresses, address), origin: self.origin });
-        self.sender_ids.insert(fingerprint, self.senders.len() as u32 - 1);
-        self.senders.len() as u32 - 1
-    }
-}
-
-fn intern(set: &mut IndexSet<String, RandomState>, text: &str) -> u32 {
-    set.get_index_of(text).unwrap_or_else(|| set.insert_full(text.into()).0) as u32
 }

@@ -45,7 +45,7 @@ fn find_wrapped(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found
         let end = if begins_with_a_key_of_events(&line[brace..]) {
             let mut json = Json::new(&line[brace..]);
             match Event::read(&mut json) {
-                Ok(event) => Some(take_up_to(brace + json.parser.current_index(), event)),
+                Ok(event) => Some(take_up_to(brace + json.position(), event)),
                 Err(_) if line[brace..].starts_with("{\"kind\":\"Event\",") => None,
                 // A provider's own record may begin with such a key too.
                 Err(_) if tries_left == 0 => break,
@@ -57,7 +57,7 @@ fn find_wrapped(line: &str, mut take: impl FnMut(Option<&str>, &Event)) -> Found
         } else if line[..brace].ends_with('"') && line[brace..].starts_with("{\\\"") {
             let mut json = Json::new(&line[brace - 1..]);
             let text = json.text().unwrap_or_default();
-            Event::parse(&text).ok().map(|event| take_up_to(brace - 1 + json.parser.current_index(), event))
+            Event::parse(&text).ok().map(|event| take_up_to(brace - 1 + json.position(), event))
         } else {
             continue;
         };

@@ -82,6 +82,25 @@ fn damaged_lines_are_skipped_and_counted() {
 }
 
 #[test]
+fn a_log_of_many_batches_is_read_alike_on_any_number_of_threads() {
+    let request = |i: u32| event(&format!("user-{}", i * i % 97), "get", "pods", "a", f64::from(i) * 7.0, 3.0);
+    let [start, end] = [0..9_000, 9_000..16_000].map(|part| lines(&Vec::from_iter(part.map(request))));
+    let (inputs, _folder) = logs(&[format!("{start}{{\"kind\":\"Event\",\n{}", end.trim_end())]);
+    let on =
+        |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| imported(&inputs));
+    let [one, many] = [1, 5].map(on);
+    assert_eq!((&one.files, &one.warnings), (&many.files, &many.warnings));
+    assert!(one.warnings[0].ends_with("skipped 1 damaged line; the first is line 9001"), "{:?}", one.warnings);
+    assert_eq!(backtest(one).levels["global-default"].observed.requests, 16_000.0);
+}
+
+#[test]
+fn a_line_past_the_limit_is_refused_by_its_number() {
+    let message = refusal(&logs(&[lines(&steady(0.0)) + &" ".repeat(65 << 20)]).0);
+    assert!(message.contains("line 41 is longer than 64 MiB"), "{message}");
+}
+
+#[test]
 fn a_file_of_the_wrong_kind_is_refused_by_name() {
     let received = lines(&steady(0.0)).replace("ResponseComplete", "RequestReceived");
     for (text, kind) in [
