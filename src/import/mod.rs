@@ -181,7 +181,7 @@ pub fn import(inputs: &Inputs) -> Result<Imported> {
     }
     warnings.append(&mut traffic.warnings);
     let backtest = Backtest { names_replaced: privacy.replaced(), ..Backtest::of(&twin, &traffic.observed)? };
-    let (text, mut files) = write::files(&twin, Some(&backtest));
+    let (text, mut files) = write::files(&twin, MAX_TIME, Some(&backtest));
     files.push((SCENARIO.into(), text));
     Ok(Imported { files, backtest, findings: traffic.findings, warnings })
 }

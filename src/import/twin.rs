@@ -48,9 +48,9 @@ impl Twin<'_> {
         self.workloads.iter().flat_map(|workload| &workload.tasks).map(all).sum()
     }
 
-    /// Its files, read as a user's would be.
-    pub(super) fn document(&self) -> Result<Document> {
-        let (text, files) = write::files(self, None);
+    /// Its files, read as a user's would be. Its traces may lack the rows after this time.
+    pub(super) fn document(&self, until: Nanos) -> Result<Document> {
+        let (text, files) = write::files(self, until, None);
         Document::unsaved(SCENARIO, &text, files)
     }
 }

@@ -59,7 +59,7 @@ impl Trial {
     }
 
     fn of_start(twin: &Twin, share: f64) -> Result<Self> {
-        let mut model = twin.document()?.resolve()?;
+        let mut model = twin.document(twin.duration.value.scaled(share))?.resolve()?;
         model.duration = model.duration.scaled(share);
         let runs = (REQUESTS_TO_SIMULATE / twin.requests()).ceil().clamp(1.0, MOST_RUNS);
         let mut tallies =

@@ -15,6 +15,7 @@ use super::server_pod::{self, ServerPod};
 use super::traffic::NODE_PATTERN;
 use super::twin::{Reading, Twin};
 use crate::cpu::Gomaxprocs;
+use crate::engine::Nanos;
 use crate::kube::Resource;
 use crate::scenario::{toml_key, toml_string};
 use crate::source::printable;
@@ -34,11 +35,11 @@ const CHARGED_WATCHERS: u32 = 10;
 /// A resource that nobody lists is written if it has this share of all stored bytes.
 const LEAST_STORED_SHARE: f64 = 0.01;
 
-/// The scenario, and the paths and contents of the files that it names.
-pub(super) fn files(twin: &Twin, backtest: Option<&Backtest>) -> (String, Vec<(String, String)>) {
+/// The scenario, and the paths and contents of the files that it names. Traces end with their first row after `until`.
+pub(super) fn files(twin: &Twin, until: Nanos, backtest: Option<&Backtest>) -> (String, Vec<(String, String)>) {
     let is_node = |workload: &&Workload| workload.owner.user.value.name == NODE_PATTERN;
     let nodes = twin.workloads.iter().find(is_node).map(|nodes| nodes.owner.replicas.value).or(twin.server.nodes());
-    let mut writer = ScenarioWriter { text: LEGEND.into(), files: Vec::new(), nodes };
+    let mut writer = ScenarioWriter { text: LEGEND.into(), files: Vec::new(), nodes, until };
     writer.head(twin);
     writer.apiserver(twin);
     writer.factors(twin);
@@ -54,6 +55,7 @@ struct ScenarioWriter {
     text: String,
     files: Vec<(String, String)>,
     nodes: Option<u32>,
+    until: Nanos,
 }
 
 impl ScenarioWriter {

@@ -79,6 +79,7 @@ impl ScenarioWriter {
     fn task(&mut self, workload: &Workload, task: &Task) {
         self.line(format_args!("\n[workload.{}.task.{}]", workload.owner.name, task.name));
         if let Arrival::Trace(rows) = &task.arrival.value {
+            let rows = &rows[..rows.len().min(1 + rows.partition_point(|row| row.at <= self.until))];
             self.files.push((trace_path(workload, task), trace(rows, task.cost.value)));
         }
         self.set("arrival", arrival(workload, task), &task.arrival);
