@@ -1,6 +1,6 @@
-//! Bytes of audit log a second, from the file to the end of the back-test, on one core.
+//! Bytes of audit log a second, from the file to the end of the back-test.
 //!
-//! The log is generated: 200 MB, or as many as `LOG_MB` says.
+//! The log is generated: 200 MB, or as many as `LOG_MB` says. `RAYON_NUM_THREADS=1` times one core.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -69,10 +69,11 @@ fn generate(path: &Path, bytes: u64) {
         writeln!(log, "{line}").unwrap();
         written += line.len() as u64 + 1;
     }
+    // Otherwise the disk would still be busy while the import is timed.
+    log.into_inner().unwrap().sync_all().unwrap();
 }
 
 fn audit_log(criterion: &mut Criterion) {
-    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
     let bytes = std::env::var("LOG_MB").map_or(200, |text| text.parse().unwrap()) * 1_000_000;
     let folder = tempfile::tempdir().unwrap();
     let inputs = Inputs { audit: vec![folder.path().join("audit.log")], ..Inputs::default() };
