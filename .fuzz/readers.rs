@@ -11,6 +11,7 @@ use throttlesim::import::prometheus::Prometheus;
 use throttlesim::import::{self, Inputs, PodMetrics, Window};
 use throttlesim::kube::{self, Call, Manifests, Objects, User, Version};
 use throttlesim::page::Playground;
+use throttlesim::report::Length;
 use throttlesim::report::run::{Extras, plots, report};
 use throttlesim::scenario::{Document, MemoryBudget, Model};
 use throttlesim::source::{Result, Source};
@@ -150,7 +151,7 @@ fn run(text: &str) -> Result<()> {
         let outcome = sim::Simulation::new(&model, 1).record(measure::Recording::PLOTS).stop_after(0).run();
         let diagnosis = report::diagnosis::explain(&diagnose(&model, &outcome), None);
         let extras = Extras { diagnosis, plots: plots::all(&model, &outcome), ..Extras::default() };
-        report(&Summary::of(&[outcome.clone(), outcome]), extras).text();
+        report(&Summary::of(&[outcome.clone(), outcome]), extras, Length::Brief).text();
     }
     Ok(())
 }
