@@ -13,11 +13,14 @@ const LEAST_CALLS: f64 = 30.0;
 /// Quicker calls than these, in seconds, can only come from one member nearby.
 const QUICKEST_READ_OF_THREE: f64 = 0.000_8;
 const QUICKEST_WRITE_OF_THREE: f64 = 0.001_2;
+/// Even between continents a read takes fewer seconds, so a slower one waited for something other than etcd.
+const SLOWEST_READ: f64 = 0.5;
 /// The time that a small call takes outside etcd: a read, and a write.
 const OUTSIDE: [f64; 2] = [0.000_2, 0.000_7];
 
 pub(super) fn fit(twin: &Twin, use_of_cores: f64) -> Option<Known<EtcdTimes>> {
     let [read, write] = [0, 1].map(|kind| quickest(twin, kind == 1).map(|seconds| seconds - OUTSIDE[kind]));
+    let read = read.filter(|&seconds| seconds < SLOWEST_READ);
     if use_of_cores > MOST_USE_OF_CORES || read.or(write).is_none() {
         return None;
     }

@@ -89,16 +89,25 @@ fn a_level_that_only_the_scrapes_name_is_rebuilt() {
     assert!((batch.predicted.requests / batch.observed.requests - 1.0).abs() < 0.05, "{batch:?}");
 }
 
-#[test]
-fn slow_streaming_lists_fill_their_level() {
+fn streaming_lists(scrapes: bool) -> Imported {
     let file = |name: &str| project("tests/data/recorded/streaming-lists").join(name);
-    let result = backtest(imported(&Inputs {
+    imported(&Inputs {
         audit: vec![file("audit.log.gz")],
-        metrics: ["before.txt.gz", "after.txt.gz"].map(file).into(),
+        metrics: if scrapes { ["before.txt.gz", "after.txt.gz"].map(file).into() } else { Vec::new() },
         manifests: vec![file("apf.yaml.gz")],
         ..Inputs::default()
-    }));
+    })
+}
+
+#[test]
+fn slow_streaming_lists_fill_their_level() {
+    let result = backtest(streaming_lists(true));
     assert_eq!(result.levels["small"].close, Some(true), "{:?}", result.levels["small"]);
+}
+
+#[test]
+fn a_wait_that_a_log_does_not_explain_is_not_put_down_to_etcd() {
+    assert!(scenario(&streaming_lists(false)).get("etcd").is_none());
 }
 
 #[test]
